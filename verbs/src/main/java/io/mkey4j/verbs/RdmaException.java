@@ -1,0 +1,83 @@
+package io.mkey4j.verbs;
+
+import org.jspecify.annotations.Nullable;
+
+/** A library, the kernel or the device refused. The message says what was tried and what to do. */
+public class RdmaException extends RuntimeException {
+  private static final long serialVersionUID = 1;
+
+  /** What went wrong, as far as it is known. Later releases may add values. */
+  public enum Reason {
+    /** A native library, kernel support or any usable device is missing. */
+    UNAVAILABLE,
+    /** No device has the name that was asked for. */
+    NO_SUCH_DEVICE,
+    /** The process may not open the device. */
+    PERMISSION,
+    /** The device lacks a capability. */
+    UNSUPPORTED,
+    /** The process's limit on locked memory is too low. */
+    MEMLOCK,
+    /** The device has no key left. */
+    OUT_OF_KEYS,
+    /** The memory is not mapped, or not with the protection that the rights need. */
+    BAD_ADDRESS,
+    /** One key on this device cannot cover the range. */
+    TOO_LARGE,
+    /** Firmware refused a DevX command: see {@link #status} and {@link #syndrome}. */
+    FIRMWARE,
+    /** The registration was cancelled, or its thread interrupted. */
+    CANCELLED,
+    /** The card refused an access through a key. */
+    ACCESS_REFUSED,
+    /** A wait ran out. */
+    TIMEOUT,
+    /** The cause is not known: see {@link #errno} and the message. */
+    UNKNOWN
+  }
+
+  private final Reason reason;
+  private final int errno;
+  private final int status;
+  private final int syndrome;
+
+  /** A failure with no errno. */
+  public RdmaException(Reason reason, String message) {
+    this(reason, message, 0, 0, 0, null);
+  }
+
+  /** A failure with its native codes; each is 0 where there is none. */
+  public RdmaException(
+      Reason reason,
+      String message,
+      int errno,
+      int status,
+      int syndrome,
+      @Nullable Throwable cause) {
+    super(message, cause);
+    this.reason = reason;
+    this.errno = errno;
+    this.status = status;
+    this.syndrome = syndrome;
+  }
+
+  /** The kind of failure. */
+  public Reason reason() {
+    return reason;
+  }
+
+  /** The errno of the failed call, or 0. */
+  public int errno() {
+    return errno;
+  }
+
+  /** The status of a DevX command that firmware refused, or 0. */
+  public int status() {
+    return status;
+  }
+
+  /** Firmware's opaque code for the refusal, or 0. Report it; never branch on it. */
+  public int syndrome() {
+    return syndrome;
+  }
+}

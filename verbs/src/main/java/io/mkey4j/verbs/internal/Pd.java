@@ -1,0 +1,39 @@
+package io.mkey4j.verbs.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.verbs.ProtectionDomain;
+import java.util.Optional;
+
+/**
+ * The first seam: memory regions on a protection domain. Safe across threads. A refusal is {@link
+ * Errno#failure}, with no diagnosis: callers know more.
+ */
+public interface Pd extends ProtectionDomain {
+  /** The seam behind a public PD. */
+  static Pd of(ProtectionDomain pd) {
+    if (requireNonNull(pd, "protectionDomain") instanceof Pd seam) {
+      return seam;
+    }
+    throw new IllegalArgumentException(
+        pd.getClass().getName()
+            + " is not one of mkey4j's protection domains: use ProtectionDomain.borrow");
+  }
+
+  DeviceAttributes attributes();
+
+  /** What the kernel will charge a registration against, read now. */
+  Memlock memlock();
+
+  /** Whether libibverbs hides registered pages from forked children, which splits mappings. */
+  boolean forkProtection();
+
+  /** {@code ibv_reg_mr_iova2}, with {@code IBV_ACCESS_*} flags. */
+  Mr register(long address, long length, long iova, int flags);
+
+  /** A peer that moves bytes through this PD's keys; empty if the device has no queue pairs. */
+  Optional<Peer> openPeer();
+
+  /** Frees the PD and its context, unless they are borrowed. Idempotent. */
+  void close();
+}

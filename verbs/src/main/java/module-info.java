@@ -1,0 +1,14 @@
+/** Devices, protection domains and memory regions, through libibverbs. */
+@org.jspecify.annotations.NullMarked
+module io.mkey4j.verbs {
+  requires static transitive org.jspecify;
+  requires com.sun.jna;
+  requires org.slf4j;
+
+  exports io.mkey4j.verbs;
+  exports io.mkey4j.verbs.internal to
+      io.mkey4j.mlx5,
+      io.mkey4j.sim,
+      io.mkey4j.ksm,
+      io.mkey4j.gpu;
+}
