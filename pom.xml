@@ -154,6 +154,10 @@
         <plugin>
           <artifactId>maven-dependency-plugin</artifactId>
           <version>3.8.1</version>
+          <configuration>
+            <!-- Where testbed/run reads the result of dependency:build-classpath. -->
+            <outputFile>${project.build.directory}/test-classpath</outputFile>
+          </configuration>
         </plugin>
         <plugin>
           <groupId>com.diffplug.spotless</groupId>
