@@ -16,5 +16,10 @@
       <groupId>io.mkey4j</groupId>
       <artifactId>mkey4j-mlx5</artifactId>
     </dependency>
+    <dependency>
+      <groupId>com.google.code.gson</groupId>
+      <artifactId>gson</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 </project>

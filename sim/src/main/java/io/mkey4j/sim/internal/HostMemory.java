@@ -1,0 +1,81 @@
+package io.mkey4j.sim.internal;
+
+import io.mkey4j.verbs.internal.Errno;
+import io.mkey4j.verbs.internal.Libc;
+import io.mkey4j.verbs.internal.Library;
+import io.mkey4j.verbs.internal.Mappings;
+import com.sun.jna.Memory;
+import com.sun.jna.Native;
+import com.sun.jna.Pointer;
+
+import static io.mkey4j.verbs.internal.LibcAbi.*;
+
+/** This process's memory, reached through the kernel so that a bad address is only an error. */
+final class HostMemory {
+  private static final Library LIBRARY =
+      new Library("c", "the simulator needs 64-bit Linux", () -> C.class);
+  private static final int STEP = 1 << 20;
+
+  private HostMemory() {}
+
+  /** Faults the range in. Returns false if it is not mapped with that protection. */
+  static boolean populate(long address, long length, boolean write) {
+    int advice = write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+    if (Libc.madvise(address, length, advice) == 0) {
+      return true;
+    }
+    // Only a kernel that lacks the advice (before Linux 5.14) refuses it for an empty range.
+    return Libc.madvise(0, 0, advice) != 0 && isMapped(address, length, write);
+  }
+
+  static boolean isMapped(long address, long length, boolean write) {
+    return Mappings.problem(address, length, write).isEmpty();
+  }
+
+  /** Copies to or from {@code address}. Returns false if a page is gone or protected. */
+  static boolean copy(long address, byte[] bytes, int offset, int length, boolean store) {
+    LIBRARY.require();
+    try (Memory bounce = new Memory(Math.min(length, STEP))) {
+      for (int done = 0; done < length; ) {
+        int step = Math.min(length - done, STEP);
+        if (store) {
+          bounce.write(0, bytes, offset + done, step);
+        }
+        if (!transfer(Pointer.nativeValue(bounce), address + done, step, store)) {
+          return false;
+        }
+        if (!store) {
+          bounce.read(0, bytes, offset + done, step);
+        }
+        done += step;
+      }
+    }
+    return true;
+  }
+
+  private static boolean transfer(long bounce, long address, int length, boolean store) {
+    long[] local = {bounce, length};
+    long[] remote = {address, length};
+    int pid = (int) ProcessHandle.current().pid();
+    long moved =
+        store
+            ? C.process_vm_writev(pid, local, 1, remote, 1, 0)
+            : C.process_vm_readv(pid, local, 1, remote, 1, 0);
+    int errno = moved < 0 ? Native.getLastError() : 0;
+    if (errno != 0 && errno != EFAULT) {
+      throw Errno.failure(
+          "the simulator moves bytes with a system call that the process must be allowed: "
+              + (store ? "process_vm_writev" : "process_vm_readv"),
+          errno);
+    }
+    return moved == length;
+  }
+
+  private static final class C {
+    static native long process_vm_readv(
+        int pid, long[] local, long localCount, long[] remote, long remoteCount, long flags);
+
+    static native long process_vm_writev(
+        int pid, long[] local, long localCount, long[] remote, long remoteCount, long flags);
+  }
+}

@@ -1,0 +1,91 @@
+package io.mkey4j.sim.internal;
+
+import java.util.Arrays;
+import java.nio.ByteBuffer;
+import io.mkey4j.verbs.internal.VerbsAbi;
+
+import static io.mkey4j.sim.internal.Refusal.*;
+
+/**
+ * A decoded CREATE_MKEY. It reads whole big-endian words by byte position, where the encoder
+ * declares bit fields, so that one mistake cannot be made on both sides.
+ */
+final class MkeyCommand {
+  private static final int HEADER = 272;
+  private static final int ENTRY = 16;
+  private static final int KLM = 2;
+  private static final int KSM = 3;
+
+  final int chosenIndex;
+  final int tag;
+  final int pdn;
+  final int access;
+  final boolean ksm;
+  final int logEntity;
+  final long start;
+  final long length;
+  final int count;
+
+  private final ByteBuffer in;
+  // Each field is cleared as it is read, so what remains was not understood.
+  private final ByteBuffer unread;
+
+  MkeyCommand(ByteBuffer in) {
+    require(in.capacity() >= HEADER, BAD_INPUT_LENGTH, "the input is shorter than its header");
+    this.in = in;
+    unread = ByteBuffer.wrap(Arrays.copyOf(in.array(), HEADER));
+    take(0, -1); // The opcode, and the uid that the kernel overwrites.
+    chosenIndex = take(8, 0xffffff);
+    require(take(16, 0x40000000) == 0, BAD_PARAMETER, "a key created free is not modelled");
+    int mode = take(16, 0x1c000000) << 2 | take(16, 0x300);
+    require(mode == KLM || mode == KSM, BAD_PARAMETER, "the access mode is neither KLM nor KSM");
+    ksm = mode == KSM;
+    access =
+        take(16, 0x4000) * Right.REMOTE_ATOMIC.bit
+            | take(16, 0x2000) * Right.REMOTE_WRITE.bit
+            | take(16, 0x1000) * Right.REMOTE_READ.bit
+            | take(16, 0x800) * Right.LOCAL_WRITE.bit
+            | take(16, 0x400) * Right.LOCAL_READ.bit
+            | (take(16, 0x40000) | take(72, 0x40)) * VerbsAbi.ACCESS_RELAXED_ORDERING;
+    require(take(20, 0xffffff00) == 0xffffff, BAD_PARAMETER, "qpn is not 0xffffff");
+    tag = take(20, 0xff);
+    pdn = take(28, 0xffffff);
+    start = takeLong(32);
+    length = takeLong(40);
+    logEntity = take(72, 0x1f);
+    count = take(96, -1);
+    require(take(68, -1) == count, BAD_PARAMETER, "the two translation sizes differ");
+    for (int at = 0; at < HEADER; at += Integer.BYTES) {
+      if (unread.getInt(at) != 0) {
+        throw new Refusal(BAD_PARAMETER, "a reserved or unmodelled bit is set in the word at byte " + at);
+      }
+    }
+    require(
+        in.capacity() == HEADER + ENTRY * Integer.toUnsignedLong(count),
+        BAD_INPUT_LENGTH,
+        "the input's length does not match its entry count");
+  }
+
+  long byteCount(int entry) {
+    return Integer.toUnsignedLong(in.getInt(HEADER + ENTRY * entry));
+  }
+
+  int lkey(int entry) {
+    return in.getInt(HEADER + ENTRY * entry + 4);
+  }
+
+  long address(int entry) {
+    return in.getLong(HEADER + ENTRY * entry + 8);
+  }
+
+  private int take(int at, int mask) {
+    int word = unread.getInt(at);
+    unread.putInt(at, word & ~mask);
+    return (word & mask) >>> Integer.numberOfTrailingZeros(mask);
+  }
+
+  private long takeLong(int at) {
+    unread.putLong(at, 0);
+    return in.getLong(at);
+  }
+}

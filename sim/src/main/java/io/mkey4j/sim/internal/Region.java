@@ -1,0 +1,33 @@
+package io.mkey4j.sim.internal;
+
+import io.mkey4j.verbs.internal.Mr;
+
+/** A memory region. It is its own handle, so that half a million of them stay small. */
+final class Region extends Key implements Mr {
+  final long address;
+
+  Region(SimPd pd, long address, long length, long iova, int flags) {
+    super(pd, flags | Right.LOCAL_READ.bit, iova, length);
+    this.address = address;
+  }
+
+  @Override
+  int depth() {
+    return 0;
+  }
+
+  @Override
+  public int lkey() {
+    return value;
+  }
+
+  @Override
+  public int rkey() {
+    return value;
+  }
+
+  @Override
+  public void release() {
+    pd.card.driver().release(this);
+  }
+}

@@ -1,0 +1,91 @@
+package io.mkey4j.sim.internal;
+
+import java.util.Arrays;
+import java.nio.ByteBuffer;
+import io.mkey4j.mlx5.internal.DevxChannel;
+import io.mkey4j.verbs.internal.Errno;
+import io.mkey4j.verbs.RdmaException;
+
+import static io.mkey4j.verbs.internal.LibcAbi.*;
+
+/** The way to firmware, with the checks that rdma-core and the kernel make first. */
+final class SimChannel implements DevxChannel {
+  private static final String GENERAL = "mlx5dv_devx_general_cmd";
+  private static final String CREATE = "mlx5dv_devx_obj_create";
+  private static final int QUERY_HCA_CAP = 0x100;
+  private static final int CREATE_MKEY = 0x200;
+  private static final int CREATE_GENERAL_OBJECT = 0xa00;
+  private static final int ALLOW_OTHER_VHCA_ACCESS = 0xb16;
+  // An ioctl attribute's length has 16 bits.
+  private static final int MAX_SIZE = 0xffff;
+
+  private final SimPd pd;
+  private final Card card;
+
+  SimChannel(SimPd pd) {
+    this.pd = pd;
+    this.card = pd.card;
+  }
+
+  @Override
+  public int pdn() {
+    pd.checkOpen();
+    return pd.pdn;
+  }
+
+  @Override
+  public void general(byte[] in, byte[] out) {
+    int opcode = opcode(GENERAL, in, out);
+    if (opcode != QUERY_HCA_CAP && !(opcode == ALLOW_OTHER_VHCA_ACCESS && card.specification().devx())) {
+      throw Errno.failure(GENERAL, EINVAL);
+    }
+    Arrays.fill(out, (byte) 0);
+    synchronized (card.keys()) {
+      try {
+        if (opcode == QUERY_HCA_CAP) {
+          CapabilityPages.query(card.specification(), ByteBuffer.wrap(in), ByteBuffer.wrap(out));
+        } else {
+          card.firmware().exportKey(pd, ByteBuffer.wrap(in));
+        }
+      } catch (Refusal refusal) {
+        throw refused(GENERAL, refusal, out);
+      }
+    }
+  }
+
+  @Override
+  public Handle create(byte[] in, byte[] out) {
+    int opcode = opcode(CREATE, in, out);
+    if (!card.specification().devx()
+        || !(opcode == CREATE_GENERAL_OBJECT || (opcode == CREATE_MKEY && in.length >= 80))) {
+      throw Errno.failure(CREATE, EINVAL);
+    }
+    Arrays.fill(out, (byte) 0);
+    synchronized (card.keys()) {
+      try {
+        Key key =
+            opcode == CREATE_MKEY
+                ? card.firmware().createKey(pd, ByteBuffer.wrap(in), ByteBuffer.wrap(out))
+                : card.firmware().importKey(pd, ByteBuffer.wrap(in), ByteBuffer.wrap(out));
+        return () -> card.driver().remove(key);
+      } catch (Refusal refusal) {
+        throw refused(CREATE, refusal, out);
+      }
+    }
+  }
+
+  private int opcode(String call, byte[] in, byte[] out) {
+    pd.checkOpen();
+    if (Math.min(in.length, out.length) < 16
+        || Math.max(in.length, out.length) > MAX_SIZE
+        || ByteBuffer.wrap(in).getShort(4) != 0) {
+      throw Errno.failure(call, EINVAL);
+    }
+    return ByteBuffer.wrap(in).getChar(0);
+  }
+
+  private static RdmaException refused(String call, Refusal refusal, byte[] out) {
+    ByteBuffer.wrap(out).put(0, (byte) refusal.status).putInt(4, refusal.syndrome);
+    return Errno.failure(call + " (simulator: " + refusal.getMessage() + ")", EREMOTEIO);
+  }
+}

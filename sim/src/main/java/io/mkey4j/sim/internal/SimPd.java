@@ -1,0 +1,107 @@
+package io.mkey4j.sim.internal;
+
+import io.mkey4j.verbs.internal.DeviceAttributes;
+import io.mkey4j.mlx5.internal.DevxChannel;
+import io.mkey4j.verbs.internal.Errno;
+import io.mkey4j.verbs.internal.LibcAbi;
+import io.mkey4j.verbs.internal.Memlock;
+import io.mkey4j.verbs.internal.Mr;
+import java.util.Optional;
+import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.Peer;
+
+/** A simulated protection domain, alone on its context. */
+public final class SimPd implements Pd, DevxChannel.Source {
+  final Card card;
+  final int pdn;
+
+  /** Regions and DevX keys. Guarded by the key table's monitor. */
+  int liveKeys;
+
+  private volatile boolean closed;
+
+  SimPd(Card card, int pdn) {
+    this.card = card;
+    this.pdn = pdn;
+  }
+
+  @Override
+  public String deviceName() {
+    return card.specification().name();
+  }
+
+  @Override
+  public long ibvPd() {
+    throw new IllegalStateException(deviceName() + " is simulated: it has no struct ibv_pd");
+  }
+
+  @Override
+  public long ibvContext() {
+    throw new IllegalStateException(deviceName() + " is simulated: it has no struct ibv_context");
+  }
+
+  @Override
+  public DeviceAttributes attributes() {
+    Specification device = card.specification();
+    return new DeviceAttributes(
+        "simulated", 0, 0, device.maxMrSize(), device.maxKeys(), device.atomics(), 1);
+  }
+
+  @Override
+  public Memlock memlock() {
+    return new Memlock(card.specification().memlock(), false, card.driver().pinnedBytes());
+  }
+
+  @Override
+  public boolean forkProtection() {
+    return card.specification().forkProtectedHugePages();
+  }
+
+  @Override
+  public Mr register(long address, long length, long iova, int flags) {
+    checkOpen();
+    return card.driver().register(this, address, length, iova, flags);
+  }
+
+  @Override
+  public DevxChannel devx() {
+    return new SimChannel(this);
+  }
+
+  @Override
+  public Optional<Peer> openPeer() {
+    checkOpen();
+    return Optional.of(new SimPeer(card.keys(), this));
+  }
+
+  @Override
+  public void close() {
+    synchronized (card.keys()) {
+      if (liveKeys > 0) {
+        throw Errno.failure(
+            "the protection domain of %s stays allocated, because %s keys still use it: ibv_dealloc_pd"
+                .formatted(deviceName(), liveKeys),
+            LibcAbi.EBUSY);
+      }
+      closed = true;
+    }
+  }
+
+  public boolean hasKsm() {
+    return card.specification().devx() && card.specification().ksm();
+  }
+
+  /** Frees the PD with every key in it, as closing a real context does. */
+  public void closeContext() {
+    synchronized (card.keys()) {
+      card.keys().of(this).forEach(card.driver()::remove);
+      close();
+    }
+  }
+
+  void checkOpen() {
+    if (closed) {
+      throw new IllegalStateException("the protection domain of " + deviceName() + " is closed");
+    }
+  }
+}

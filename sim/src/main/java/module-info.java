@@ -1,0 +1,10 @@
+/** A strict simulated ConnectX, for tests and for machines with no RDMA device. */
+@org.jspecify.annotations.NullMarked
+module io.mkey4j.sim {
+  requires static org.jspecify;
+  requires transitive io.mkey4j.verbs;
+  requires io.mkey4j.mlx5;
+  requires com.sun.jna;
+
+  exports io.mkey4j.sim;
+}
