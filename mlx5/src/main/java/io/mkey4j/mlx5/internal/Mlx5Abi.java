@@ -11,9 +11,6 @@ public final class Mlx5Abi {
   @InC("offsetof(struct mlx5dv_context_attr, flags)")
   public static final int CONTEXT_ATTR_FLAGS = 0;
 
-  @InC("sizeof(struct mlx5dv_obj)")
-  public static final int OBJ_SIZE = 112;
-
   @InC("offsetof(struct mlx5dv_obj, pd.in)")
   public static final int OBJ_PD_IN = 96;
 

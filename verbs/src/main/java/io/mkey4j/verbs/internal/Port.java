@@ -3,6 +3,7 @@ package io.mkey4j.verbs.internal;
 import static io.mkey4j.verbs.internal.QueueAbi.*;
 
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
@@ -18,14 +19,16 @@ public record Port(
   public static List<Port> active(Pd pd) {
     List<Port> ports = new ArrayList<>();
     for (int number = 1; number <= pd.attributes().ports(); number++) {
-      ByteBuffer attr = Structs.of(PORT_SIZE);
-      Ibv.check(Ibv.ibv_query_port(pd.ibvContext(), (byte) number, attr.array()), "ibv_query_port");
+      byte[] reply = new byte[PORT_SIZE];
+      ByteBuffer attr = ByteBuffer.wrap(reply).order(ByteOrder.nativeOrder());
+      Ibv.check(Ibv.ibv_query_port(pd.ibvContext(), (byte) number, reply), "ibv_query_port");
       if (attr.getInt(PORT_STATE) != PORT_ACTIVE) {
         continue;
       }
       for (int index = 0; index < attr.getInt(PORT_GID_TBL_LEN); index++) {
-        ByteBuffer gid = ByteBuffer.allocate(GID_SIZE);
-        if (Ibv.ibv_query_gid(pd.ibvContext(), (byte) number, index, gid.array()) == 0
+        byte[] raw = new byte[GID_SIZE];
+        ByteBuffer gid = ByteBuffer.wrap(raw);
+        if (Ibv.ibv_query_gid(pd.ibvContext(), (byte) number, index, raw) == 0
             && gid.getLong(Long.BYTES) != 0) {
           ports.add(
               new Port(

@@ -1,0 +1,71 @@
+package io.mkey4j.mlx5.internal;
+
+import io.mkey4j.mlx5.internal.Commands.CreateKey;
+import io.mkey4j.mlx5.internal.Commands.Header;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.Errno;
+import io.mkey4j.verbs.internal.LibcAbi;
+import io.mkey4j.verbs.internal.Pd;
+
+/** Indirect keys on one PD whose DevX has been proved to work. Safe across threads. */
+public final class Devx {
+  private final Firmware firmware;
+  private final int pdn;
+  private final Capabilities capabilities;
+
+  private Devx(DevxChannel channel) {
+    firmware = new Firmware(channel);
+    pdn = channel.pdn();
+    capabilities = Capabilities.query(firmware);
+  }
+
+  /**
+   * Queries the device and makes a trial key, because a context without DevX still answers queries.
+   *
+   * @throws RdmaException saying why KSM keys cannot be had
+   */
+  public static Devx prove(Pd pd) {
+    Devx devx = new Devx(Mlx5.channel(pd));
+    if (!devx.capabilities.ksm()) {
+      throw new RdmaException(
+          RdmaException.Reason.UNSUPPORTED, "firmware lacks the fixed_buffer_size capability");
+    }
+    try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ)) {
+      devx.create(scratch.layout(), Access.LOCAL_READ, 0, 0).destroy();
+    } catch (RdmaException e) {
+      String hint =
+          e.errno() == LibcAbi.EINVAL
+              ? "; a context without DevX answers so (see the firmware option UCTX_EN)"
+              : "";
+      throw Errno.explained(e, e.reason(), "a trial DevX key failed: " + e.getMessage() + hint);
+    }
+    return devx;
+  }
+
+  public Capabilities capabilities() {
+    return capabilities;
+  }
+
+  /**
+   * Sends CREATE_MKEY.
+   *
+   * @param tag the low 8 bits of the key
+   * @param index the high 24 bits, or 0 to let firmware pick
+   */
+  public DevxKey create(KeyLayout layout, Access access, int tag, int index) {
+    Firmware.Created created =
+        firmware.create(
+            () ->
+                "CREATE_MKEY(%s, start=0x%x, length=%s, entries=%s, access=%s)"
+                    .formatted(
+                        layout.mode(),
+                        layout.start(),
+                        layout.length(),
+                        layout.entries().size(),
+                        access),
+            layout.encode(pdn, access, tag, index),
+            Header.SIZE);
+    return new DevxKey((int) CreateKey.INDEX.get(created.reply()) << 8 | tag, created.handle());
+  }
+}

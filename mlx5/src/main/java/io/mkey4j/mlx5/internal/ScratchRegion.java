@@ -1,0 +1,38 @@
+package io.mkey4j.mlx5.internal;
+
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.Libc;
+import io.mkey4j.verbs.internal.Mr;
+import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.Teardown;
+import java.util.List;
+
+/** Eight registered bytes that hold nothing, for keys that must point somewhere. */
+public final class ScratchRegion implements AutoCloseable {
+  public static final int LENGTH = 8;
+
+  private final long address;
+  private final Mr mr;
+
+  public ScratchRegion(Pd pd, Access access) {
+    address = Libc.mapAnonymous(LENGTH);
+    try {
+      mr = pd.register(address, LENGTH, address, access.verbsFlags());
+    } catch (RuntimeException e) {
+      Libc.munmap(address, LENGTH);
+      throw e;
+    }
+  }
+
+  /** A KSM window that shows the bytes at address 0. */
+  public KeyLayout layout() {
+    long size = KeyLayout.MAX_ENTRY_BYTES;
+    return new KeyLayout(0, LENGTH, size, List.of(new KeyLayout.Entry(size, mr.lkey(), address)));
+  }
+
+  /** Call it once. */
+  @Override
+  public void close() {
+    Teardown.all(mr::release, () -> Libc.munmap(address, LENGTH));
+  }
+}
