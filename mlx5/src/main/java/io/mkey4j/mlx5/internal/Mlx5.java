@@ -44,6 +44,6 @@ public final class Mlx5 {
     }
     ByteBuffer attributes = Structs.of(Mlx5Abi.CONTEXT_ATTR_SIZE);
     attributes.putInt(Mlx5Abi.CONTEXT_ATTR_FLAGS, Mlx5Abi.CONTEXT_FLAGS_DEVX);
-    return Mlx5dv.mlx5dv_open_device(device, attributes.array());
+    return Mlx5dv.mlx5dv_open_device(device, Structs.bytes(attributes));
   }
 }

@@ -25,7 +25,7 @@ final class NativeChannel implements DevxChannel {
       object
           .putLong(Mlx5Abi.OBJ_PD_IN, pd.ibvPd())
           .putLong(Mlx5Abi.OBJ_PD_OUT, Pointer.nativeValue(out));
-      check(Mlx5dv.mlx5dv_init_obj(object.array(), Mlx5Abi.OBJ_TYPE_PD), "mlx5dv_init_obj");
+      check(Mlx5dv.mlx5dv_init_obj(Structs.bytes(object), Mlx5Abi.OBJ_TYPE_PD), "mlx5dv_init_obj");
       return out.getInt(Mlx5Abi.PD_PDN);
     }
   }

@@ -43,7 +43,7 @@ public final class QueuePair implements AutoCloseable {
             .putInt(INIT_MAX_RECV_SGE, 1)
             .putInt(INIT_QP_TYPE, QPT_RC);
     try {
-      qp = Ibv.made(Ibv.ibv_create_qp(pd.ibvPd(), init.array()), "ibv_create_qp");
+      qp = Ibv.made(Ibv.ibv_create_qp(pd.ibvPd(), Structs.bytes(init)), "ibv_create_qp");
     } catch (RuntimeException e) {
       Ibv.ibv_destroy_cq(cq);
       throw e;
@@ -67,8 +67,8 @@ public final class QueuePair implements AutoCloseable {
         Structs.of(ATTR_SIZE)
             .put(ATTR_PORT_NUM, (byte) port.number())
             .putInt(ATTR_ACCESS_FLAGS, rights));
-    byte[] gid =
-        ByteBuffer.allocate(GID_SIZE).putLong(remote.gidHigh()).putLong(remote.gidLow()).array();
+    byte[] gid = new byte[GID_SIZE];
+    ByteBuffer.wrap(gid).putLong(remote.gidHigh()).putLong(remote.gidLow());
     moveTo(
         QPS_RTR,
         MASK_RTR,
@@ -143,7 +143,7 @@ public final class QueuePair implements AutoCloseable {
   private void moveTo(int state, int mask, ByteBuffer attr) {
     checkOpen();
     Ibv.check(
-        Ibv.ibv_modify_qp(qp, attr.putInt(ATTR_QP_STATE, state).array(), mask),
+        Ibv.ibv_modify_qp(qp, Structs.bytes(attr.putInt(ATTR_QP_STATE, state)), mask),
         "ibv_modify_qp to state " + state);
   }
 
@@ -158,7 +158,8 @@ public final class QueuePair implements AutoCloseable {
           .putInt(WR_NUM_SGE, 1)
           .putInt(WR_SEND_FLAGS, SEND_SIGNALED);
       Ibv.check(
-          Structs.function(postSend).invokeInt(new Object[] {qp, request.array(), new long[1]}),
+          Structs.function(postSend)
+              .invokeInt(new Object[] {qp, Structs.bytes(request), new long[1]}),
           "ibv_post_send");
     }
     String what = "%s of %s bytes at iova 0x%x".formatted(operation, local.length(), iova);
@@ -176,7 +177,8 @@ public final class QueuePair implements AutoCloseable {
     ByteBuffer completion = Structs.of(WC_SIZE);
     long start = System.nanoTime();
     while (System.nanoTime() - start < TIMEOUT.toNanos()) {
-      int count = Structs.function(pollCq).invokeInt(new Object[] {cq, 1, completion.array()});
+      int count =
+          Structs.function(pollCq).invokeInt(new Object[] {cq, 1, Structs.bytes(completion)});
       if (count < 0) {
         throw new RdmaException(
             RdmaException.Reason.UNKNOWN, "ibv_poll_cq returned " + count + " for the " + what);

@@ -9,9 +9,15 @@ import java.nio.charset.StandardCharsets;
 public final class Structs {
   private Structs() {}
 
-  /** A zeroed struct, whose {@code array()} is passed to C. */
+  /** A zeroed struct, whose {@link #bytes} are passed to C. */
   public static ByteBuffer of(int size) {
     return ByteBuffer.allocate(size).order(ByteOrder.nativeOrder());
+  }
+
+  /** The array behind a struct from {@link #of}. */
+  @SuppressWarnings("ByteBufferBackingArray") // Its offset is 0.
+  public static byte[] bytes(ByteBuffer struct) {
+    return struct.array();
   }
 
   public static long pointerAt(long address) {
@@ -32,7 +38,7 @@ public final class Structs {
     while (end < struct.capacity() && struct.get(end) != 0) {
       end++;
     }
-    return new String(struct.array(), offset, end - offset, StandardCharsets.UTF_8);
+    return new String(bytes(struct), offset, end - offset, StandardCharsets.UTF_8);
   }
 
   /** The C function at {@code address}. */

@@ -63,7 +63,7 @@ public final class VerbsPd implements Pd {
 
   private static DeviceAttributes query(long context) {
     ByteBuffer attr = Structs.of(ATTR_SIZE);
-    Ibv.check(Ibv.ibv_query_device(context, attr.array()), "ibv_query_device");
+    Ibv.check(Ibv.ibv_query_device(context, Structs.bytes(attr)), "ibv_query_device");
     long maxMrSize = attr.getLong(ATTR_MAX_MR_SIZE);
     return new DeviceAttributes(
         Structs.string(attr, ATTR_FW_VER),

@@ -1,0 +1,80 @@
+package io.mkey4j.ksm;
+
+import io.mkey4j.ksm.internal.Devices;
+import io.mkey4j.ksm.internal.Domain;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.ProtectionDomain;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.Pd;
+import java.nio.ByteBuffer;
+
+/**
+ * Makes keys on one protection domain. Safe across threads. After {@link #close}, every call that
+ * would use the device throws {@link IllegalStateException}.
+ */
+public interface KeyDomain extends AutoCloseable {
+  /** Finds out which devices can be used, and why the others cannot. Never throws. */
+  static Probe probe() {
+    return Devices.SYSTEM.probe();
+  }
+
+  /**
+   * Opens the first usable real device, with {@link Settings#load}.
+   *
+   * @throws RdmaException if there is none; the message gives each device's reason
+   */
+  static KeyDomain open() {
+    return Devices.SYSTEM.openFirst(Settings.load());
+  }
+
+  /** Opens the named device, with {@link Settings#load}. */
+  static KeyDomain open(String device) {
+    return open(device, Settings.load());
+  }
+
+  /**
+   * Opens the named device and allocates a protection domain on it.
+   *
+   * @throws RdmaException if it does not exist or cannot be opened
+   */
+  static KeyDomain open(String device, Settings settings) {
+    return Devices.SYSTEM.open(device, settings);
+  }
+
+  /** Works on a protection domain that stays the caller's, and must outlive the result. */
+  static KeyDomain on(ProtectionDomain protectionDomain, Settings settings) {
+    return Domain.borrowing(Pd.of(protectionDomain), settings);
+  }
+
+  /** The protection domain on which to create queue pairs. Destroy them before {@link #close}. */
+  ProtectionDomain protectionDomain();
+
+  /** Registers memory that the caller keeps mapped until the result is closed. */
+  default Registration register(long address, long length, Access access) {
+    return register(Request.of(address, length, access));
+  }
+
+  /** Registers a direct buffer from its position to its limit, and keeps it reachable. */
+  default Registration register(ByteBuffer buffer, Access access) {
+    return register(Request.of(buffer, access));
+  }
+
+  /**
+   * Registers all of a request or nothing. When this throws, every worker has stopped and nothing
+   * is left pinned.
+   *
+   * @throws RdmaException if the kernel or the device refuses, or with {@code CANCELLED} if the
+   *     thread is interrupted during parallel work; its interrupt status is then still set
+   */
+  Registration register(Request request);
+
+  /** Starts {@link #register(Request)} on another thread. */
+  PendingRegistration registerAsync(Request request);
+
+  /**
+   * Cancels pending registrations, closes every key that is still open and logs it, then frees the
+   * protection domain unless it is borrowed. Idempotent.
+   */
+  @Override
+  void close();
+}

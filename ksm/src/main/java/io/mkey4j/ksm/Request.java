@@ -1,0 +1,81 @@
+package io.mkey4j.ksm;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.internal.Order;
+import io.mkey4j.verbs.Access;
+import java.nio.ByteBuffer;
+import java.util.concurrent.Executor;
+
+/** What to register. Immutable: each option returns a new request. */
+public final class Request {
+  private final Order order;
+
+  private Request(Order order) {
+    this.order = order;
+  }
+
+  static {
+    Order.unwrapWith(request -> request.order);
+  }
+
+  /**
+   * Memory that the caller keeps mapped until the registration is closed.
+   *
+   * @throws IllegalArgumentException if the range is empty or overflows
+   */
+  public static Request of(long address, long length, Access access) {
+    return new Request(Order.of(address, length, access));
+  }
+
+  /**
+   * A direct buffer from its position to its limit. The registration keeps it reachable.
+   *
+   * @throws IllegalArgumentException if it is a heap buffer, has no bytes remaining, or is
+   *     read-only while {@code access} writes
+   */
+  public static Request of(ByteBuffer buffer, Access access) {
+    return new Request(Order.of(buffer, access));
+  }
+
+  /** Says what the memory is for, in logs. Any text is safe. */
+  public Request reason(String reason) {
+    return new Request(order.withReason(requireNonNull(reason, "reason")));
+  }
+
+  /**
+   * Lets work requests name the first byte as {@code iova} rather than by its address.
+   *
+   * @throws IllegalArgumentException if the two differ in their offset within a page, or the range
+   *     would wrap
+   */
+  public Request iova(long iova) {
+    return new Request(order.withIova(iova));
+  }
+
+  /** Keeps {@code owner} reachable while the memory is registered, besides any earlier owner. */
+  public Request owner(Object owner) {
+    return new Request(order.withOwner(requireNonNull(owner, "owner")));
+  }
+
+  /**
+   * Runs this registration's workers on {@code executor} in place of the domain's threads. The
+   * thread that registers works too, so a busy executor only slows it down.
+   */
+  public Request executor(Executor executor) {
+    return new Request(order.withExecutor(requireNonNull(executor, "executor")));
+  }
+
+  /** Reports progress to {@code listener}. */
+  public Request progress(ProgressListener listener) {
+    return new Request(order.withProgress(requireNonNull(listener, "listener")));
+  }
+
+  /**
+   * Lets the card reorder its PCIe writes, which is faster on some CPUs. A request with {@link
+   * Access#REMOTE_ATOMIC} keeps strict order all the same, and its plan says so.
+   */
+  public Request relaxedOrdering(boolean relaxed) {
+    return new Request(order.withRelaxed(relaxed));
+  }
+}

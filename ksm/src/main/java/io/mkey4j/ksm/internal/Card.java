@@ -1,0 +1,116 @@
+package io.mkey4j.ksm.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.internal.settings.Wish;
+import io.mkey4j.mlx5.internal.Capabilities;
+import io.mkey4j.mlx5.internal.Devx;
+import io.mkey4j.mlx5.internal.DevxKey;
+import io.mkey4j.mlx5.internal.KeyLayout;
+import io.mkey4j.mlx5.internal.ScratchRegion;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.Errno;
+import io.mkey4j.verbs.internal.Mr;
+import io.mkey4j.verbs.internal.Pd;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** A device as {@code ksm} uses it: every region and key is made, counted and released here. */
+public final class Card {
+  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+
+  private final Pd pd;
+  private final @Nullable Devx devx;
+  private final String whyNoKsm;
+  private final AtomicLong pinnedBytes = new AtomicLong();
+  private final AtomicInteger regions = new AtomicInteger();
+  private final AtomicInteger keys = new AtomicInteger();
+  private final AtomicInteger nextTag = new AtomicInteger();
+
+  Card(Pd pd, Wish wish) {
+    this.pd = pd;
+    Devx proved = null;
+    String problem = "mlx5.devx is no";
+    if (wish != Wish.NO) {
+      try {
+        KeyLog.key(name(), "trial-key", 0, ScratchRegion.LENGTH, 0);
+        proved = Devx.prove(pd);
+        problem = "";
+      } catch (RdmaException e) {
+        problem = String.valueOf(e.getMessage());
+        if (wish == Wish.YES) {
+          throw Errno.explained(
+              e,
+              RdmaException.Reason.UNSUPPORTED,
+              "mlx5.devx is yes, but " + name() + " has no KSM: " + problem);
+        }
+        LOG.info("{} works without indirect keys: {}", name(), problem);
+      }
+    }
+    devx = proved;
+    whyNoKsm = problem;
+  }
+
+  public Pd pd() {
+    return pd;
+  }
+
+  public String name() {
+    return pd.deviceName();
+  }
+
+  /** Null without KSM. */
+  public @Nullable Capabilities ksm() {
+    return devx == null ? null : devx.capabilities();
+  }
+
+  public String whyNoKsm() {
+    return whyNoKsm;
+  }
+
+  long pinnedBytes() {
+    return pinnedBytes.get();
+  }
+
+  /** Regions and indirect keys, which share the device's table. */
+  int keysInUse() {
+    return regions.get() + keys.get();
+  }
+
+  Mr pin(long address, long length, long iova, int flags) {
+    Mr mr = pd.register(address, length, iova, flags);
+    regions.incrementAndGet();
+    pinnedBytes.addAndGet(length);
+    return mr;
+  }
+
+  void unpin(Mr mr, long length) {
+    mr.release();
+    regions.decrementAndGet();
+    pinnedBytes.addAndGet(-length);
+  }
+
+  DevxKey createKey(KeyLayout layout, Access access) {
+    KeyLog.entries(layout);
+    try {
+      DevxKey key =
+          requireNonNull(devx).create(layout, access, nextTag.getAndIncrement() & 0xff, 0);
+      keys.incrementAndGet();
+      KeyLog.created(name(), layout, access, key.value());
+      return key;
+    } catch (RdmaException e) {
+      KeyLog.refused(name(), e);
+      throw e;
+    }
+  }
+
+  void destroyKey(DevxKey key) {
+    key.destroy();
+    keys.decrementAndGet();
+  }
+}

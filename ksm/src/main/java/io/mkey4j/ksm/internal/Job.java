@@ -1,0 +1,70 @@
+package io.mkey4j.ksm.internal;
+
+import io.mkey4j.ksm.Phase;
+import io.mkey4j.ksm.ProgressListener;
+import io.mkey4j.verbs.RdmaException;
+import java.util.function.BooleanSupplier;
+
+/** One registration under way: what may stop it, and what it has to report. */
+final class Job {
+  private static final ThreadLocal<Job> IN_LISTENER = new ThreadLocal<>();
+
+  private final Resource domain;
+  private final Order order;
+  private final BooleanSupplier cancelled;
+  private final Thread caller = Thread.currentThread();
+  private Phase phase = Phase.FAULT;
+  private long doneBytes;
+
+  Job(Resource domain, Order order, BooleanSupplier cancelled) {
+    this.domain = domain;
+    this.order = order;
+    this.cancelled = cancelled;
+  }
+
+  /** Whether this thread is in the progress listener of one of the domain's registrations. */
+  static boolean isReportingFor(Resource domain) {
+    Job job = IN_LISTENER.get();
+    return job != null && job.domain.equals(domain);
+  }
+
+  Order order() {
+    return order;
+  }
+
+  /** Throws if the work should stop. */
+  void checkWanted() {
+    domain.checkOpen();
+    if (cancelled.getAsBoolean() || caller.isInterrupted()) {
+      throw new RdmaException(
+          RdmaException.Reason.CANCELLED,
+          "registering %s bytes at 0x%x was %s"
+              .formatted(
+                  order.length(),
+                  order.address(),
+                  caller.isInterrupted() ? "interrupted" : "cancelled"));
+    }
+  }
+
+  /** Counts finished bytes. Those of a phase that is done a second time are not reported. */
+  void advance(Phase now, long bytes) {
+    ProgressListener listener = order.progress();
+    if (listener == null) {
+      return;
+    }
+    synchronized (this) {
+      doneBytes = (now == phase ? doneBytes : 0) + bytes;
+      phase = now;
+      if (doneBytes > order.length()) {
+        return;
+      }
+      Job outer = IN_LISTENER.get();
+      IN_LISTENER.set(this);
+      try {
+        listener.onProgress(now, doneBytes, order.length());
+      } finally {
+        IN_LISTENER.set(outer);
+      }
+    }
+  }
+}

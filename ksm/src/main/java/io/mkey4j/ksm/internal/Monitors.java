@@ -1,0 +1,23 @@
+package io.mkey4j.ksm.internal;
+
+import java.util.function.BooleanSupplier;
+
+/** Waiting that an interrupt cannot cut short, for code that must not leave work behind. */
+public final class Monitors {
+  private Monitors() {}
+
+  /** Waits on a monitor that the caller holds, and keeps the thread's interrupt status. */
+  public static void await(Object monitor, BooleanSupplier condition) {
+    boolean interrupted = false;
+    while (!condition.getAsBoolean()) {
+      try {
+        monitor.wait();
+      } catch (InterruptedException e) {
+        interrupted = true;
+      }
+    }
+    if (interrupted) {
+      Thread.currentThread().interrupt();
+    }
+  }
+}

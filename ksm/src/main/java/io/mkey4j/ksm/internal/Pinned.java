@@ -1,0 +1,90 @@
+package io.mkey4j.ksm.internal;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.mlx5.internal.DevxKey;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.Mr;
+import io.mkey4j.verbs.internal.Teardown;
+import java.util.concurrent.Executor;
+import org.jspecify.annotations.Nullable;
+
+/** The memory regions of one range, and the key that joins them if they are chunks. */
+public final class Pinned {
+  private final Cuts cuts;
+  private final long iova;
+  private final Access access;
+  private final @Nullable Executor executor;
+  private final @Nullable Mr[] regions;
+  private @Nullable DevxKey key;
+
+  /** Nothing yet: the registrar adds the parts before anyone else sees it. */
+  Pinned(Order order, Cuts cuts) {
+    this.cuts = cuts;
+    this.iova = order.iova();
+    this.access = order.access();
+    this.executor = order.executor();
+    this.regions = new Mr[(int) cuts.count()];
+  }
+
+  void add(int index, Mr region) {
+    regions[index] = region;
+  }
+
+  void joinUnder(DevxKey joining) {
+    key = joining;
+  }
+
+  public long address() {
+    return cuts.address();
+  }
+
+  public long length() {
+    return cuts.length();
+  }
+
+  public long iova() {
+    return iova;
+  }
+
+  public Access access() {
+    return access;
+  }
+
+  public int lkey() {
+    return key != null ? key.value() : region(0).lkey();
+  }
+
+  public int rkey() {
+    return key != null ? key.value() : region(0).rkey();
+  }
+
+  int regionCount() {
+    return regions.length;
+  }
+
+  Mr region(int index) {
+    return requireNonNull(regions[index]);
+  }
+
+  /** Releases whatever was made, the key first, going on past failures. Call it once. */
+  void release(Card card, Workers workers) {
+    DevxKey joining = key;
+    if (joining == null && regions.length == 1) {
+      releaseRegion(card, 0);
+    } else {
+      Teardown.all(
+          joining == null ? () -> {} : () -> card.destroyKey(joining),
+          () ->
+              workers.forEachRegardless(
+                  executor, regions.length, index -> releaseRegion(card, index)));
+    }
+  }
+
+  private void releaseRegion(Card card, int index) {
+    Mr region = regions[index];
+    if (region != null) {
+      card.unpin(region, cuts.length(index));
+    }
+  }
+}

@@ -1,0 +1,148 @@
+package io.mkey4j.ksm.internal;
+
+import io.mkey4j.ksm.Phase;
+import io.mkey4j.ksm.Plan;
+import io.mkey4j.ksm.Plan.Strategy;
+import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.mlx5.internal.KeyLayout;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.Errno;
+import io.mkey4j.verbs.internal.Teardown;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+
+/** Carries out a plan: all of it, or nothing. */
+final class Registrar {
+  /** Pinned memory, and how it came about. */
+  record Outcome(Pinned pinned, Plan plan) {}
+
+  private final Card card;
+  private final Workers workers;
+  private final Planner planner;
+  private final Prefault prefault;
+
+  Registrar(Card card, Workers workers, SettingValues settings, Prefault.Kernel kernel) {
+    this.card = card;
+    this.workers = workers;
+    this.planner =
+        new Planner(settings, card.pd().attributes().maxMrSize(), card.ksm(), card.whyNoKsm());
+    this.prefault = new Prefault(workers, kernel);
+  }
+
+  Outcome register(Job job) {
+    Order order = job.order();
+    KeyLog.key(card.name(), order.reason(), order.address(), order.length(), order.iova());
+    try {
+      Diagnosis.checkSupported(card, order);
+      PlanReport report = new PlanReport(card.name(), planner.plan(order));
+      Pinned pinned = carryOut(job, report);
+      KeyLog.registered(card.name(), pinned, report.strategy());
+      return new Outcome(pinned, report);
+    } catch (RdmaException e) {
+      KeyLog.refused(card.name(), e);
+      throw e;
+    }
+  }
+
+  void release(Pinned pinned) {
+    pinned.release(card, workers);
+  }
+
+  private Pinned carryOut(Job job, PlanReport report) {
+    Order order = job.order();
+    if (order.relaxed() && !order.relaxedRegions()) {
+      report.fellBack(
+          "ordering is strict, because relaxed ordering cannot sit under an atomic key");
+    }
+    if (planner.worthPrefaulting(order)) {
+      prefault.run(job, report);
+    }
+    Pinned pinned = pin(job, report);
+    if (report.strategy() != Strategy.CHUNKED) {
+      return pinned;
+    }
+    RdmaException refusal = undoOnFailure(pinned, () -> join(job, report, pinned));
+    if (refusal == null) {
+      return pinned;
+    }
+    if (!planner.fitsOneRegion(order)) {
+      Teardown.undo(refusal, () -> release(pinned));
+      throw Errno.explained(
+          refusal,
+          refusal.reason(),
+          refusal.getMessage()
+              + "; one memory region cannot stand in, because the range is beyond max_mr_size");
+    }
+    release(pinned);
+    report.switchTo(
+        planner.whole(order, "fell back to one memory region, because " + refusal.getMessage()));
+    return pin(job, report);
+  }
+
+  private Pinned pin(Job job, PlanReport report) {
+    long start = System.nanoTime();
+    Order order = job.order();
+    Cuts cuts = report.cuts();
+    Pinned pinned = new Pinned(order, cuts);
+    try {
+      if (report.strategy() == Strategy.CHUNKED) {
+        workers.forEach(
+            order.executor(),
+            pinned.regionCount(),
+            (index, worker) -> {
+              job.checkWanted();
+              pinned.add(
+                  index,
+                  card.pin(
+                      cuts.start(index), cuts.length(index), cuts.start(index), order.flags()));
+              report.pinnedBy(index, worker);
+              job.advance(Phase.PIN, cuts.length(index));
+            });
+        job.checkWanted();
+      } else {
+        pinned.add(0, card.pin(order.address(), order.length(), order.iova(), order.flags()));
+        job.advance(Phase.PIN, order.length());
+      }
+    } catch (RuntimeException | Error e) {
+      Teardown.undo(e, () -> release(pinned));
+      if (e instanceof RdmaException refusal && refusal.errno() != 0) {
+        throw Diagnosis.explain(card, order, cuts, refusal);
+      }
+      throw e;
+    }
+    report.spent(Phase.PIN, start);
+    return pinned;
+  }
+
+  /** Returns the device's refusal, if any. */
+  private @Nullable RdmaException join(Job job, PlanReport report, Pinned chunks) {
+    long start = System.nanoTime();
+    Order order = job.order();
+    KeyLog.key(card.name(), "multi-thread-key", order.address(), order.length(), order.iova());
+    KeyLayout layout =
+        Layouts.join(
+            report.cuts(),
+            order.iova(),
+            planner.alignment(order),
+            index -> chunks.region(index).lkey());
+    try {
+      chunks.joinUnder(card.createKey(layout, order.access()));
+    } catch (RdmaException refusal) {
+      return refusal;
+    } finally {
+      report.spent(Phase.KEY, start);
+    }
+    job.advance(Phase.KEY, order.length());
+    return null;
+  }
+
+  private @Nullable RdmaException undoOnFailure(
+      Pinned pinned, Supplier<@Nullable RdmaException> step) {
+    try {
+      return step.get();
+    } catch (RuntimeException | Error e) {
+      Teardown.undo(e, () -> release(pinned));
+      throw e;
+    }
+  }
+}

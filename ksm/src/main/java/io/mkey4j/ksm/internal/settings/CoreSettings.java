@@ -1,0 +1,58 @@
+package io.mkey4j.ksm.internal.settings;
+
+import io.mkey4j.mlx5.internal.KeyLayout;
+import java.util.List;
+
+/** The settings of the {@code ksm} module and those below it. */
+public final class CoreSettings {
+  public static final Setting<Wish> DEVX =
+      new Setting<>(
+          "mlx5.devx",
+          text -> Values.parseChoice(text, Wish.class),
+          "try",
+          "Use DevX for indirect keys; with yes, a device without it does not open.");
+  public static final Setting<Long> PREFAULT_THRESHOLD =
+      new Setting<>(
+          "ksm.prefault_threshold",
+          Values::parseSize,
+          "32m",
+          "From this size up, absent pages are faulted in by several threads.");
+  public static final Setting<Long> THRESHOLD =
+      new Setting<>(
+          "ksm.threshold",
+          Values::parseSize,
+          "1g",
+          "From this size up, a range is registered as chunks under one KSM key.");
+  public static final Setting<Long> CHUNK_SIZE =
+      new Setting<>(
+          "ksm.chunk_size",
+          CoreSettings::chunkSize,
+          "256m",
+          "The size of a chunk, a power of two; it doubles until the list fits the device.");
+  public static final Setting<Integer> THREADS =
+      new Setting<>(
+          "ksm.threads",
+          CoreSettings::threads,
+          "auto",
+          "Threads for one registration, the caller's included; auto is one per processor, up to"
+              + " 16.");
+
+  static final List<Setting<?>> ALL =
+      List.of(DEVX, PREFAULT_THRESHOLD, THRESHOLD, CHUNK_SIZE, THREADS);
+
+  private CoreSettings() {}
+
+  private static long chunkSize(String text) {
+    long size = Values.parseSize(text);
+    if (Long.bitCount(size) != 1 || size < 4096 || size > KeyLayout.MAX_ENTRY_BYTES) {
+      throw new IllegalArgumentException("expected a power of two from 4k to 2g");
+    }
+    return size;
+  }
+
+  private static int threads(String text) {
+    return text.equalsIgnoreCase("auto")
+        ? Math.min(Runtime.getRuntime().availableProcessors(), 16)
+        : Values.parseCount(text, 1, 1024);
+  }
+}

@@ -1,0 +1,80 @@
+package io.mkey4j.ksm.internal.settings;
+
+import java.math.BigDecimal;
+import java.math.BigInteger;
+import java.util.List;
+import java.util.Locale;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+
+/** Reads values as people type them. A bad one throws with the accepted forms. */
+public final class Values {
+  private static final String UNITS = "kmgt";
+  private static final Pattern SIZE =
+      Pattern.compile("(\\d{1,30}(?:\\.\\d{1,30})?)\\s*(?:([kmgt])(?:i?b)?|b)?");
+  private static final Pattern HEX = Pattern.compile("0x(\\p{XDigit}{1,30})");
+
+  private Values() {}
+
+  /** Bytes. Units are powers of 1024, and {@code inf} is {@code Long.MAX_VALUE}. */
+  public static long parseSize(String text) {
+    String word = text.strip().toLowerCase(Locale.ROOT);
+    Matcher size = SIZE.matcher(word);
+    Matcher hex = HEX.matcher(word);
+    try {
+      if (word.equals("inf")) {
+        return Long.MAX_VALUE;
+      } else if (hex.matches()) {
+        return new BigInteger(hex.group(1), 16).longValueExact();
+      } else if (size.matches()) {
+        int shift = size.group(2) == null ? 0 : 10 * (UNITS.indexOf(size.group(2)) + 1);
+        BigDecimal bytes = new BigDecimal(size.group(1)).multiply(BigDecimal.valueOf(1L << shift));
+        return shift == 0 ? bytes.longValueExact() : bytes.toBigInteger().longValueExact();
+      }
+    } catch (ArithmeticException e) {
+      throw new IllegalArgumentException("expected a whole number of bytes below 2^63", e);
+    }
+    throw new IllegalArgumentException(
+        "expected a size such as 4096, 0x1000, 256m, 256 MiB, 1.5g or inf");
+  }
+
+  /** A size for people: {@code 256 MiB}, or bytes where no unit divides it. */
+  public static String formatSize(long bytes) {
+    int unit = bytes == 0 ? 0 : Math.min(Long.numberOfTrailingZeros(bytes) / 10, UNITS.length());
+    if (unit == 0) {
+      return bytes == Long.MAX_VALUE ? "inf" : bytes + " B";
+    }
+    return (bytes >> 10 * unit) + " " + Character.toUpperCase(UNITS.charAt(unit - 1)) + "iB";
+  }
+
+  public static int parseCount(String text, int min, int max) {
+    try {
+      long count = parseSize(text);
+      if (count == Long.MAX_VALUE && max == Integer.MAX_VALUE) {
+        return max;
+      }
+      if (count >= min && count <= max) {
+        return (int) count;
+      }
+    } catch (IllegalArgumentException notANumber) {
+      // Reported below, in a count's terms.
+    }
+    throw new IllegalArgumentException(
+        "expected a whole number from "
+            + min
+            + (max == Integer.MAX_VALUE ? " up, or inf" : " to " + max));
+  }
+
+  public static <E extends Enum<E>> E parseChoice(String text, Class<E> type) {
+    List<String> names =
+        Stream.of(type.getEnumConstants())
+            .map(each -> each.name().toLowerCase(Locale.ROOT))
+            .toList();
+    int index = names.indexOf(text.strip().toLowerCase(Locale.ROOT));
+    if (index < 0) {
+      throw new IllegalArgumentException("expected one of " + String.join(", ", names));
+    }
+    return type.getEnumConstants()[index];
+  }
+}
