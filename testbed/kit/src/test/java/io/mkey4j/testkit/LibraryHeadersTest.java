@@ -1,0 +1,85 @@
+package io.mkey4j.testkit;
+
+import java.io.IOException;
+import io.mkey4j.verbs.internal.InC;
+import io.mkey4j.verbs.internal.LibcAbi;
+import java.util.List;
+import org.junit.jupiter.params.provider.MethodSource;
+import io.mkey4j.mlx5.internal.Mlx5Abi;
+import org.junit.jupiter.params.ParameterizedTest;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import io.mkey4j.verbs.internal.VerbsAbi;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import static org.junit.jupiter.params.provider.Arguments.arguments;
+
+import org.junit.jupiter.params.provider.Arguments;
+import org.junit.platform.commons.support.ReflectionSupport;
+
+@Tag("headers")
+class LibraryHeadersTest {
+  private static final List<String> COMPILERS =
+      List.of("x86_64-linux-gnu-gcc", "aarch64-linux-gnu-gcc");
+
+  @InC.Headers("infiniband/verbs.h")
+  static final class WrongOffset {
+    @InC("offsetof(struct ibv_mr, lkey)")
+    static final int LKEY = 40;
+  }
+
+  @InC.Headers("errno.h")
+  static final class CutShort {
+    @InC("(1ULL << 32) + 1")
+    static final int WIDE = 1;
+  }
+
+  @InC.Headers("errno.h")
+  static final class Unannotated {
+    static final int EPERM = 1;
+  }
+
+  private static List<Class<?>> bindings() {
+    return ReflectionSupport.findAllClassesInPackage(
+        "io.mkey4j",
+        type -> type.isAnnotationPresent(InC.Headers.class),
+        name -> !name.startsWith(LibraryHeadersTest.class.getName()));
+  }
+
+  static Stream<Arguments> bindingsAndCompilers() {
+    return bindings().stream().flatMap(type -> COMPILERS.stream().map(cc -> arguments(type, cc)));
+  }
+
+  @ParameterizedTest
+  @MethodSource("bindingsAndCompilers")
+  void everyConstantEqualsItsHeader(Class<?> binding, String compiler) throws IOException {
+    HeaderCheck.of(binding).verify(compiler);
+  }
+
+  @Test
+  void scanReachesOtherModules() {
+    assertThat(bindings()).contains(VerbsAbi.class, LibcAbi.class, Mlx5Abi.class);
+  }
+
+  @Test
+  void wrongValueFails() {
+    for (String compiler : COMPILERS) {
+      assertThatThrownBy(() -> HeaderCheck.of(WrongOffset.class).verify(compiler))
+          .hasMessageContaining("static assertion failed: \"WrongOffset.LKEY is 40 in Java");
+    }
+  }
+
+  @Test
+  void valueThatNeedsMoreThanAnIntFails() {
+    assertThatThrownBy(() -> HeaderCheck.of(CutShort.class).verify("gcc"))
+        .hasMessageContaining("static assertion failed: \"CutShort.WIDE fits");
+  }
+
+  @Test
+  void constantWithoutItsExpressionFails() {
+    assertThatThrownBy(() -> HeaderCheck.of(Unannotated.class))
+        .hasMessage("Unannotated.EPERM must be a number with @InC");
+  }
+}
