@@ -16,6 +16,8 @@
     <module>sim</module>
     <module>testbed/kit</module>
     <module>ksm</module>
+    <module>cli</module>
+    <module>bench</module>
   </modules>
 
   <properties>

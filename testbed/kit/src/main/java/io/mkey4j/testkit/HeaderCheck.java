@@ -1,14 +1,13 @@
 package io.mkey4j.testkit;
 
-import java.util.ArrayList;
-import java.time.Duration;
-import java.nio.file.Files;
-import java.io.IOException;
 import io.mkey4j.verbs.internal.InC;
-import java.util.List;
-import java.nio.file.Path;
-
+import java.io.IOException;
 import java.lang.reflect.Field;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
 
 /** Compares constants with C headers, by having a C compiler evaluate static assertions. */
 public final class HeaderCheck {

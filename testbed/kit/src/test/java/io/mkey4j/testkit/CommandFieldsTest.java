@@ -1,16 +1,16 @@
 package io.mkey4j.testkit;
 
-import org.junit.jupiter.params.provider.CsvSource;
-import java.io.IOException;
-import org.junit.jupiter.params.ParameterizedTest;
-import java.nio.file.Path;
-import org.junit.jupiter.api.Tag;
-import org.junit.jupiter.api.Test;
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static java.util.Objects.requireNonNull;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.mkey4j.mlx5.internal.Commands;
 import io.mkey4j.mlx5.internal.Field;
+import java.io.IOException;
+import java.nio.file.Path;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 /** Linux declares each bit of a firmware command as one byte of a struct. */
 @Tag("headers")
@@ -29,11 +29,20 @@ class CommandFieldsTest {
   @Test
   void opcodesSizesAndModesAreThoseOfLinux() throws IOException {
     linux()
-        .expect("Header.SIZE", "sizeof(struct mlx5_ifc_query_hca_cap_in_bits) / 8", Commands.Header.SIZE)
+        .expect(
+            "Header.SIZE",
+            "sizeof(struct mlx5_ifc_query_hca_cap_in_bits) / 8",
+            Commands.Header.SIZE)
         .expect("Caps.OPCODE", "MLX5_CMD_OP_QUERY_HCA_CAP", Commands.Caps.OPCODE)
-        .expect("Caps.PAGE_SIZE", "sizeof(union mlx5_ifc_hca_cap_union_bits) / 8", Commands.Caps.PAGE_SIZE)
+        .expect(
+            "Caps.PAGE_SIZE",
+            "sizeof(union mlx5_ifc_hca_cap_union_bits) / 8",
+            Commands.Caps.PAGE_SIZE)
         .expect("CreateKey.OPCODE", "MLX5_CMD_OP_CREATE_MKEY", Commands.CreateKey.OPCODE)
-        .expect("CreateKey.SIZE", "sizeof(struct mlx5_ifc_create_mkey_in_bits) / 8", Commands.CreateKey.SIZE)
+        .expect(
+            "CreateKey.SIZE",
+            "sizeof(struct mlx5_ifc_create_mkey_in_bits) / 8",
+            Commands.CreateKey.SIZE)
         .expect("CreateKey.MODE_KLM", "MLX5_MKC_ACCESS_MODE_KLMS", Commands.CreateKey.MODE_KLM)
         .expect("CreateKey.MODE_KSM", "MLX5_MKC_ACCESS_MODE_KSM", Commands.CreateKey.MODE_KSM)
         .verify("gcc");

@@ -1,22 +1,21 @@
 package io.mkey4j.testkit;
 
-import java.io.IOException;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.jupiter.params.provider.Arguments.arguments;
+
+import io.mkey4j.mlx5.internal.Mlx5Abi;
 import io.mkey4j.verbs.internal.InC;
 import io.mkey4j.verbs.internal.LibcAbi;
+import io.mkey4j.verbs.internal.VerbsAbi;
+import java.io.IOException;
 import java.util.List;
-import org.junit.jupiter.params.provider.MethodSource;
-import io.mkey4j.mlx5.internal.Mlx5Abi;
-import org.junit.jupiter.params.ParameterizedTest;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
-import io.mkey4j.verbs.internal.VerbsAbi;
-import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
-
-import static org.junit.jupiter.params.provider.Arguments.arguments;
-
+import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.MethodSource;
 import org.junit.platform.commons.support.ReflectionSupport;
 
 @Tag("headers")

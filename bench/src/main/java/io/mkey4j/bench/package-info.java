@@ -1,0 +1,3 @@
+/** Benchmarks, and the comparisons that {@code bench/run} starts. */
+@org.jspecify.annotations.NullMarked
+package io.mkey4j.bench;

@@ -1,0 +1,55 @@
+package io.mkey4j.cli;
+
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.Probe;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.verbs.internal.Teardown;
+import java.io.PrintWriter;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/** An open device, real or simulated. */
+record Device(KeyDomain domain, DeviceKind kind, Runnable afterDomain) implements AutoCloseable {
+  private static final String SIMULATOR = "sim";
+
+  /** Opens the named device, or else the first usable one, or else the simulator, saying so. */
+  static Device open(@Nullable String name, Settings settings, PrintWriter err) {
+    String chosen = name != null ? name : firstUsable(err);
+    if (chosen.equals(SIMULATOR)) {
+      SimulatedDevice simulator = SimulatedDevice.builder().name(SIMULATOR).build();
+      KeyDomain domain = KeyDomain.on(simulator.protectionDomain(), settings);
+      return new Device(domain, DeviceKind.SIMULATED, Pd.of(simulator.protectionDomain())::close);
+    }
+    KeyDomain domain = KeyDomain.open(chosen, settings);
+    return new Device(domain, DeviceKind.of(Pd.of(domain.protectionDomain())), () -> {});
+  }
+
+  private static String firstUsable(PrintWriter err) {
+    Probe probe = KeyDomain.probe();
+    for (Probe.Device device : probe.devices()) {
+      if (device.usable()) {
+        return device.name();
+      }
+    }
+    err.println("No usable RDMA device, so using the simulator.");
+    probe.explain().lines().forEach(line -> err.println("  " + line));
+    return SIMULATOR;
+  }
+
+  String name() {
+    return domain.protectionDomain().deviceName();
+  }
+
+  /** Empty if the device has no queue pairs. */
+  Optional<Peer> openPeer() {
+    return Pd.of(domain.protectionDomain()).openPeer();
+  }
+
+  @Override
+  public void close() {
+    Teardown.all(domain::close, afterDomain);
+  }
+}

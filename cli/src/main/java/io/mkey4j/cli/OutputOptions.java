@@ -1,0 +1,30 @@
+package io.mkey4j.cli;
+
+import com.google.gson.GsonBuilder;
+import java.io.PrintWriter;
+import picocli.CommandLine.Option;
+
+/** The flags that choose what a command prints. */
+final class OutputOptions {
+  @Option(names = "--json", description = "Print the result as JSON.")
+  boolean json;
+
+  // The back end reads this as each logger is made, so it is set while the flags are parsed.
+  @Option(names = "--trace", description = "Log every registration and key entry to stderr.")
+  void trace(boolean on) {
+    if (on) {
+      System.setProperty("org.slf4j.simpleLogger.log.io.mkey4j", "trace");
+    }
+  }
+
+  void print(Report report, PrintWriter out) {
+    out.println(
+        json
+            ? new GsonBuilder()
+                .setPrettyPrinting()
+                .disableHtmlEscaping()
+                .create()
+                .toJson(report.json())
+            : report.text());
+  }
+}

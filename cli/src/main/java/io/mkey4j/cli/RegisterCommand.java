@@ -1,0 +1,122 @@
+package io.mkey4j.cli;
+
+import io.mkey4j.ksm.Plan;
+import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.Request;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.verbs.Access;
+import java.io.PrintWriter;
+import java.time.Duration;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.Spec;
+
+@Command(
+    name = "register",
+    description = "Register fresh memory, time each phase, and check bytes through the key.",
+    sortOptions = false,
+    footer = "%nA SIZE is a number of bytes, or ends in k, m, g or t (powers of 1024).")
+@SuppressWarnings("NullAway.Init") // picocli fills the fields.
+final class RegisterCommand implements Runnable {
+  @Spec CommandSpec spec;
+
+  @Option(
+      names = "--device",
+      paramLabel = "NAME",
+      description =
+          "An RDMA device, or sim for the simulator. Default: the first usable device, or else the"
+              + " simulator.")
+  @Nullable String deviceName;
+
+  @Option(
+      names = "--size",
+      paramLabel = "SIZE",
+      converter = Sizes.class,
+      defaultValue = "1g",
+      description = "How much to register. Default: ${DEFAULT-VALUE}.")
+  long size;
+
+  @Option(
+      names = "--offset",
+      paramLabel = "SIZE",
+      converter = Sizes.class,
+      description = "How far past a 1 GiB boundary the range starts. Default: 0.")
+  long offset;
+
+  @Option(
+      names = "--chunk-size",
+      paramLabel = "SIZE",
+      description =
+          "Sets ksm.chunk_size, a power of two. Only ranges from ksm.threshold up are chunked.")
+  @Nullable String chunkSize;
+
+  @Option(names = "--threads", paramLabel = "N", description = "Sets ksm.threads.")
+  @Nullable String threads;
+
+  @Mixin OutputOptions output;
+
+  @Override
+  public void run() {
+    if (size <= 0) {
+      throw usage("--size must be at least 1 byte, but is " + size);
+    }
+    if (offset < 0 || offset >= Sizes.GIB) {
+      throw usage("--offset must be less than 1g and not negative, but is " + offset);
+    }
+    Settings settings = settings();
+    PrintWriter err = spec.commandLine().getErr();
+
+    RegisterReport report;
+    try (HostMemory memory = new HostMemory(size, offset);
+        Device device = Device.open(deviceName, settings, err)) {
+      err.printf("Registering %s on %s%n", Sizes.format(size), device.name());
+      report = measure(device, memory.address(), err);
+    }
+    output.print(report, spec.commandLine().getOut());
+    if (report.bytes().status() == ByteCheck.Status.FAILED) {
+      throw new Failure("the byte check failed: " + report.bytes().detail());
+    }
+  }
+
+  private RegisterReport measure(Device device, long address, PrintWriter err) {
+    try (ProgressPrinter progress = new ProgressPrinter(err)) {
+      Request request =
+          Request.of(address, size, Access.REMOTE_READ_WRITE).reason("tool").progress(progress);
+      long start = System.nanoTime();
+      try (Registration key = device.domain().register(request)) {
+        Duration total = since(start);
+        Plan plan = key.plan();
+        ByteCheck.Result bytes = ByteCheck.run(device, key);
+        start = System.nanoTime();
+        key.close();
+        Duration release = since(start);
+        return new RegisterReport(
+            device.name(), device.kind(), address, size, plan, total, release, bytes);
+      }
+    }
+  }
+
+  private Settings settings() {
+    try {
+      Settings settings = Settings.load();
+      if (chunkSize != null) {
+        settings = settings.with("ksm.chunk_size", chunkSize);
+      }
+      return threads == null ? settings : settings.with("ksm.threads", threads);
+    } catch (IllegalArgumentException e) {
+      throw usage(String.valueOf(e.getMessage()));
+    }
+  }
+
+  private ParameterException usage(String message) {
+    return new ParameterException(spec.commandLine(), message);
+  }
+
+  private static Duration since(long startNanos) {
+    return Duration.ofNanos(System.nanoTime() - startNanos);
+  }
+}
