@@ -1,0 +1,70 @@
+package io.mkey4j.testkit;
+
+import java.util.List;
+import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.sim.internal.SimPd;
+import io.mkey4j.sim.SimulatedDevice;
+import java.util.stream.Stream;
+
+/** The simulator. */
+final class SimRig extends Rig {
+  private final SimulatedDevice device;
+  private final long regions;
+  private final long keys;
+  private final long created;
+  private final int violations;
+  private final int warnings;
+
+  SimRig(SimulatedDevice device) {
+    super("sim");
+    this.device = device;
+    regions = device.liveRegions();
+    keys = device.liveKeys();
+    created = device.regionsCreated();
+    violations = device.violations().size();
+    warnings = device.warnings().size();
+  }
+
+  @Override
+  public boolean hasKsm() {
+    return ((SimPd) device.protectionDomain()).hasKsm();
+  }
+
+  @Override
+  public long liveRegions() {
+    return device.liveRegions() - regions;
+  }
+
+  @Override
+  public long liveKeys() {
+    return device.liveKeys() - keys;
+  }
+
+  @Override
+  public long regionsCreated() {
+    return device.regionsCreated() - created;
+  }
+
+  @Override
+  Pd openFirstPd() {
+    return Pd.of(device.protectionDomain());
+  }
+
+  @Override
+  Pd openPd() {
+    return Pd.of(device.newProtectionDomain());
+  }
+
+  @Override
+  List<String> complaints() {
+    return Stream.concat(
+            device.violations().stream().skip(violations).map(text -> "violation: " + text),
+            device.warnings().stream().skip(warnings).map(text -> "warning: " + text))
+        .toList();
+  }
+
+  @Override
+  void closeContext(Pd busy) {
+    ((SimPd) busy).closeContext();
+  }
+}
