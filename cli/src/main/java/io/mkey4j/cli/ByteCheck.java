@@ -39,7 +39,7 @@ final class ByteCheck {
     try {
       opened = device.openPeer();
     } catch (RdmaException e) {
-      return new Result(Status.NOT_CHECKED, e.getMessage());
+      return new Result(Status.NOT_CHECKED, String.valueOf(e.getMessage()));
     }
     if (opened.isEmpty()) {
       return new Result(Status.NOT_CHECKED, device.name() + " has no queue pairs");
