@@ -1,15 +1,16 @@
 package io.mkey4j.sim;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.sim.internal.Card;
 import io.mkey4j.sim.internal.KeyTable;
-import java.util.List;
-import io.mkey4j.verbs.internal.Memlock;
-import io.mkey4j.verbs.ProtectionDomain;
-import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.sim.internal.Right;
 import io.mkey4j.sim.internal.SimPeer;
 import io.mkey4j.sim.internal.Specification;
-import static java.util.Objects.requireNonNull;
+import io.mkey4j.verbs.ProtectionDomain;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.Memlock;
+import java.util.List;
 
 /**
  * A strict model of a ConnectX adapter's memory keys. It decodes the commands that firmware would
@@ -265,8 +266,19 @@ public final class SimulatedDevice {
     public SimulatedDevice build() {
       return new SimulatedDevice(
           new Specification(
-              name, maxKeys, maxMrSize, maxListEntries, memlock, devx, ksm, atomics, atomicKsm,
-              symmetricKeys, exportedKeys, forkProtectedHugePages, faultPages));
+              name,
+              maxKeys,
+              maxMrSize,
+              maxListEntries,
+              memlock,
+              devx,
+              ksm,
+              atomics,
+              atomicKsm,
+              symmetricKeys,
+              exportedKeys,
+              forkProtectedHugePages,
+              faultPages));
     }
   }
 }

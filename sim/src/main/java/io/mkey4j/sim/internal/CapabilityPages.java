@@ -1,8 +1,8 @@
 package io.mkey4j.sim.internal;
 
-import java.nio.ByteBuffer;
-
 import static io.mkey4j.sim.internal.Refusal.*;
+
+import java.nio.ByteBuffer;
 
 /** The answers to QUERY_HCA_CAP. Positions are bytes from the start of a page. */
 final class CapabilityPages {
@@ -17,7 +17,8 @@ final class CapabilityPages {
   private CapabilityPages() {}
 
   static void query(Specification device, ByteBuffer in, ByteBuffer out) {
-    require(out.capacity() >= HEADER + PAGE_SIZE, BAD_OUTPUT_LENGTH, "the output is below 4112 bytes");
+    require(
+        out.capacity() >= HEADER + PAGE_SIZE, BAD_OUTPUT_LENGTH, "the output is below 4112 bytes");
     ByteBuffer page = out.slice(HEADER, PAGE_SIZE);
     switch (in.getChar(6) >> 1) {
       case 0 -> general(device, page);

@@ -1,14 +1,14 @@
 package io.mkey4j.sim.internal;
 
-import java.util.ArrayList;
-import java.util.Arrays;
-import java.nio.ByteBuffer;
-import java.util.List;
-import io.mkey4j.verbs.internal.Ranges;
-import io.mkey4j.verbs.internal.VerbsAbi;
-
 import static io.mkey4j.sim.internal.CapabilityPages.*;
 import static io.mkey4j.sim.internal.Refusal.*;
+
+import io.mkey4j.verbs.internal.Ranges;
+import io.mkey4j.verbs.internal.VerbsAbi;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
 
 /** The rules for creating, exporting and importing keys. Callers hold the key table's monitor. */
 public final class Firmware {
@@ -34,7 +34,8 @@ public final class Firmware {
     MkeyCommand command = new MkeyCommand(in);
     checkHeader(pd, command);
     checkChosenIndex(command.chosenIndex);
-    ListKey key = new ListKey(pd, command.access, command.start, command.length, entries(pd, command));
+    ListKey key =
+        new ListKey(pd, command.access, command.start, command.length, entries(pd, command));
     add(key, command.chosenIndex, command.tag, out);
     for (Right right : Right.values()) {
       if (right.in(key.access) && key.entries.stream().anyMatch(e -> !right.in(e.child().access))) {
@@ -67,7 +68,8 @@ public final class Firmware {
         BAD_OPCODE,
         "this kind of object cannot be created");
     require(in.capacity() == IMPORT_SIZE, BAD_INPUT_LENGTH, "an import is 80 bytes long");
-    require(out.capacity() >= IMPORT_SIZE, BAD_OUTPUT_LENGTH, "an import's output is 80 bytes long");
+    require(
+        out.capacity() >= IMPORT_SIZE, BAD_OUTPUT_LENGTH, "an import's output is 80 bytes long");
     if (in.getChar(16) != VHCA_ID
         || !(keys.at(in.getInt(20)) instanceof ListKey target)
         || !Arrays.equals(target.secret, secret(in))) {
@@ -162,6 +164,8 @@ public final class Firmware {
   }
 
   private static byte[] secret(ByteBuffer in) {
-    return Arrays.copyOfRange(in.array(), 32, 64);
+    byte[] secret = new byte[32];
+    in.get(32, secret);
+    return secret;
   }
 }

@@ -1,10 +1,9 @@
 package io.mkey4j.sim.internal;
 
-import java.util.Arrays;
-import java.nio.ByteBuffer;
-import io.mkey4j.verbs.internal.VerbsAbi;
-
 import static io.mkey4j.sim.internal.Refusal.*;
+
+import io.mkey4j.verbs.internal.VerbsAbi;
+import java.nio.ByteBuffer;
 
 /**
  * A decoded CREATE_MKEY. It reads whole big-endian words by byte position, where the encoder
@@ -33,7 +32,7 @@ final class MkeyCommand {
   MkeyCommand(ByteBuffer in) {
     require(in.capacity() >= HEADER, BAD_INPUT_LENGTH, "the input is shorter than its header");
     this.in = in;
-    unread = ByteBuffer.wrap(Arrays.copyOf(in.array(), HEADER));
+    unread = ByteBuffer.allocate(HEADER).put(0, in, 0, HEADER);
     take(0, -1); // The opcode, and the uid that the kernel overwrites.
     chosenIndex = take(8, 0xffffff);
     require(take(16, 0x40000000) == 0, BAD_PARAMETER, "a key created free is not modelled");
@@ -57,7 +56,8 @@ final class MkeyCommand {
     require(take(68, -1) == count, BAD_PARAMETER, "the two translation sizes differ");
     for (int at = 0; at < HEADER; at += Integer.BYTES) {
       if (unread.getInt(at) != 0) {
-        throw new Refusal(BAD_PARAMETER, "a reserved or unmodelled bit is set in the word at byte " + at);
+        throw new Refusal(
+            BAD_PARAMETER, "a reserved or unmodelled bit is set in the word at byte " + at);
       }
     }
     require(

@@ -1,12 +1,12 @@
 package io.mkey4j.sim.internal;
 
-import java.util.Arrays;
-import java.nio.ByteBuffer;
-import io.mkey4j.mlx5.internal.DevxChannel;
-import io.mkey4j.verbs.internal.Errno;
-import io.mkey4j.verbs.RdmaException;
-
 import static io.mkey4j.verbs.internal.LibcAbi.*;
+
+import io.mkey4j.mlx5.internal.DevxChannel;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.Errno;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
 
 /** The way to firmware, with the checks that rdma-core and the kernel make first. */
 final class SimChannel implements DevxChannel {
@@ -36,7 +36,8 @@ final class SimChannel implements DevxChannel {
   @Override
   public void general(byte[] in, byte[] out) {
     int opcode = opcode(GENERAL, in, out);
-    if (opcode != QUERY_HCA_CAP && !(opcode == ALLOW_OTHER_VHCA_ACCESS && card.specification().devx())) {
+    if (opcode != QUERY_HCA_CAP
+        && !(opcode == ALLOW_OTHER_VHCA_ACCESS && card.specification().devx())) {
       throw Errno.failure(GENERAL, EINVAL);
     }
     Arrays.fill(out, (byte) 0);

@@ -1,14 +1,14 @@
 package io.mkey4j.sim.internal;
 
-import io.mkey4j.verbs.internal.DeviceAttributes;
 import io.mkey4j.mlx5.internal.DevxChannel;
+import io.mkey4j.verbs.internal.DeviceAttributes;
 import io.mkey4j.verbs.internal.Errno;
 import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.Memlock;
 import io.mkey4j.verbs.internal.Mr;
-import java.util.Optional;
 import io.mkey4j.verbs.internal.Pd;
 import io.mkey4j.verbs.internal.Peer;
+import java.util.Optional;
 
 /** A simulated protection domain, alone on its context. */
 public final class SimPd implements Pd, DevxChannel.Source {

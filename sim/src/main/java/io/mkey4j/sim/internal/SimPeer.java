@@ -1,13 +1,13 @@
 package io.mkey4j.sim.internal;
 
-import java.util.ArrayList;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.Peer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.function.LongUnaryOperator;
 import org.jspecify.annotations.Nullable;
-import io.mkey4j.verbs.internal.Peer;
-import io.mkey4j.verbs.RdmaException;
 
 /**
  * Moves bytes through keys. An access holds the key table's monitor, so none is under way once a

@@ -1,22 +1,22 @@
 package io.mkey4j.testkit;
 
-import java.util.Arrays;
-import java.nio.ByteBuffer;
-import java.util.function.Consumer;
-import io.mkey4j.verbs.internal.Errno;
-import java.nio.file.Files;
-import java.io.IOException;
-import io.mkey4j.verbs.internal.Libc;
-import java.util.Map;
+import static io.mkey4j.verbs.internal.LibcAbi.*;
+
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
-import java.nio.file.Path;
+import io.mkey4j.verbs.internal.Errno;
+import io.mkey4j.verbs.internal.Libc;
 import io.mkey4j.verbs.internal.Ranges;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.Map;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
-import java.io.UncheckedIOException;
-
-import static io.mkey4j.verbs.internal.LibcAbi.*;
+import java.util.function.Consumer;
 
 /** Memory outside the heap for a test. Offsets count from its start. */
 public final class Mapping implements AutoCloseable {
@@ -94,7 +94,8 @@ public final class Mapping implements AutoCloseable {
   public synchronized void remap() {
     parts.forEach(
         (start, end) -> {
-          Libc.mmap(address + start, end - start, PROT_READ | PROT_WRITE, ANONYMOUS | MAP_FIXED, -1, 0);
+          Libc.mmap(
+              address + start, end - start, PROT_READ | PROT_WRITE, ANONYMOUS | MAP_FIXED, -1, 0);
           // Only a kernel with no huge pages refuses this.
           Libc.madvise(address + start, end - start, MADV_NOHUGEPAGE);
         });
@@ -144,7 +145,8 @@ public final class Mapping implements AutoCloseable {
     Ranges.checkPart(offset, n, length);
     Map.Entry<Long, Long> part = parts.floorEntry(offset);
     if (part == null || offset + n > part.getValue()) {
-      throw new IllegalStateException("%s bytes at offset %s are no longer mapped".formatted(n, offset));
+      throw new IllegalStateException(
+          "%s bytes at offset %s are no longer mapped".formatted(n, offset));
     }
     return part;
   }

@@ -1,16 +1,16 @@
 package io.mkey4j.testkit;
 
-import java.util.ArrayList;
-import java.util.HashMap;
-import io.mkey4j.verbs.internal.LibcAbi;
-import java.util.List;
-import java.util.Map;
 import com.sun.jna.NativeLibrary;
-import org.jspecify.annotations.Nullable;
+import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.Pd;
 import io.mkey4j.verbs.internal.Peer;
-import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.sim.SimulatedDevice;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A device to test against. Closing it fails the test if anything was leaked or misused, so open it
@@ -34,7 +34,9 @@ public abstract class Rig implements AutoCloseable {
       case "sim" -> of(SimulatedDevice.builder().build());
       case "standin" -> new StandinRig();
       case "softroce" -> new SoftRoceRig();
-      default -> throw new IllegalArgumentException("testbed.rig must be sim, standin or softroce, not " + name);
+      default ->
+          throw new IllegalArgumentException(
+              "testbed.rig must be sim, standin or softroce, not " + name);
     };
   }
 
@@ -94,7 +96,8 @@ public abstract class Rig implements AutoCloseable {
 
   /** Sets a switch of the stand-in, with or without its {@code STANDIN_} prefix, until close. */
   public void set(String standinSwitch, long value) {
-    throw new UnsupportedOperationException(name + " has no switch " + standinSwitch + ": only the stand-in has");
+    throw new UnsupportedOperationException(
+        name + " has no switch " + standinSwitch + ": only the stand-in has");
   }
 
   /**
@@ -126,7 +129,9 @@ public abstract class Rig implements AutoCloseable {
   }
 
   Peer openPeer(Pd target) {
-    return target.openPeer().orElseThrow(() -> new IllegalStateException(name + " has no queue pairs"));
+    return target
+        .openPeer()
+        .orElseThrow(() -> new IllegalStateException(name + " has no queue pairs"));
   }
 
   final synchronized int peerCount() {

@@ -1,9 +1,9 @@
 package io.mkey4j.testkit;
 
-import java.util.List;
-import io.mkey4j.verbs.internal.Pd;
-import io.mkey4j.sim.internal.SimPd;
 import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.sim.internal.SimPd;
+import io.mkey4j.verbs.internal.Pd;
+import java.util.List;
 import java.util.stream.Stream;
 
 /** The simulator. */

@@ -1,15 +1,15 @@
 package io.mkey4j.testkit;
 
+import io.mkey4j.mlx5.internal.Mlx5;
+import io.mkey4j.verbs.internal.Pd;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.UncheckedIOException;
+import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import io.mkey4j.verbs.internal.Pd;
-import java.nio.charset.StandardCharsets;
-import java.io.UncheckedIOException;
 
-import io.mkey4j.mlx5.internal.Mlx5;
 /** The kernel's Soft-RoCE device. The kernel counts MRs per device: use one rig at a time. */
 final class SoftRoceRig extends Rig {
   private static final String DEVICE = "rxe0";
@@ -60,7 +60,8 @@ final class SoftRoceRig extends Rig {
       Matcher count = MRS.matcher(text);
       if (!count.find()) {
         throw new IllegalStateException(
-            "%s is missing (rdma resource show: %s): run under testbed/softroce".formatted(DEVICE, text.strip()));
+            "%s is missing (rdma resource show: %s): run under testbed/softroce"
+                .formatted(DEVICE, text.strip()));
       }
       return Long.parseLong(count.group(1));
     } catch (IOException e) {

@@ -35,7 +35,8 @@ final class Standin {
       return NativeLibrary.getProcess().getFunction(name);
     } catch (UnsatisfiedLinkError e) {
       throw new IllegalStateException(
-          "the stand-in is not loaded (no " + name + "): run under testbed/connectx-standin/run", e);
+          "the stand-in is not loaded (no " + name + "): run under testbed/connectx-standin/run",
+          e);
     }
   }
 }

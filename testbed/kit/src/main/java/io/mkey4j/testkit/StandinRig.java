@@ -1,12 +1,12 @@
 package io.mkey4j.testkit;
 
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.List;
-import java.util.Map;
+import io.mkey4j.mlx5.internal.Mlx5;
 import io.mkey4j.verbs.internal.Pd;
 import io.mkey4j.verbs.internal.Peer;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 
-import io.mkey4j.mlx5.internal.Mlx5;
 /** The real bindings over the stand-in. Its counters are the process's: use one rig at a time. */
 final class StandinRig extends Rig {
   private static final String PREFIX = "STANDIN_";
@@ -65,7 +65,9 @@ final class StandinRig extends Rig {
     long newWarnings = Standin.count("standin_warnings") - warnings;
     return newViolations + newWarnings == 0
         ? List.of()
-        : List.of("%s violations and %s warnings: see standard error".formatted(newViolations, newWarnings));
+        : List.of(
+            "%s violations and %s warnings: see standard error"
+                .formatted(newViolations, newWarnings));
   }
 
   @Override
