@@ -1,0 +1,217 @@
+package io.mkey4j.ksm;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.mkey4j.sim.RegionHook;
+import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.internal.LibcAbi;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Supplier;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class AllOrNothingTest extends OnRig {
+  private final SimulatedDevice device = simulate(SimulatedDevice.builder().maxMrSize(MIB));
+  private final KeyDomain domain = domain(CHUNKED);
+  private final long address = untouched(16 * MIB).address();
+  private final Request request = Request.of(address, 16 * MIB, RW);
+  private final CountDownLatch reached = new CountDownLatch(1);
+  private final CountDownLatch proceed = new CountDownLatch(1);
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 7, 15, -1})
+  void aFailedChunkUndoesTheOthers(int chunk) {
+    device.onRegister(
+        (at, length) -> chunk < 0 || at == address + (long) chunk * MIB ? LibcAbi.EIO : 0);
+    assertThat(failure(Reason.UNKNOWN, () -> domain.register(request)).errno())
+        .isEqualTo(LibcAbi.EIO);
+    assertThat(device.liveRegions()).isZero();
+  }
+
+  @Test
+  void theFirstFailureIsReportedOnlyOnceEveryWorkerHasStopped() {
+    CountDownLatch failed = new CountDownLatch(1);
+    device.onRegister(
+        (at, length) -> {
+          if (at == address) {
+            reached.countDown();
+            await(proceed);
+            return 0;
+          }
+          await(reached);
+          failed.countDown();
+          return LibcAbi.EIO;
+        });
+    CompletableFuture<Registration> result = domain.registerAsync(request).result();
+    await(failed);
+    assertThatThrownBy(() -> result.get(50, TimeUnit.MILLISECONDS))
+        .isInstanceOf(TimeoutException.class);
+    proceed.countDown();
+    assertThatThrownBy(result::join).hasMessageContaining("EIO");
+    assertThat(device.liveRegions()).isZero();
+  }
+
+  @Test
+  void aThreadThatCannotStartFailsTheRegistration() {
+    AtomicInteger calls = new AtomicInteger();
+    Executor failsInThePinPhase =
+        task -> {
+          if (calls.incrementAndGet() > 4) {
+            throw new OutOfMemoryError("unable to create native thread");
+          }
+          new Thread(task).start();
+        };
+    assertThatThrownBy(() -> domain.register(request.executor(failsInThePinPhase)))
+        .hasMessage("unable to create native thread");
+    assertThat(device.liveRegions()).isZero();
+  }
+
+  @Test
+  void aRefusedKeyWithNoFallbackCarriesFirmwaresAnswer() {
+    device.failKeyCreation(1);
+    RdmaException failure = failure(Reason.FIRMWARE, () -> domain.register(request));
+    assertThat(failure.errno()).isEqualTo(LibcAbi.EREMOTEIO);
+    assertThat(failure.status()).isNotZero();
+    assertThat(failure)
+        .hasMessageContainingAll(
+            "syndrome 0x" + Integer.toHexString(failure.syndrome()), "max_mr_size");
+    assertThat(device.liveRegions()).isZero();
+  }
+
+  @Test
+  void anInterruptCancelsAndStaysSet() {
+    Thread caller = Thread.currentThread();
+    device.onRegister(
+        (at, length) -> {
+          caller.interrupt();
+          return 0;
+        });
+    failure(Reason.CANCELLED, () -> domain.register(request));
+    assertThat(Thread.interrupted()).isTrue();
+    assertThat(device.liveRegions()).isZero();
+  }
+
+  @ParameterizedTest
+  @EnumSource(Phase.class)
+  void aCancelInAnyPhaseLeavesNothing(Phase phase) {
+    PendingRegistration pending = domain.registerAsync(pausingIn(phase));
+    await(reached);
+    assertThat(pending.result().cancel(true)).isTrue();
+    assertThat(pending.result()).isNotDone();
+    proceed.countDown();
+    assertThatThrownBy(pending.result()::join).isInstanceOf(CancellationException.class);
+    assertThat(device.liveRegions()).isZero();
+  }
+
+  @Test
+  void aCancelBeforeTheStartNeedsNoThread() {
+    PendingRegistration pending = domain.registerAsync(request.executor(task -> {}));
+    assertThat(pending.cancel()).isTrue();
+    assertThat(pending.result()).isCancelled();
+  }
+
+  @Test
+  void aLateCancelLeavesTheCallerTheRegistration() {
+    PendingRegistration pending = domain.registerAsync(request);
+    Registration key = pending.result().join();
+    assertThat(pending.cancel()).isFalse();
+    assertThat(read(key, 0, 1)).containsExactly(0);
+  }
+
+  @Test
+  void closingTheDomainStopsARegistrationUnderWay() {
+    PendingRegistration pending = domain.registerAsync(pausingIn(Phase.PIN));
+    await(reached);
+    CompletableFuture<Void> closed = CompletableFuture.runAsync(domain::close);
+    while (catchThrowable(domain::protectionDomain) == null) {
+      Thread.onSpinWait();
+    }
+    proceed.countDown();
+    closed.join();
+    assertThat(device.liveRegions()).isZero();
+    assertThatThrownBy(pending.result()::join).hasCauseInstanceOf(IllegalStateException.class);
+  }
+
+  @Test
+  void aListenerThatClosesTheDomainGetsAnErrorRatherThanAHang() {
+    assertThatIllegalStateException()
+        .isThrownBy(() -> domain.register(request.progress((phase, done, total) -> domain.close())))
+        .withMessageContaining("progress listener");
+  }
+
+  @Test
+  void chunksArePinnedAndReleasedOnFourThreadsAtOnce() {
+    Set<Thread> threads = ConcurrentHashMap.newKeySet();
+    Supplier<RegionHook> meeting =
+        () -> {
+          CountDownLatch all = new CountDownLatch(4);
+          return (at, length) -> {
+            threads.add(Thread.currentThread());
+            all.countDown();
+            await(all);
+            return 0;
+          };
+        };
+    device.onRegister(meeting.get());
+    device.onRelease(meeting.get());
+    try (Registration key = domain.register(request)) {
+      assertThat(key.plan().chunks()).extracting(Plan.Chunk::worker).containsOnly(0, 1, 2, 3);
+    }
+    domain.close();
+    threads.remove(Thread.currentThread());
+    assertThat(threads)
+        .hasSizeBetween(3, 4)
+        .allMatch(
+            thread ->
+                thread.isDaemon() && thread.getName().startsWith("mkey4j-") && !thread.isAlive());
+  }
+
+  @Test
+  void progressRisesToTheTotalInEachPhase() {
+    Map<Phase, List<Long>> seen = new LinkedHashMap<>();
+    domain.register(
+        request.progress(
+            (phase, done, total) -> seen.computeIfAbsent(phase, p -> new ArrayList<>()).add(done)));
+    assertThat(seen.keySet()).containsExactly(Phase.values());
+    seen.values().forEach(done -> assertThat(done).isSorted().endsWith(16L * MIB));
+  }
+
+  @Test
+  void teardownGoesOnPastAnError() {
+    SimulatedDevice stubborn = SimulatedDevice.builder().build();
+    Registration key =
+        closing(KeyDomain.on(stubborn.protectionDomain(), CHUNKED)).register(request);
+    stubborn.onRelease((at, length) -> at == address ? LibcAbi.EBUSY : 0);
+    assertThatThrownBy(key::close).hasMessageContaining("EBUSY");
+    assertThat(stubborn.liveRegions()).isEqualTo(1);
+  }
+
+  private Request pausingIn(Phase wanted) {
+    return request.progress(
+        (phase, done, total) -> {
+          if (phase == wanted) {
+            reached.countDown();
+            await(proceed);
+          }
+        });
+  }
+}
