@@ -83,7 +83,7 @@ final class RegisterCommand implements Runnable {
   }
 
   private RegisterReport measure(Device device, long address, PrintWriter err) {
-    try (ProgressPrinter progress = new ProgressPrinter(err)) {
+    try (ProgressPrinter progress = output.progress(err)) {
       Request request =
           Request.of(address, size, Access.REMOTE_READ_WRITE).reason("tool").progress(progress);
       long start = System.nanoTime();
