@@ -7,6 +7,7 @@ import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.Pd;
 import java.nio.ByteBuffer;
+import java.nio.file.Path;
 
 /**
  * Makes keys on one protection domain. Safe across threads. After {@link #close}, every call that
@@ -72,7 +73,24 @@ public interface KeyDomain extends AutoCloseable {
   PendingRegistration registerAsync(Request request);
 
   /**
-   * Cancels pending registrations, closes every key that is still open and logs it, then frees the
+   * Allocates and registers zeroed memory. It starts on a huge page, asks for transparent huge
+   * pages and is faulted in parallel, which makes this the fastest way to a large pool.
+   */
+  OwnedMemory allocate(long length, Access access);
+
+  /**
+   * Maps part of a file read-only and registers it. The file must not shrink meanwhile.
+   *
+   * @throws IllegalArgumentException if {@code access} writes, or the part is not within the file
+   * @throws java.io.UncheckedIOException if the file cannot be opened
+   */
+  OwnedMemory map(Path file, long offset, long length, Access access);
+
+  /** This domain's registration cache. */
+  RegistrationCache cache();
+
+  /**
+   * Stops registrations under way, closes every key that is still open and logs it, then frees the
    * protection domain unless it is borrowed. Idempotent.
    */
   @Override

@@ -12,10 +12,13 @@ import io.mkey4j.mlx5.internal.ScratchRegion;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.Errno;
+import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.Mr;
 import io.mkey4j.verbs.internal.Pd;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.LongPredicate;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -25,6 +28,7 @@ public final class Card {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
 
   private final Pd pd;
+  private final LongPredicate relief;
   private final @Nullable Devx devx;
   private final String whyNoKsm;
   private final AtomicLong pinnedBytes = new AtomicLong();
@@ -32,8 +36,10 @@ public final class Card {
   private final AtomicInteger keys = new AtomicInteger();
   private final AtomicInteger nextTag = new AtomicInteger();
 
-  Card(Pd pd, Wish wish) {
+  /** {@code relief} frees room for so many bytes, and says whether it freed anything. */
+  Card(Pd pd, Wish wish, LongPredicate relief) {
     this.pd = pd;
+    this.relief = relief;
     Devx proved = null;
     String problem = "mlx5.devx is no";
     if (wish != Wish.NO) {
@@ -83,7 +89,7 @@ public final class Card {
   }
 
   Mr pin(long address, long length, long iova, int flags) {
-    Mr mr = pd.register(address, length, iova, flags);
+    Mr mr = makingRoom(length, () -> pd.register(address, length, iova, flags));
     regions.incrementAndGet();
     pinnedBytes.addAndGet(length);
     return mr;
@@ -99,7 +105,10 @@ public final class Card {
     KeyLog.entries(layout);
     try {
       DevxKey key =
-          requireNonNull(devx).create(layout, access, nextTag.getAndIncrement() & 0xff, 0);
+          makingRoom(
+              1,
+              () ->
+                  requireNonNull(devx).create(layout, access, nextTag.getAndIncrement() & 0xff, 0));
       keys.incrementAndGet();
       KeyLog.created(name(), layout, access, key.value());
       return key;
@@ -112,5 +121,19 @@ public final class Card {
   void destroyKey(DevxKey key) {
     key.destroy();
     keys.decrementAndGet();
+  }
+
+  private <T> T makingRoom(long bytes, Supplier<T> call) {
+    while (true) {
+      try {
+        return call.get();
+      } catch (RdmaException e) {
+        boolean shortage =
+            e.errno() == LibcAbi.ENOMEM || e.reason() == RdmaException.Reason.OUT_OF_KEYS;
+        if (!shortage || !relief.test(bytes)) {
+          throw e;
+        }
+      }
+    }
   }
 }

@@ -1,19 +1,29 @@
 package io.mkey4j.ksm.internal;
 
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.PendingRegistration;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.ksm.internal.cache.CacheOptions;
+import io.mkey4j.ksm.internal.cache.Pinner;
+import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.Libc;
+import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.Pd;
 import io.mkey4j.verbs.internal.Teardown;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.BooleanSupplier;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -26,13 +36,15 @@ public final class Domain extends Resource implements KeyDomain {
   private final boolean ownsPd;
   private final Workers workers;
   private final Registrar registrar;
+  private final RegionCache cache;
   private final List<Domain> self = List.of(this);
 
   Domain(Pd pd, boolean ownsPd, SettingValues settings, Prefault.Kernel kernel) {
-    this.card = new Card(pd, settings.get(CoreSettings.DEVX));
+    this.card = new Card(pd, settings.get(CoreSettings.DEVX), this::relieve);
     this.ownsPd = ownsPd;
     this.workers = new Workers(settings.get(CoreSettings.THREADS));
     this.registrar = new Registrar(card, workers, settings, kernel);
+    this.cache = new RegionCache("host", this, new HostPinner(), CacheOptions.from(settings));
   }
 
   public static Domain borrowing(Pd pd, Settings settings) {
@@ -47,6 +59,10 @@ public final class Domain extends Resource implements KeyDomain {
       Teardown.undo(e, pd::close);
       throw e;
     }
+  }
+
+  Registrar registrar() {
+    return registrar;
   }
 
   public Card card() {
@@ -82,8 +98,7 @@ public final class Domain extends Resource implements KeyDomain {
     enter();
     try {
       OpenRegistration registration =
-          new OpenRegistration(
-              registrar, order, registrar.register(new Job(this, order, cancelled)));
+          new OpenRegistration(this, order, registrar.register(new Job(this, order, cancelled)));
       registration.dependOn(self);
       return registration;
     } finally {
@@ -92,12 +107,76 @@ public final class Domain extends Resource implements KeyDomain {
   }
 
   @Override
+  public OwnedMemory allocate(long length, Access access) {
+    return own(() -> Pages.allocate(length), length, access, "allocate", null);
+  }
+
+  @Override
+  public OwnedMemory map(Path file, long offset, long length, Access access) {
+    if (access.includes(Access.LOCAL_WRITE)) {
+      throw new IllegalArgumentException(
+          "%s is mapped read-only, but %s writes".formatted(file, access));
+    }
+    String reason = "map:" + file.getFileName();
+    try {
+      return own(
+          () -> Pages.map(file, offset, length, LibcAbi.MAP_SHARED), length, access, reason, null);
+    } catch (RdmaException e) {
+      if (e.errno() != LibcAbi.EFAULT) {
+        throw e;
+      }
+      // Before Linux 6.2, pinning forces a write fault even for reading, which needs a private
+      // mapping.
+      return own(
+          () -> Pages.map(file, offset, length, LibcAbi.MAP_PRIVATE),
+          length,
+          access,
+          reason,
+          "the kernel would not pin a shared mapping of the file, so its pages were copied");
+    }
+  }
+
+  private OwnedMemory own(
+      Supplier<Pages> mapper,
+      long length,
+      Access access,
+      String reason,
+      @Nullable String fallback) {
+    return whileOpen(
+        () -> {
+          Pages pages = mapper.get();
+          try {
+            Order order = Order.of(pages.address(), length, access).withReason(reason);
+            Registrar.Outcome outcome = registrar.register(new Job(this, order, () -> false));
+            if (fallback != null) {
+              outcome.plan().fellBack(fallback);
+            }
+            OpenMemory memory = new OpenMemory(this, order, outcome, pages);
+            memory.dependOn(self);
+            return memory;
+          } catch (RuntimeException e) {
+            Teardown.undo(e, pages::release);
+            throw e;
+          }
+        });
+  }
+
+  @Override
+  public RegionCache cache() {
+    return cache;
+  }
+
+  private boolean relieve(long bytes) {
+    return cache.relieve(bytes);
+  }
+
+  @Override
   public void close() {
-    if (Job.isReportingFor(this)) {
+    if (Callbacks.inside()) {
       throw new IllegalStateException(
-          "a progress listener cannot close "
+          "a progress listener or cache listener cannot close "
               + this
-              + ", which waits for the listener's own registration: throw from it, or cancel");
+              + ", which may have to wait for the listener's own caller");
     }
     try {
       super.close();
@@ -117,13 +196,28 @@ public final class Domain extends Resource implements KeyDomain {
 
   @Override
   protected void release() {
-    if (ownsPd) {
-      card.pd().close();
+    long leased = cache.leased();
+    if (leased > 0) {
+      LOG.warn("closing {} also ends the leases on {} cache entries", this, leased);
     }
+    Teardown.all(cache::close, ownsPd ? card.pd()::close : () -> {});
   }
 
   @Override
   public String toString() {
     return "the key domain on " + card.name();
+  }
+
+  private final class HostPinner implements Pinner {
+    @Override
+    public Pinned pin(long address, long length, Access access) {
+      Order order = Order.of(address, length, access).withReason("cache");
+      return registrar.register(new Job(Domain.this, order, () -> false)).pinned();
+    }
+
+    @Override
+    public void release(Pinned pinned) {
+      registrar.release(pinned);
+    }
   }
 }

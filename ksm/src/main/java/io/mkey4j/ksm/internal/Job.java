@@ -7,7 +7,6 @@ import java.util.function.BooleanSupplier;
 
 /** One registration under way: what may stop it, and what it has to report. */
 final class Job {
-  private static final ThreadLocal<Job> IN_LISTENER = new ThreadLocal<>();
 
   private final Resource domain;
   private final Order order;
@@ -20,12 +19,6 @@ final class Job {
     this.domain = domain;
     this.order = order;
     this.cancelled = cancelled;
-  }
-
-  /** Whether this thread is in the progress listener of one of the domain's registrations. */
-  static boolean isReportingFor(Resource domain) {
-    Job job = IN_LISTENER.get();
-    return job != null && job.domain.equals(domain);
   }
 
   Order order() {
@@ -58,13 +51,7 @@ final class Job {
       if (doneBytes > order.length()) {
         return;
       }
-      Job outer = IN_LISTENER.get();
-      IN_LISTENER.set(this);
-      try {
-        listener.onProgress(now, doneBytes, order.length());
-      } finally {
-        IN_LISTENER.set(outer);
-      }
+      Callbacks.run(() -> listener.onProgress(now, doneBytes, order.length()));
     }
   }
 }

@@ -6,13 +6,13 @@ import java.lang.ref.Reference;
 import org.jspecify.annotations.Nullable;
 
 /** The one implementation of {@link Registration}. */
-final class OpenRegistration extends OpenKey implements Registration {
+class OpenRegistration extends OpenKey implements Registration {
   private final Registrar registrar;
   private final Pinned pinned;
   private final Plan plan;
   private @Nullable Object owner;
 
-  OpenRegistration(Registrar registrar, Order order, Registrar.Outcome outcome) {
+  OpenRegistration(Domain domain, Order order, Registrar.Outcome outcome) {
     super(
         order.reason(),
         order.iova(),
@@ -20,7 +20,7 @@ final class OpenRegistration extends OpenKey implements Registration {
         order.access(),
         outcome.pinned().lkey(),
         outcome.pinned().rkey());
-    this.registrar = registrar;
+    this.registrar = domain.registrar();
     this.pinned = outcome.pinned();
     this.plan = outcome.plan();
     this.owner = order.owner();

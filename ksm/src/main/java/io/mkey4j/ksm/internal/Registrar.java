@@ -1,7 +1,6 @@
 package io.mkey4j.ksm.internal;
 
 import io.mkey4j.ksm.Phase;
-import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Plan.Strategy;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.mlx5.internal.KeyLayout;
@@ -14,7 +13,7 @@ import org.jspecify.annotations.Nullable;
 /** Carries out a plan: all of it, or nothing. */
 final class Registrar {
   /** Pinned memory, and how it came about. */
-  record Outcome(Pinned pinned, Plan plan) {}
+  record Outcome(Pinned pinned, PlanReport plan) {}
 
   private final Card card;
   private final Workers workers;

@@ -4,7 +4,10 @@ import static io.mkey4j.verbs.internal.LibcAbi.*;
 
 import com.sun.jna.Native;
 import com.sun.jna.Pointer;
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
+import java.nio.file.Path;
 
 /** The few libc calls that memory needs. */
 public final class Libc {
@@ -64,6 +67,21 @@ public final class Libc {
     return C.mincore(Ranges.roundDown(address, pageSize()), 1, state) == 0 && (state[0] & 1) != 0;
   }
 
+  public static int openForReading(Path file) {
+    LIBRARY.require();
+    int fd = C.open(file.toString(), O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+      String errno = Errno.describe(Native.getLastError());
+      throw new UncheckedIOException(new IOException("cannot open " + file + ": " + errno));
+    }
+    return fd;
+  }
+
+  public static void close(int fd) {
+    LIBRARY.require();
+    C.close(fd);
+  }
+
   static long memlockLimit() {
     LIBRARY.require();
     long[] limits = new long[2];
@@ -86,6 +104,10 @@ public final class Libc {
 
   private static final class C {
     static native int getpagesize();
+
+    static native int open(String path, int flags);
+
+    static native int close(int fd);
 
     static native long mmap(
         long address, long length, int protection, int flags, int fd, long offset);

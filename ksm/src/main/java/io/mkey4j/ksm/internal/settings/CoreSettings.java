@@ -1,5 +1,6 @@
 package io.mkey4j.ksm.internal.settings;
 
+import io.mkey4j.ksm.internal.cache.Policy;
 import io.mkey4j.mlx5.internal.KeyLayout;
 import java.util.List;
 
@@ -37,8 +38,36 @@ public final class CoreSettings {
           "Threads for one registration, the caller's included; auto is one per processor, up to"
               + " 16.");
 
+  public static final Setting<Policy> CACHE_POLICY =
+      new Setting<>(
+          "cache.policy",
+          text -> Values.parseChoice(text, Policy.class),
+          "known",
+          "Which idle entries are kept: known, those whose memory has a known lifetime; or manual,"
+              + " all.");
+  public static final Setting<Integer> CACHE_MAX_REGIONS =
+      new Setting<>(
+          "cache.max_regions",
+          text -> Values.parseCount(text, 0, Integer.MAX_VALUE),
+          "65536",
+          "Beyond this many entries, idle ones are evicted.");
+  public static final Setting<Long> CACHE_MAX_BYTES =
+      new Setting<>(
+          "cache.max_bytes",
+          Values::parseSize,
+          "16g",
+          "Beyond this many cached bytes, idle entries are evicted.");
+
   static final List<Setting<?>> ALL =
-      List.of(DEVX, PREFAULT_THRESHOLD, THRESHOLD, CHUNK_SIZE, THREADS);
+      List.of(
+          DEVX,
+          PREFAULT_THRESHOLD,
+          THRESHOLD,
+          CHUNK_SIZE,
+          THREADS,
+          CACHE_POLICY,
+          CACHE_MAX_REGIONS,
+          CACHE_MAX_BYTES);
 
   private CoreSettings() {}
 

@@ -1,0 +1,30 @@
+package io.mkey4j.ksm;
+
+import java.nio.ByteBuffer;
+
+/**
+ * A registration that owns its memory. Closing it releases the key and then the pages, at once.
+ * Leases within it share its key when the rights match.
+ */
+public interface OwnedMemory extends Registration {
+  /**
+   * A new view of part of the memory; read-only for a file. A view that outlives the registration
+   * reads zeros, and keeps only its addresses reserved.
+   *
+   * @throws IllegalArgumentException if the part is empty or out of range
+   */
+  ByteBuffer view(long offset, int length);
+
+  /**
+   * A new view of all the memory.
+   *
+   * @throws IllegalStateException if it is longer than a buffer can be
+   */
+  default ByteBuffer view() {
+    if (length() > Integer.MAX_VALUE) {
+      throw new IllegalStateException(
+          length() + " bytes do not fit one ByteBuffer: use view(offset, length)");
+    }
+    return view(0, (int) length());
+  }
+}

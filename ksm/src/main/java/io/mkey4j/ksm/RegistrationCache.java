@@ -1,0 +1,48 @@
+package io.mkey4j.ksm;
+
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import java.nio.ByteBuffer;
+
+/**
+ * Hands out keys without registering again. Safe across threads.
+ *
+ * <p>With {@code cache.policy=known}, the default, an idle entry is kept only for memory from
+ * {@link KeyDomain#allocate} or {@link KeyDomain#map} and for {@link #attach}ed ranges. Any other
+ * range is shared while it is leased, and released with its last lease. With {@code manual} every
+ * range is kept, and the caller must {@link #invalidate} it before freeing it.
+ */
+public interface RegistrationCache extends ObservableCache {
+  /** An allocator's promise that a range stays mapped. */
+  interface Attachment extends AutoCloseable {
+    /** Ends the promise and invalidates the range. Call it before freeing. Idempotent. */
+    @Override
+    void close();
+  }
+
+  /**
+   * A key for the range, which the caller keeps mapped until the lease is closed.
+   *
+   * @throws RdmaException if it must be registered and that fails even after evicting
+   */
+  Lease acquire(long address, long length, Access access);
+
+  /** A key for a direct buffer from its position to its limit. The lease keeps it reachable. */
+  Lease acquire(ByteBuffer buffer, Access access);
+
+  /**
+   * Promises that the range stays mapped until the result is closed, so that entries within it may
+   * be kept. Unless it is larger than {@code cache.max_bytes}, it is also registered at once with
+   * {@code access}, as an ordinary entry.
+   */
+  Attachment attach(long address, long length, Access access);
+
+  /**
+   * Forgets every entry that overlaps the range. Idle ones are released before this returns; the
+   * others when their last lease closes.
+   */
+  void invalidate(long address, long length);
+
+  /** Releases every idle entry before it returns, and the others when their last lease closes. */
+  void flush();
+}

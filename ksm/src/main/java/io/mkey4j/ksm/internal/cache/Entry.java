@@ -1,0 +1,66 @@
+package io.mkey4j.ksm.internal.cache;
+
+import io.mkey4j.ksm.internal.Pinned;
+import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
+import org.jspecify.annotations.Nullable;
+
+/** A cached registration. The cache's lock guards what is not final, volatile or {@link #used}. */
+final class Entry extends Span {
+  /** What the cache may do with an entry that nobody leases. */
+  enum Tenure {
+    /** Keep it until it is evicted. */
+    KEPT,
+    /** Nothing: its memory is known to exist only while a lease on all of it is open. */
+    LEASED,
+    /** Keep it, but never release it: it is the key of owned memory. */
+    LENT
+  }
+
+  private static final AtomicIntegerFieldUpdater<Entry> REFERENCES =
+      AtomicIntegerFieldUpdater.newUpdater(Entry.class, "references");
+
+  final int lkey;
+  final int rkey;
+  final Tenure tenure;
+  final Pinned pinned;
+
+  /** Out of the index: it takes no new lease. */
+  volatile boolean retired;
+
+  /** Its key is gone. */
+  volatile boolean dead;
+
+  /** Hit since eviction last looked at it. A lost update only makes eviction less exact. */
+  boolean used;
+
+  /** Open leases on the whole of a {@code LEASED} entry. */
+  int vouchers;
+
+  @Nullable Entry older;
+  @Nullable Entry newer;
+
+  // One for the index, and one for each lease that is not in a hazard slot.
+  private volatile int references = 1;
+
+  Entry(int id, Pinned pinned, Tenure tenure) {
+    super(pinned.address(), pinned.address() + pinned.length(), pinned.access().verbsFlags(), id);
+    this.lkey = pinned.lkey();
+    this.rkey = pinned.rkey();
+    this.tenure = tenure;
+    this.pinned = pinned;
+  }
+
+  /** Takes a reference, unless the last one is already gone. */
+  boolean retain() {
+    return REFERENCES.getAndUpdate(this, count -> count == 0 ? 0 : count + 1) != 0;
+  }
+
+  /** Drops a reference, and says whether it was the last. */
+  boolean drop() {
+    return REFERENCES.decrementAndGet(this) == 0;
+  }
+
+  boolean onlyIndexed() {
+    return references == 1;
+  }
+}

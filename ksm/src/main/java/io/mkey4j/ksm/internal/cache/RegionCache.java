@@ -1,0 +1,449 @@
+package io.mkey4j.ksm.internal.cache;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.CacheEvent;
+import io.mkey4j.ksm.CacheEvent.Cause;
+import io.mkey4j.ksm.CacheEvent.Kind;
+import io.mkey4j.ksm.CacheStats;
+import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.RegistrationCache;
+import io.mkey4j.ksm.internal.Callbacks;
+import io.mkey4j.ksm.internal.Monitors;
+import io.mkey4j.ksm.internal.Order;
+import io.mkey4j.ksm.internal.Pinned;
+import io.mkey4j.ksm.internal.Resource;
+import io.mkey4j.ksm.internal.cache.Entry.Tenure;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.Ranges;
+import io.mkey4j.verbs.internal.Teardown;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Consumer;
+import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The one implementation of {@link RegistrationCache}.
+ *
+ * <p>An entry is published, then retired (out of the index), then dead (released, when its last
+ * reference goes). A hit takes no lock: it finds the entry in {@link SpanIndex} and protects it in
+ * {@link Hazards}, or by a counted {@link Hold} when the thread's slots are taken. Every other
+ * change is made under one lock, and leaves its events and releases in an {@link Aftermath}, which
+ * runs once the lock is free.
+ */
+public final class RegionCache implements RegistrationCache {
+  private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE, 0, 0);
+  private static final int EVICTION_PATIENCE = 64;
+
+  private final Object lock = new Object();
+  private final Resource domain;
+  private final Pinner pinner;
+  private final Policy policy;
+  private final Tracer tracer;
+  private final Hazards hazards;
+  private final Shelf shelf;
+  private final SpanIndex<Span> promises = new SpanIndex<>();
+  private final List<Miss> misses = new ArrayList<>();
+  private int lastPromise;
+  private long releasesBegun;
+  private long releasesEnded;
+
+  /** A cache whose registrations are made while {@code domain} is open. */
+  public RegionCache(String name, Resource domain, Pinner pinner, CacheOptions options) {
+    this.domain = domain;
+    this.pinner = pinner;
+    this.policy = options.policy();
+    this.hazards = new Hazards(options.stripes());
+    this.tracer = new Tracer(name);
+    this.shelf = new Shelf(hazards, options.maxRegions(), options.maxBytes());
+  }
+
+  // Small, with one allocation site, so that it is inlined and the lease need not be allocated.
+  @Override
+  public Lease acquire(long address, long length, Access access) {
+    Entry entry = shelf.find(address, length, access.verbsFlags());
+    long ticket = entry == null ? Hazards.NONE : protect(entry, address, length);
+    Hold hold = null;
+    if (entry == null || ticket == Hazards.NONE) {
+      hold = hold(entry, address, length, access);
+      entry = hold.entry;
+    }
+    return new CacheLease(this, entry, ticket, hold, address, length, access);
+  }
+
+  @Override
+  public Lease acquire(ByteBuffer buffer, Access access) {
+    Order range = Order.of(buffer, access);
+    return ((CacheLease) acquire(range.address(), range.length(), access)).keeping(buffer);
+  }
+
+  @Override
+  public Attachment attach(long address, long length, Access access) {
+    Ranges.checkAddress(address, length);
+    requireNonNull(access, "access");
+    domain.checkOpen();
+    Runnable end = promise(address, length, null);
+    try {
+      if (length <= shelf.maxBytes()) {
+        acquire(address, length, access).close();
+      }
+    } catch (RuntimeException e) {
+      Teardown.undo(e, end);
+      throw e;
+    }
+    return end::run;
+  }
+
+  /** Lets leases share the key of owned memory until the result is run. */
+  public Runnable lend(Pinned pinned) {
+    Entry entry;
+    synchronized (lock) {
+      entry = shelf.create(pinned, Tenure.LENT);
+    }
+    Runnable end = promise(entry.start, entry.length(), entry);
+    // Whatever is cached here is from memory that was freed without a word.
+    change(
+        after -> {
+          after.dropAll(entry.start, entry.end, Kind.STALE, other -> true);
+          shelf.publish(entry);
+        });
+    return end;
+  }
+
+  @Override
+  public void invalidate(long address, long length) {
+    Ranges.checkAddress(address, length);
+    change(after -> after.dropAll(address, address + length, Kind.INVALIDATE, entry -> true));
+  }
+
+  @Override
+  public void flush() {
+    change(
+        after ->
+            shelf.alive().stream()
+                .filter(entry -> !entry.retired && entry.tenure != Tenure.LENT)
+                .forEach(entry -> after.retire(entry, Kind.EVICT, Cause.FLUSH)));
+  }
+
+  /** Makes room after the device refused {@code bytes}, and says whether a retry may now work. */
+  public boolean relieve(long bytes) {
+    Aftermath after = new Aftermath();
+    long freed = 0;
+    synchronized (lock) {
+      for (Entry victim; freed < bytes && (victim = shelf.victim(Integer.MAX_VALUE)) != null; ) {
+        after.retire(victim, Kind.EVICT, Cause.PRESSURE);
+        freed += victim.length();
+      }
+      if (freed == 0 && releasesEnded < releasesBegun) {
+        long ended = releasesEnded;
+        Monitors.await(lock, () -> releasesEnded > ended);
+        return true;
+      }
+    }
+    after.runQuietly();
+    return freed > 0;
+  }
+
+  /** Releases every entry, leased or not. The domain must be closed to new work. */
+  public void close() {
+    List<Entry> alive;
+    synchronized (lock) {
+      alive = shelf.alive();
+      alive.stream().filter(entry -> !entry.retired).forEach(shelf::retire);
+    }
+    Teardown teardown = new Teardown();
+    alive.forEach(entry -> teardown.run(() -> release(entry)));
+    synchronized (lock) {
+      Monitors.await(lock, () -> releasesEnded == releasesBegun);
+    }
+    teardown.finish();
+  }
+
+  /** How many entries have an open lease. */
+  public long leased() {
+    synchronized (lock) {
+      return shelf.alive().stream()
+          .filter(entry -> entry.retired || !entry.onlyIndexed() || hazards.holds(entry))
+          .count();
+    }
+  }
+
+  @Override
+  public CacheStats stats() {
+    synchronized (lock) {
+      return tracer.stats(hazards.hits(), shelf.regions(), shelf.bytes());
+    }
+  }
+
+  @Override
+  public void addListener(Consumer<CacheEvent> listener) {
+    tracer.addListener(listener);
+  }
+
+  @Override
+  public void removeListener(Consumer<CacheEvent> listener) {
+    tracer.removeListener(listener);
+  }
+
+  void giveBack(Entry entry, long ticket, @Nullable Hold hold) {
+    if (hold != null) {
+      hold.close();
+    } else {
+      unprotect(ticket);
+    }
+    if (shelf.overLimit() != null) {
+      evictIfIdle(entry);
+    }
+  }
+
+  private long protect(Entry entry, long address, long length) {
+    long ticket = entry.tenure == Tenure.LEASED ? Hazards.NONE : hazards.claim(entry);
+    if (ticket == Hazards.NONE) {
+      return ticket;
+    }
+    if (entry.retired) {
+      unprotect(ticket);
+      return Hazards.NONE;
+    }
+    markUsed(entry);
+    hazards.countHit(ticket);
+    tracer.uncountedHit(address, length);
+    return ticket;
+  }
+
+  private static void markUsed(Entry entry) {
+    // Writing each time would make threads fight over the entry's cache line.
+    if (!entry.used) {
+      entry.used = true;
+    }
+  }
+
+  private void unprotect(long ticket) {
+    if (!hazards.free(ticket)) {
+      Entry handed;
+      synchronized (lock) {
+        handed = hazards.freeHanded(ticket);
+      }
+      if (handed != null) {
+        drop(handed);
+      }
+    }
+  }
+
+  /** The slow ways to a lease: a counted hit, a wait for another thread's miss, or a miss. */
+  private Hold hold(@Nullable Entry found, long address, long length, Access access) {
+    Ranges.checkAddress(address, length);
+    int flags = access.verbsFlags();
+    Hold hit = null;
+    if (found != null && found.tenure != Tenure.LEASED && found.retain()) {
+      if (found.retired) {
+        drop(found);
+      } else {
+        hit = new Hold(found, false);
+      }
+    }
+    while (hit == null) {
+      Miss miss = null;
+      synchronized (lock) {
+        Entry entry = shelf.find(address, length, flags);
+        if (entry != null) {
+          hit = holdIndexed(entry, length);
+        } else if (!awaitMissServing(address, length, flags)) {
+          Span lasting = policy == Policy.MANUAL ? EVERYWHERE : promises.find(address, length, 0);
+          miss = Miss.plan(address, address + length, flags, lasting, shelf);
+          misses.add(miss);
+        }
+      }
+      if (miss != null) {
+        return load(miss, address, length, access);
+      }
+    }
+    markUsed(hit.entry);
+    tracer.event(Kind.HIT, address, length);
+    return hit;
+  }
+
+  private Hold holdIndexed(Entry entry, long length) {
+    entry.retain();
+    boolean vouches = entry.tenure == Tenure.LEASED && length == entry.length();
+    entry.vouchers += vouches ? 1 : 0;
+    return new Hold(entry, vouches);
+  }
+
+  private boolean awaitMissServing(long address, long length, int flags) {
+    for (Miss other : misses) {
+      // A listener may be running on behalf of that very miss.
+      if (!other.spoiled && other.serves(address, length, flags) && !Callbacks.inside()) {
+        Monitors.await(lock, () -> other.done);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  private Hold load(Miss miss, long address, long length, Access access) {
+    Aftermath after = new Aftermath();
+    try {
+      tracer.event(Kind.MISS, address, length);
+      return domain.whileOpen(
+          () -> insert(miss, miss.pin(pinner, address, length, access), length, after));
+    } finally {
+      synchronized (lock) {
+        misses.remove(miss);
+        miss.done = true;
+        lock.notifyAll();
+      }
+      after.runQuietly();
+    }
+  }
+
+  private Hold insert(Miss miss, Pinned pinned, long length, Aftermath after) {
+    synchronized (lock) {
+      Entry entry = shelf.create(pinned, miss.tenure);
+      if (miss.spoiled) {
+        entry.retired = true;
+        return new Hold(entry, false);
+      }
+      for (Entry old : miss.absorbed) {
+        if (!old.retired && entry.serves(old.start, old.length(), old.flags)) {
+          after.retire(old, Kind.MERGE, null);
+        }
+      }
+      shelf.publish(entry);
+      Hold hold = holdIndexed(entry, length);
+      after.steps.add(() -> tracer.event(Kind.INSERT, entry.start, entry.length()));
+      for (Entry victim;
+          shelf.overLimit() != null && (victim = shelf.victim(EVICTION_PATIENCE)) != null; ) {
+        after.retire(victim, Kind.EVICT, shelf.overLimit());
+      }
+      return hold;
+    }
+  }
+
+  private void evictIfIdle(Entry entry) {
+    change(
+        after -> {
+          if (shelf.overLimit() != null && shelf.isIdle(entry)) {
+            after.retire(entry, Kind.EVICT, shelf.overLimit());
+          }
+        });
+  }
+
+  /** Returns what ends the promise, and with it {@code lent}. */
+  private Runnable promise(long address, long length, @Nullable Entry lent) {
+    Span promise;
+    synchronized (lock) {
+      promise = new Span(address, address + length, 0, lastPromise++ % Integer.MAX_VALUE + 1);
+      promises.add(promise);
+    }
+    AtomicBoolean ended = new AtomicBoolean();
+    return () ->
+        change(
+            after -> {
+              if (ended.compareAndSet(false, true)) {
+                promises.remove(promise);
+                after.dropAll(
+                    promise.start,
+                    promise.end,
+                    Kind.INVALIDATE,
+                    entry -> entry.tenure != Tenure.LENT || entry.equals(lent));
+                if (lent != null) {
+                  shelf.bury(lent);
+                }
+              }
+            });
+  }
+
+  private void change(Consumer<Aftermath> underLock) {
+    Aftermath after = new Aftermath();
+    synchronized (lock) {
+      underLock.accept(after);
+    }
+    after.run();
+  }
+
+  private void drop(Entry entry) {
+    if (entry.drop() && entry.tenure != Tenure.LENT) {
+      release(entry);
+    }
+  }
+
+  private void release(Entry entry) {
+    synchronized (lock) {
+      if (!shelf.bury(entry)) {
+        return;
+      }
+      releasesBegun++;
+    }
+    try {
+      pinner.release(entry.pinned);
+    } finally {
+      synchronized (lock) {
+        releasesEnded++;
+        lock.notifyAll();
+      }
+    }
+  }
+
+  /** A counted reference to an entry. */
+  final class Hold {
+    private final Entry entry;
+    private final boolean vouches;
+    private final AtomicBoolean closed = new AtomicBoolean();
+
+    private Hold(Entry entry, boolean vouches) {
+      this.entry = entry;
+      this.vouches = vouches;
+    }
+
+    private void close() {
+      if (!closed.compareAndSet(false, true)) {
+        return;
+      }
+      if (vouches) {
+        // The bytes that only this lease covered may be freed next, so the entry must not be found.
+        change(
+            after -> {
+              if (--entry.vouchers == 0 && !entry.retired) {
+                after.retire(entry, Kind.STALE, null);
+              }
+            });
+      }
+      drop(entry);
+    }
+  }
+
+  /** What is decided under the lock but done after it: events, and releases. */
+  private final class Aftermath {
+    private final List<Runnable> steps = new ArrayList<>();
+
+    void retire(Entry entry, Kind kind, @Nullable Cause cause) {
+      shelf.retire(entry);
+      steps.add(() -> drop(entry));
+      steps.add(() -> tracer.event(kind, entry.start, entry.length(), cause));
+    }
+
+    void dropAll(long from, long to, Kind kind, Predicate<Entry> chosen) {
+      shelf.overlapping(from, to).stream()
+          .filter(chosen)
+          .forEach(entry -> retire(entry, kind, null));
+      misses.forEach(miss -> miss.spoiled |= miss.overlaps(from, to));
+    }
+
+    void run() {
+      Teardown.all(steps.toArray(Runnable[]::new));
+    }
+
+    /** For a caller whose own request succeeded, and who must get its result. */
+    void runQuietly() {
+      try {
+        run();
+      } catch (RuntimeException e) {
+        tracer.warn("an evicted entry could not be released", e);
+      }
+    }
+  }
+}

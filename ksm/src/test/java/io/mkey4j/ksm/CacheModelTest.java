@@ -1,0 +1,99 @@
+package io.mkey4j.ksm;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.testkit.Mapping;
+import io.mkey4j.verbs.Access;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Random;
+import java.util.stream.Stream;
+import net.jqwik.api.ForAll;
+import net.jqwik.api.Property;
+
+/** Random operations against a list that is searched from end to end. */
+class CacheModelTest {
+  private static final List<Access> RIGHTS =
+      List.of(Access.LOCAL_WRITE, Access.REMOTE_READ, Access.REMOTE_READ_WRITE);
+  private static final int SPACE = 1 << 16;
+
+  private record Region(long start, long end, Access access, int lkey) {
+    boolean overlaps(long from, long to) {
+      return start < to && from < end;
+    }
+
+    boolean serves(long from, long to, Access asked) {
+      return start <= from
+          && to <= end
+          && (asked.isRemote() ? access.equals(asked) : access.includes(asked));
+    }
+  }
+
+  @Property(seed = "3", tries = 40)
+  void theCacheHitsMergesAndReleasesAsTheReferenceDoes(@ForAll long seed) {
+    Random random = new Random(seed);
+    SimulatedDevice device = SimulatedDevice.builder().build();
+    List<Region> cached = new ArrayList<>();
+    List<Lease> leases = new ArrayList<>();
+    try (Mapping memory = Mapping.anonymous(2 * SPACE);
+        KeyDomain domain =
+            KeyDomain.on(
+                device.protectionDomain(), Settings.defaults().with("cache.policy", "manual"))) {
+      RegistrationCache cache = domain.cache();
+      for (int step = 0; step < 400; step++) {
+        long from = memory.address() + random.nextInt(SPACE);
+        long to = from + 1 + random.nextInt(1 << random.nextInt(15));
+        int choice = random.nextInt(10);
+        if (choice < 5) {
+          leases.add(acquire(cache, cached, from, to, RIGHTS.get(random.nextInt(RIGHTS.size()))));
+        } else if (choice == 5) {
+          cache.invalidate(from, to - from);
+          cached.removeIf(region -> region.overlaps(from, to));
+        } else if (!leases.isEmpty()) {
+          leases.remove(random.nextInt(leases.size())).close();
+        }
+        assertThat(cache.stats().bytes())
+            .isEqualTo(cached.stream().mapToLong(region -> region.end - region.start).sum());
+        assertThat(device.liveRegions())
+            .isEqualTo(
+                Stream.concat(cached.stream().map(Region::lkey), leases.stream().map(Lease::lkey))
+                    .distinct()
+                    .count());
+        leases.forEach(
+            lease -> device.readLocal(lease.lkey(), lease.iova() + lease.length() - 1, 1));
+      }
+    }
+    assertThat(device.liveRegions()).isZero();
+  }
+
+  private static Lease acquire(
+      RegistrationCache cache, List<Region> cached, long from, long to, Access access) {
+    List<Integer> serving =
+        cached.stream()
+            .filter(region -> region.serves(from, to, access))
+            .map(Region::lkey)
+            .toList();
+    long misses = cache.stats().misses();
+    Lease lease = cache.acquire(from, to - from, access);
+    assertThat(cache.stats().misses() - misses).isEqualTo(serving.isEmpty() ? 1 : 0);
+    if (serving.isEmpty()) {
+      Region merged = new Region(from, to, access, lease.lkey());
+      for (Region old : List.copyOf(cached)) {
+        if (old.overlaps(from, to) && old.access.equals(access)) {
+          cached.remove(old);
+          merged =
+              new Region(
+                  Math.min(merged.start, old.start),
+                  Math.max(merged.end, old.end),
+                  access,
+                  lease.lkey());
+        }
+      }
+      cached.add(merged);
+    } else {
+      assertThat(serving).contains(lease.lkey());
+    }
+    return lease;
+  }
+}
