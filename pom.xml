@@ -16,6 +16,7 @@
     <module>sim</module>
     <module>testbed/kit</module>
     <module>ksm</module>
+    <module>testbed/stress</module>
     <module>cli</module>
     <module>bench</module>
   </modules>

@@ -4,21 +4,26 @@ import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.concurrent.Callable;
+import java.util.function.UnaryOperator;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.openjdk.jmh.runner.Runner;
+import org.openjdk.jmh.runner.options.ChainedOptionsBuilder;
 import org.openjdk.jmh.runner.options.OptionsBuilder;
 import org.openjdk.jmh.runner.options.VerboseMode;
 
 /** One side of a comparison. Each call of {@code time} measures afresh; less is faster. */
 record Contender(String name, Callable<Double> time) {
   /** The median time of one JMH benchmark method, in the unit that its class declares. */
-  static Contender jmh(String name, Class<?> benchmark, String method) {
+  static Contender jmh(
+      String name, Class<?> benchmark, String method, UnaryOperator<ChainedOptionsBuilder> shape) {
     var options =
-        new OptionsBuilder()
-            .include(Pattern.quote(benchmark.getName() + "." + method) + "$")
-            .shouldFailOnError(true)
-            .verbosity(VerboseMode.SILENT)
+        shape
+            .apply(
+                new OptionsBuilder()
+                    .include(Pattern.quote(benchmark.getName() + "." + method) + "$")
+                    .shouldFailOnError(true)
+                    .verbosity(VerboseMode.SILENT))
             .build();
     return new Contender(
         name,

@@ -13,7 +13,11 @@ public final class RegisterComparison {
     PairedRuns runs =
         PairedRuns.measure(
             Integer.parseInt(args[1]),
-            Contender.jmh("mkey4j, " + THREADS + " threads", RegisterBenchmark.class, "register"),
+            Contender.jmh(
+                "mkey4j, " + THREADS + " threads",
+                RegisterBenchmark.class,
+                "register",
+                options -> options),
             Contender.program(
                 "C, " + THREADS + " threads", args[0], DEVICE, THREADS, WARMUPS, RUNS),
             Contender.program("C, one ibv_reg_mr", args[0], DEVICE, 1, WARMUPS, RUNS));

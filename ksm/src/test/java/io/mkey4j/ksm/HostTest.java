@@ -76,12 +76,13 @@ class HostTest {
 
   @Test
   @Tag("softroce")
-  void anOddTailOnHugetlbPagesWorksWithForkProtectionAskedFor() {
-    assertThat(
-            output(
-                inShell("echo 11 >/proc/sys/vm/nr_hugepages && exec \"$@\"", "hugetlb")
-                    .env("RDMAV_FORK_SAFE", "1")))
-        .contains("tail read 1 byte");
+  void anOddTailOnHugetlbPagesUnderForkProtectionIsExplainedAndTheRemedyWorks() {
+    ChildJvm child =
+        inShell("echo 11 >/proc/sys/vm/nr_hugepages && exec \"$@\"", "hugetlb")
+            .env("RDMAV_FORK_SAFE", "1");
+    assertThat(child.run().stderr())
+        .contains("not aligned to huge pages", "RDMAV_HUGEPAGES_SAFE=1");
+    assertThat(output(child.env("RDMAV_HUGEPAGES_SAFE", "1"))).contains("tail read 1 byte");
   }
 
   @Test

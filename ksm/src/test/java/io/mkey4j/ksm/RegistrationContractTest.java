@@ -11,7 +11,6 @@ import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.Peer;
-import java.lang.ref.Reference;
 import java.lang.ref.WeakReference;
 import java.nio.ByteBuffer;
 import java.util.List;
@@ -206,6 +205,6 @@ class RegistrationContractTest extends OnRig {
     assertThat(read(key, 0, 1)).containsExactly(42);
     key.close();
     collectUntil(() -> watched.get() == null);
-    Reference.reachabilityFence(key);
+    assertThat(key.length()).as("the closed key is still reachable").isEqualTo(50);
   }
 }

@@ -102,7 +102,7 @@ final class Diagnosis {
     }
     return new Finding(
         Reason.UNKNOWN,
-        "the cause is unknown: the range fits the limit on locked memory (%s), and this domain holds %s of the device's %s keys. Other users of the device, a cgroup and free memory were not checked"
+        "the cause is unknown: the limit on locked memory (%s) does not explain it, and this domain holds %s of the device's %s keys. Other users of the device, a cgroup and free memory were not checked"
             .formatted(memlock, card.keysInUse(), maxMr));
   }
 }

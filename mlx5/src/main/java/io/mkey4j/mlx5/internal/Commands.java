@@ -69,7 +69,7 @@ public final class Commands {
     public static final Field START = context("start_addr", 0x100, 64);
     public static final Field LENGTH = context("len", 0x140, 64);
     public static final Field LIST_SIZE = context("translations_octword_size", 0x220, 32);
-    // Linux 6.12 has this field one bit wider at the top, which stays 0 for sizes up to 2^31.
+    // Older headers lack the top bit, which stays 0 for sizes up to 2^31.
     public static final Field LOG_ENTITY = context("log_page_size", 0x25a, 6);
     public static final Field LIST_ACTUAL_SIZE =
         new Field("create_mkey_in", "translations_octword_actual_size", 0x300, 32);

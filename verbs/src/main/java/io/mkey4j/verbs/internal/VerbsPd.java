@@ -109,6 +109,10 @@ public final class VerbsPd implements Pd {
 
   @Override
   public boolean forkProtection() {
+    // These switch it on even where libibverbs then reports it as unneeded.
+    if (System.getenv("RDMAV_FORK_SAFE") != null || System.getenv("IBV_FORK_SAFE") != null) {
+      return true;
+    }
     long query = Ibv.LIBRARY.optionalSymbol("ibv_is_fork_initialized");
     return query != 0 && Structs.function(query).invokeInt(new Object[0]) == FORK_ENABLED;
   }

@@ -1,0 +1,81 @@
+package io.mkey4j.bench;
+
+import io.mkey4j.ksm.CacheStats;
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.RegistrationCache;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.Libc;
+import io.mkey4j.verbs.internal.LibcAbi;
+import java.util.concurrent.TimeUnit;
+import org.openjdk.jmh.annotations.*;
+
+/** One acquire and close that hits, with the addresses of {@code rcache_hit.c}. */
+@State(Scope.Benchmark)
+@BenchmarkMode(Mode.AverageTime)
+@OutputTimeUnit(TimeUnit.NANOSECONDS)
+@Fork(1)
+@Warmup(iterations = 3, time = 300, timeUnit = TimeUnit.MILLISECONDS)
+@Measurement(iterations = 3, time = 200, timeUnit = TimeUnit.MILLISECONDS)
+@SuppressWarnings("NullAway.Init") // JMH calls the set-up methods.
+public class CacheBenchmark {
+  private static final long STRIDE = 128 << 10;
+  private static final long SIZE = 64 << 10;
+
+  @Param({"1", "1024", "65536"})
+  public int regions;
+
+  private KeyDomain domain;
+  private RegistrationCache cache;
+  private long base;
+
+  /** Each thread's own sequence of regions. */
+  @State(Scope.Thread)
+  public static class Sequence {
+    private long state = Thread.currentThread().getId();
+
+    long next() {
+      state = state * 6364136223846793005L + 1442695040888963407L;
+      return state >>> 33;
+    }
+  }
+
+  @Setup
+  public void fill() {
+    // Read-only, so that the stand-in maps the zero page and the regions take no memory.
+    domain =
+        KeyDomain.open(
+            RegisterBenchmark.DEVICE, Settings.defaults().with("cache.policy", "manual"));
+    cache = domain.cache();
+    base =
+        Libc.mmap(
+            0,
+            regions * STRIDE,
+            LibcAbi.PROT_READ,
+            LibcAbi.MAP_PRIVATE | LibcAbi.MAP_ANONYMOUS,
+            -1,
+            0);
+    for (int region = 0; region < regions; region++) {
+      cache.acquire(base + region * STRIDE, SIZE, Access.REMOTE_READ).close();
+    }
+  }
+
+  @Benchmark
+  public int hit(Sequence sequence) {
+    long address = base + (sequence.next() & (regions - 1)) * STRIDE + 512;
+    try (Lease lease = cache.acquire(address, 4096, Access.REMOTE_READ)) {
+      return lease.lkey();
+    }
+  }
+
+  @TearDown
+  public void close() {
+    CacheStats stats = cache.stats();
+    domain.close();
+    Libc.munmap(base, regions * STRIDE);
+    if (stats.misses() != regions) {
+      throw new IllegalStateException("this should measure hits alone: " + stats);
+    }
+  }
+}
