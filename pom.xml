@@ -213,12 +213,14 @@
           <name>!quick</name>
         </property>
       </activation>
+      <properties>
+        <maven.compiler.failOnWarning>true</maven.compiler.failOnWarning>
+      </properties>
       <build>
         <plugins>
           <plugin>
             <artifactId>maven-compiler-plugin</artifactId>
             <configuration>
-              <failOnWarning>true</failOnWarning>
               <compilerArgs>
                 <arg>-Xlint:all,-module,-requires-automatic,-requires-transitive-automatic,-processing,-try,-classfile,-path</arg>
                 <arg>-XDcompilePolicy=simple</arg>

@@ -47,7 +47,7 @@ class CacheConcurrencyTest extends OnRig {
     threads.forEach(Thread::start);
     await(reached);
     while (!threads.stream().allMatch(thread -> thread.getState().name().endsWith("WAITING"))) {
-      Thread.yield();
+      Thread.onSpinWait();
     }
     proceed.countDown();
     for (Thread thread : threads) {

@@ -149,10 +149,10 @@ class CacheTest extends OnRig {
     simulate(SimulatedDevice.builder().maxKeys(64).memlock(GIB));
     open(MANUAL);
     for (int i = 0; i < 10_000; i++) {
-      touch(2 * i, 1, RW);
+      touch(2L * i, 1, RW);
     }
     assertThat(events).contains("EVICT 0+1 PRESSURE");
-    IntStream.range(0, 64).forEach(i -> acquire(2 * i, 1, RW));
+    IntStream.range(0, 64).forEach(i -> acquire(2L * i, 1, RW));
     assertThat(failure(Reason.OUT_OF_KEYS, () -> acquire(200, 1, RW)))
         .hasMessageContaining("ran out of keys")
         .hasMessageNotContaining("memlock");
@@ -162,7 +162,7 @@ class CacheTest extends OnRig {
   void memlockIsRelievedByEviction() {
     simulate(SimulatedDevice.builder().memlock(8 * PAGE));
     open(MANUAL);
-    IntStream.range(0, 8).forEach(i -> touch(2 * i, 1, RW));
+    IntStream.range(0, 8).forEach(i -> touch(2L * i, 1, RW));
     touch(100, 5, RW);
     assertThat(cache.stats().evictions()).isEqualTo(5);
   }

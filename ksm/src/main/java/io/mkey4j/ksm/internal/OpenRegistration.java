@@ -43,9 +43,12 @@ class OpenRegistration extends OpenKey implements Registration {
 
   @Override
   protected void release() {
-    registrar.release(pinned);
+    try {
+      registrar.release(pinned);
+    } finally {
+      Reference.reachabilityFence(owner);
+    }
     // Not reached after a failure: the card may then still write to the owner's memory.
-    Reference.reachabilityFence(owner);
     owner = null;
   }
 }

@@ -83,7 +83,7 @@ public record Order(
 
   public Order withIova(long iova) {
     Ranges.checkIova(iova, length);
-    long mask = Libc.pageSize() - 1;
+    long mask = Libc.pageSize() - 1L;
     if ((iova & mask) != (address & mask)) {
       throw new IllegalArgumentException(
           "iova 0x%x has page offset 0x%x, but address 0x%x has 0x%x: the two must be equal"

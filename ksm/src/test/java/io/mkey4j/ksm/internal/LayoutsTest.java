@@ -31,7 +31,7 @@ class LayoutsTest {
       @ForAll @IntRange(min = 12, max = 15) int logChunk,
       @ForAll boolean atomic) {
     long address = 0x7f00_0000_0000L + offset;
-    long iova = iovaPage << 12 | address & 0xfff;
+    long iova = (iovaPage << 12) | (address & 0xfff);
     net.jqwik.api.Assume.that(!Ranges.wraps(iova, length));
     Cuts cuts = new Cuts(address, length, 1L << logChunk);
     int alignment = atomic ? 32 : 1;

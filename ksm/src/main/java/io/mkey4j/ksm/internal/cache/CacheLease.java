@@ -75,8 +75,11 @@ final class CacheLease implements Lease {
   public void close() {
     if (!closed) {
       closed = true;
-      cache.giveBack(entry, ticket, hold);
-      Reference.reachabilityFence(owner);
+      try {
+        cache.giveBack(entry, ticket, hold);
+      } finally {
+        Reference.reachabilityFence(owner);
+      }
       owner = null;
     }
   }

@@ -45,7 +45,7 @@ public final class Values {
     if (unit == 0) {
       return bytes == Long.MAX_VALUE ? "inf" : bytes + " B";
     }
-    return (bytes >> 10 * unit) + " " + Character.toUpperCase(UNITS.charAt(unit - 1)) + "iB";
+    return (bytes >> (10 * unit)) + " " + Character.toUpperCase(UNITS.charAt(unit - 1)) + "iB";
   }
 
   public static int parseCount(String text, int min, int max) {
