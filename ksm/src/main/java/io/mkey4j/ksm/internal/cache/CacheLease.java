@@ -3,7 +3,6 @@ package io.mkey4j.ksm.internal.cache;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.OpenKey;
 import io.mkey4j.verbs.Access;
-import java.lang.ref.Reference;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,7 +17,7 @@ final class CacheLease implements Lease {
   private final long address;
   private final long length;
   private final Access access;
-  private @Nullable Object owner;
+
   private boolean closed;
 
   CacheLease(
@@ -36,11 +35,6 @@ final class CacheLease implements Lease {
     this.address = address;
     this.length = length;
     this.access = access;
-  }
-
-  CacheLease keeping(Object memoryOwner) {
-    owner = memoryOwner;
-    return this;
   }
 
   @Override
@@ -71,16 +65,13 @@ final class CacheLease implements Lease {
     return entry.rkey;
   }
 
+  // Within 35 bytes of bytecode, so that it is inlined on the cold path of a try-with-resources
+  // too.
   @Override
   public void close() {
     if (!closed) {
       closed = true;
-      try {
-        cache.giveBack(entry, ticket, hold);
-      } finally {
-        Reference.reachabilityFence(owner);
-      }
-      owner = null;
+      cache.giveBack(entry, ticket, hold);
     }
   }
 
@@ -91,8 +82,7 @@ final class CacheLease implements Lease {
 
   private void checkOpen() {
     if (closed || entry.dead) {
-      throw new IllegalStateException(
-          closed ? "the lease is closed" : "the lease's memory or domain is closed");
+      throw new IllegalStateException("the lease, its memory or its domain is closed");
     }
   }
 }

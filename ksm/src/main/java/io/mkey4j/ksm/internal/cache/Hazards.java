@@ -44,14 +44,26 @@ final class Hazards {
 
   /** Returns the ticket, or {@link #NONE} if this thread's slots are taken. */
   long claim(Entry entry) {
-    int position = (((int) Thread.currentThread().getId() & stripeMask) + 1) * STRIDE;
-    do {
-      long free = (long) SLOT.getOpaque(words, position);
-      if ((free & ID) == 0 && SLOT.compareAndSet(words, position, free, free | entry.id)) {
-        return free | entry.id;
-      }
-    } while (++position % SLOTS != 0);
-    return NONE;
+    long ticket = claimAt(firstSlot(), entry);
+    return ticket != NONE ? ticket : SlowPaths.claim(this, entry);
+  }
+
+  long claimAny(Entry entry) {
+    long ticket = NONE;
+    for (int slot = 1; slot < SLOTS && ticket == NONE; slot++) {
+      ticket = claimAt(firstSlot() + slot, entry);
+    }
+    return ticket;
+  }
+
+  private int firstSlot() {
+    return (((int) Thread.currentThread().getId() & stripeMask) + 1) * STRIDE;
+  }
+
+  private long claimAt(int position, Entry entry) {
+    // A plain read will do, because the compare-and-set checks it.
+    long free = words[position] & ~(ID | HANDED);
+    return SLOT.compareAndSet(words, position, free, free | entry.id) ? free | entry.id : NONE;
   }
 
   /** Only the ticket's holder calls this, so the count needs no atomic update. */

@@ -64,11 +64,14 @@ public final class RegionCache implements RegistrationCache {
   // Small, with one allocation site, so that it is inlined and the lease need not be allocated.
   @Override
   public Lease acquire(long address, long length, Access access) {
-    Entry entry = shelf.find(address, length, access.verbsFlags());
+    Entry entry = shelf.guess(address);
+    if (entry == null || !entry.serves(address, length, access.verbsFlags())) {
+      entry = SlowPaths.find(shelf, address, length, access.verbsFlags());
+    }
     long ticket = entry == null ? Hazards.NONE : protect(entry, address, length);
     Hold hold = null;
     if (entry == null || ticket == Hazards.NONE) {
-      hold = hold(entry, address, length, access);
+      hold = SlowPaths.hold(this, entry, address, length, access);
       entry = hold.entry;
     }
     return new CacheLease(this, entry, ticket, hold, address, length, access);
@@ -77,7 +80,7 @@ public final class RegionCache implements RegistrationCache {
   @Override
   public Lease acquire(ByteBuffer buffer, Access access) {
     Order range = Order.of(buffer, access);
-    return ((CacheLease) acquire(range.address(), range.length(), access)).keeping(buffer);
+    return new BufferLease(acquire(range.address(), range.length(), access), buffer);
   }
 
   @Override
@@ -189,6 +192,12 @@ public final class RegionCache implements RegistrationCache {
   }
 
   void giveBack(Entry entry, long ticket, @Nullable Hold hold) {
+    if (hold != null || shelf.isOverLimit() || !hazards.free(ticket)) {
+      SlowPaths.settle(this, entry, ticket, hold);
+    }
+  }
+
+  void settle(Entry entry, long ticket, @Nullable Hold hold) {
     if (hold != null) {
       hold.close();
     } else {
@@ -234,7 +243,7 @@ public final class RegionCache implements RegistrationCache {
   }
 
   /** The slow ways to a lease: a counted hit, a wait for another thread's miss, or a miss. */
-  private Hold hold(@Nullable Entry found, long address, long length, Access access) {
+  Hold hold(@Nullable Entry found, long address, long length, Access access) {
     Ranges.checkAddress(address, length);
     int flags = access.verbsFlags();
     Hold hit = null;

@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The entries of a cache: their ids, the index, and the order of eviction. It needs the cache's
- * lock, apart from {@link #find} and {@link #overLimit}.
+ * lock, apart from the lookups and the two questions about limits.
  */
 final class Shelf {
   private final SpanIndex<Entry> index = new SpanIndex<>();
@@ -40,6 +40,10 @@ final class Shelf {
     return index.find(address, length, flags);
   }
 
+  @Nullable Entry guess(long address) {
+    return index.guess(address) instanceof Entry entry ? entry : null;
+  }
+
   List<Entry> overlapping(long from, long to) {
     return index.overlapping(from, to);
   }
@@ -47,6 +51,10 @@ final class Shelf {
   /** Which limit is exceeded, if any. */
   @Nullable Cause overLimit() {
     return overLimit;
+  }
+
+  boolean isOverLimit() {
+    return overLimit != null;
   }
 
   long regions() {

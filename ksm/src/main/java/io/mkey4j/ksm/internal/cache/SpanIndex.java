@@ -30,6 +30,13 @@ final class SpanIndex<S extends Span> {
   private volatile long levels;
   private int usedSlots;
 
+  /** What {@link #find} looks at first. It may be any span. */
+  @Nullable Span guess(long address) {
+    @Nullable Span[] slots = table;
+    int mask = slots.length - 1;
+    return slots[home(address, Long.numberOfTrailingZeros(levels), mask) & mask];
+  }
+
   @SuppressWarnings("unchecked") // Only add puts in a span that can serve.
   @Nullable S find(long address, long length, int flags) {
     @Nullable Span[] slots = table;
