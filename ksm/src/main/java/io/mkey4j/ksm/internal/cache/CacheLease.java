@@ -3,35 +3,24 @@ package io.mkey4j.ksm.internal.cache;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.OpenKey;
 import io.mkey4j.verbs.Access;
-import org.jspecify.annotations.Nullable;
 
 /**
- * The one implementation of {@link Lease}. It holds a hazard ticket or a counted hold, and has no
- * atomic field of its own, so that the compiler can do without allocating it.
+ * The one implementation of {@link Lease}. It has no atomic field of its own, so that the compiler
+ * can do without allocating it.
  */
 final class CacheLease implements Lease {
-  private final RegionCache cache;
-  private final Entry entry;
+  private final Slot slot;
   private final long ticket;
-  private final RegionCache.@Nullable Hold hold;
+  private final long keys;
   private final long address;
   private final long length;
   private final Access access;
-
   private boolean closed;
 
-  CacheLease(
-      RegionCache cache,
-      Entry entry,
-      long ticket,
-      RegionCache.@Nullable Hold hold,
-      long address,
-      long length,
-      Access access) {
-    this.cache = cache;
-    this.entry = entry;
-    this.ticket = ticket;
-    this.hold = hold;
+  CacheLease(Slot claimed, long address, long length, Access access) {
+    this.slot = claimed;
+    this.ticket = claimed.ticket();
+    this.keys = claimed.keys;
     this.address = address;
     this.length = length;
     this.access = access;
@@ -55,14 +44,14 @@ final class CacheLease implements Lease {
   @Override
   public int lkey() {
     checkOpen();
-    return entry.lkey;
+    return (int) keys;
   }
 
   @Override
   public int rkey() {
     checkOpen();
     OpenKey.checkRemote(access);
-    return entry.rkey;
+    return (int) (keys >>> Integer.SIZE);
   }
 
   // Within 35 bytes of bytecode, so that it is inlined on the cold path of a try-with-resources
@@ -71,7 +60,7 @@ final class CacheLease implements Lease {
   public void close() {
     if (!closed) {
       closed = true;
-      cache.giveBack(entry, ticket, hold);
+      slot.giveBack(ticket);
     }
   }
 
@@ -81,8 +70,8 @@ final class CacheLease implements Lease {
   }
 
   private void checkOpen() {
-    if (closed || entry.dead) {
-      throw new IllegalStateException("the lease, its memory or its domain is closed");
+    if (closed || slot.state() != ticket) {
+      slot.cache.checkAlive(slot, closed);
     }
   }
 }

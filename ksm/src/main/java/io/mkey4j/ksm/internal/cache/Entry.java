@@ -4,7 +4,7 @@ import io.mkey4j.ksm.internal.Pinned;
 import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
 import org.jspecify.annotations.Nullable;
 
-/** A cached registration. The cache's lock guards what is not final, volatile or {@link #used}. */
+/** A cached registration. The cache's lock guards what is not final or volatile. */
 final class Entry extends Span {
   /** What the cache may do with an entry that nobody leases. */
   enum Tenure {
@@ -19,8 +19,6 @@ final class Entry extends Span {
   private static final AtomicIntegerFieldUpdater<Entry> REFERENCES =
       AtomicIntegerFieldUpdater.newUpdater(Entry.class, "references");
 
-  final int lkey;
-  final int rkey;
   final Tenure tenure;
   final Pinned pinned;
 
@@ -29,9 +27,6 @@ final class Entry extends Span {
 
   /** Its key is gone. */
   volatile boolean dead;
-
-  /** Hit since eviction last looked at it. A lost update only makes eviction less exact. */
-  boolean used;
 
   /** Open leases on the whole of a {@code LEASED} entry. */
   int vouchers;
@@ -44,10 +39,14 @@ final class Entry extends Span {
 
   Entry(int id, Pinned pinned, Tenure tenure) {
     super(pinned.address(), pinned.address() + pinned.length(), pinned.access().verbsFlags(), id);
-    this.lkey = pinned.lkey();
-    this.rkey = pinned.rkey();
+
     this.tenure = tenure;
     this.pinned = pinned;
+  }
+
+  /** The rkey above the lkey. */
+  long keys() {
+    return (long) pinned.rkey() << Integer.SIZE | Integer.toUnsignedLong(pinned.lkey());
   }
 
   /** Takes a reference, unless the last one is already gone. */

@@ -29,10 +29,10 @@ import org.jspecify.annotations.Nullable;
  * The one implementation of {@link RegistrationCache}.
  *
  * <p>An entry is published, then retired (out of the index), then dead (released, when its last
- * reference goes). A hit takes no lock: it finds the entry in {@link SpanIndex} and protects it in
- * {@link Hazards}, or by a counted {@link Hold} when the thread's slots are taken. Every other
- * change is made under one lock, and leaves its events and releases in an {@link Aftermath}, which
- * runs once the lock is free.
+ * reference goes). A hit takes no lock: it finds an id in {@link SpanIndex}, checks it in {@link
+ * Rows}, and protects it in {@link Hazards}, or by a counted {@link Hold} when the thread's slots
+ * are taken. Every other change is made under one lock, and leaves its events and releases in an
+ * {@link Aftermath}, which runs once the lock is free.
  */
 public final class RegionCache implements RegistrationCache {
   private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE, 0, 0);
@@ -45,6 +45,15 @@ public final class RegionCache implements RegistrationCache {
   private final Tracer tracer;
   private final Hazards hazards;
   private final Shelf shelf;
+
+  // The parts that a hit uses, each a load nearer than through its owner.
+  private final SpanIndex<Entry> index;
+  private final Rows rows;
+  private final Slot[] slots;
+
+  /** Whether leased entries keep the cache over a limit, so that closing a lease should evict. */
+  volatile boolean overLimit;
+
   private final SpanIndex<Span> promises = new SpanIndex<>();
   private final List<Miss> misses = new ArrayList<>();
   private int lastPromise;
@@ -56,25 +65,19 @@ public final class RegionCache implements RegistrationCache {
     this.domain = domain;
     this.pinner = pinner;
     this.policy = options.policy();
-    this.hazards = new Hazards(options.stripes());
+    this.hazards = new Hazards(this, options.stripes());
     this.tracer = new Tracer(name);
     this.shelf = new Shelf(hazards, options.maxRegions(), options.maxBytes());
+    this.index = shelf.index;
+    this.rows = shelf.rows;
+    this.slots = hazards.slots;
   }
 
   // Small, with one allocation site, so that it is inlined and the lease need not be allocated.
   @Override
   public Lease acquire(long address, long length, Access access) {
-    Entry entry = shelf.guess(address);
-    if (entry == null || !entry.serves(address, length, access.verbsFlags())) {
-      entry = SlowPaths.find(shelf, address, length, access.verbsFlags());
-    }
-    long ticket = entry == null ? Hazards.NONE : protect(entry, address, length);
-    Hold hold = null;
-    if (entry == null || ticket == Hazards.NONE) {
-      hold = SlowPaths.hold(this, entry, address, length, access);
-      entry = hold.entry;
-    }
-    return new CacheLease(this, entry, ticket, hold, address, length, access);
+    Slot slot = OutOfLine.claim(this, address, length, access);
+    return new CacheLease(slot, address, length, access);
   }
 
   @Override
@@ -191,61 +194,76 @@ public final class RegionCache implements RegistrationCache {
     tracer.removeListener(listener);
   }
 
-  void giveBack(Entry entry, long ticket, @Nullable Hold hold) {
-    if (hold != null || shelf.isOverLimit() || !hazards.free(ticket)) {
-      SlowPaths.settle(this, entry, ticket, hold);
-    }
-  }
-
-  void settle(Entry entry, long ticket, @Nullable Hold hold) {
-    if (hold != null) {
+  /** Closes a lease that was handed a reference, or that may leave an entry to evict. */
+  void settle(Slot slot, long ticket) {
+    if (slot instanceof Hold hold) {
       hold.close();
-    } else {
-      unprotect(ticket);
-    }
-    if (shelf.overLimit() != null) {
-      evictIfIdle(entry);
-    }
-  }
-
-  private long protect(Entry entry, long address, long length) {
-    long ticket = entry.tenure == Tenure.LEASED ? Hazards.NONE : hazards.claim(entry);
-    if (ticket == Hazards.NONE) {
-      return ticket;
-    }
-    if (entry.retired) {
-      unprotect(ticket);
-      return Hazards.NONE;
-    }
-    markUsed(entry);
-    hazards.countHit(ticket);
-    tracer.uncountedHit(address, length);
-    return ticket;
-  }
-
-  private static void markUsed(Entry entry) {
-    // Writing each time would make threads fight over the entry's cache line.
-    if (!entry.used) {
-      entry.used = true;
-    }
-  }
-
-  private void unprotect(long ticket) {
-    if (!hazards.free(ticket)) {
-      Entry handed;
+    } else if (!slot.free(ticket)) {
+      Entry handed = null;
       synchronized (lock) {
-        handed = hazards.freeHanded(ticket);
+        if (slot.free(ticket | Slot.HANDED)) {
+          handed = slot.handed;
+          slot.handed = null;
+        }
       }
       if (handed != null) {
         drop(handed);
       }
     }
+    if (overLimit) {
+      evictIfIdle((int) (ticket & Slot.ID));
+    }
   }
 
-  /** The slow ways to a lease: a counted hit, a wait for another thread's miss, or a miss. */
-  Hold hold(@Nullable Entry found, long address, long length, Access access) {
+  /** For a lease that is closed, or whose slot has a counted reference. */
+  void checkAlive(Slot slot, boolean closed) {
+    Entry entry = slot instanceof Hold hold ? hold.entry : handedTo(slot);
+    if (closed || entry == null || entry.dead) {
+      throw new IllegalStateException("the lease, its memory or its domain is closed");
+    }
+  }
+
+  private @Nullable Entry handedTo(Slot slot) {
+    synchronized (lock) {
+      return slot.handed;
+    }
+  }
+
+  /** A slot that protects an entry for the range. */
+  Slot claim(long address, long length, Access access) {
+    int id = index.guess(address);
+    long stamp = rows.match(id, address, length, access.verbsFlags());
+    Slot slot = Hazards.first(slots);
+    return stamp != 0 && slot.claim(id) && confirm(slot, id, stamp, address, length)
+        ? slot
+        : search(address, length, access);
+  }
+
+  /** Completes a hit on a slot just claimed, or gives the slot back. */
+  private boolean confirm(Slot slot, int id, long stamp, long address, long length) {
+    if (!rows.unchanged(id, stamp)) {
+      slot.giveBack(slot.ticket());
+      return false;
+    }
+    slot.keys = rows.keys(id);
+    slot.hits++;
+    rows.markUsed(id);
+    tracer.uncountedHit(address, length);
+    return true;
+  }
+
+  /** The slower ways to a lease: a full lookup, a wait for another thread's miss, or a miss. */
+  private Slot search(long address, long length, Access access) {
     Ranges.checkAddress(address, length);
     int flags = access.verbsFlags();
+    Entry found = shelf.find(address, length, flags);
+    if (found != null) {
+      long stamp = rows.match(found.id, address, length, flags);
+      Slot slot = stamp == 0 ? null : hazards.claim(found.id);
+      if (slot != null && confirm(slot, found.id, stamp, address, length)) {
+        return slot;
+      }
+    }
     Hold hit = null;
     if (found != null && found.tenure != Tenure.LEASED && found.retain()) {
       if (found.retired) {
@@ -270,7 +288,7 @@ public final class RegionCache implements RegistrationCache {
         return load(miss, address, length, access);
       }
     }
-    markUsed(hit.entry);
+    rows.markUsed(hit.entry.id);
     tracer.event(Kind.HIT, address, length);
     return hit;
   }
@@ -328,14 +346,22 @@ public final class RegionCache implements RegistrationCache {
           shelf.overLimit() != null && (victim = shelf.victim(EVICTION_PATIENCE)) != null; ) {
         after.retire(victim, Kind.EVICT, shelf.overLimit());
       }
+      noteLimits();
       return hold;
     }
   }
 
-  private void evictIfIdle(Entry entry) {
+  private void noteLimits() {
+    if (overLimit != (shelf.overLimit() != null)) {
+      overLimit = shelf.overLimit() != null;
+    }
+  }
+
+  private void evictIfIdle(int id) {
     change(
         after -> {
-          if (shelf.overLimit() != null && shelf.isIdle(entry)) {
+          Entry entry = shelf.withId(id);
+          if (entry != null && shelf.overLimit() != null && shelf.isIdle(entry)) {
             after.retire(entry, Kind.EVICT, shelf.overLimit());
           }
         });
@@ -370,6 +396,7 @@ public final class RegionCache implements RegistrationCache {
     Aftermath after = new Aftermath();
     synchronized (lock) {
       underLock.accept(after);
+      noteLimits();
     }
     after.run();
   }
@@ -397,13 +424,15 @@ public final class RegionCache implements RegistrationCache {
     }
   }
 
-  /** A counted reference to an entry. */
-  final class Hold {
+  /** A counted reference to an entry: a slot of its own, handed from the start. */
+  private final class Hold extends Slot {
     private final Entry entry;
     private final boolean vouches;
     private final AtomicBoolean closed = new AtomicBoolean();
 
     private Hold(Entry entry, boolean vouches) {
+      super(RegionCache.this, entry.id | HANDED);
+      this.keys = entry.keys();
       this.entry = entry;
       this.vouches = vouches;
     }

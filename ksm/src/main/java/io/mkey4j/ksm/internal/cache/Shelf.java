@@ -14,10 +14,11 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The entries of a cache: their ids, the index, and the order of eviction. It needs the cache's
- * lock, apart from the lookups and the two questions about limits.
+ * lock, apart from {@link #find}.
  */
 final class Shelf {
-  private final SpanIndex<Entry> index = new SpanIndex<>();
+  final SpanIndex<Entry> index = new SpanIndex<>();
+  final Rows rows = new Rows();
   private final Hazards hazards;
   private final int maxRegions;
   private final long maxBytes;
@@ -28,7 +29,6 @@ final class Shelf {
   private int queued;
   private long regions;
   private long bytes;
-  private volatile @Nullable Cause overLimit;
 
   Shelf(Hazards hazards, int maxRegions, long maxBytes) {
     this.hazards = hazards;
@@ -40,8 +40,8 @@ final class Shelf {
     return index.find(address, length, flags);
   }
 
-  @Nullable Entry guess(long address) {
-    return index.guess(address) instanceof Entry entry ? entry : null;
+  @Nullable Entry withId(int id) {
+    return byId.get(id - 1);
   }
 
   List<Entry> overlapping(long from, long to) {
@@ -50,11 +50,7 @@ final class Shelf {
 
   /** Which limit is exceeded, if any. */
   @Nullable Cause overLimit() {
-    return overLimit;
-  }
-
-  boolean isOverLimit() {
-    return overLimit != null;
+    return regions > maxRegions ? Cause.MAX_REGIONS : bytes > maxBytes ? Cause.MAX_BYTES : null;
   }
 
   long regions() {
@@ -77,10 +73,14 @@ final class Shelf {
     }
     Entry entry = new Entry(freeIds.pop(), pinned, tenure);
     byId.set(entry.id - 1, entry);
+    rows.reserve(entry.id);
     return entry;
   }
 
   void publish(Entry entry) {
+    if (entry.tenure != Tenure.LEASED) {
+      rows.publish(entry);
+    }
     index.add(entry);
     if (entry.tenure == Tenure.KEPT) {
       enqueue(entry);
@@ -91,6 +91,7 @@ final class Shelf {
   /** Takes a published entry out of the index. The caller then drops the index's reference. */
   void retire(Entry entry) {
     entry.retired = true;
+    rows.unpublish(entry.id);
     index.remove(entry);
     if (entry.tenure == Tenure.KEPT) {
       dequeue(entry);
@@ -131,11 +132,10 @@ final class Shelf {
     // In the second round, a hit since the first no longer saves an entry.
     for (long step = 0; step < 2L * queued && patience > 0; step++) {
       Entry entry = requireNonNull(oldest);
-      if (entry.used && step < queued) {
-        entry.used = false;
-      } else if (isIdle(entry)) {
-        return entry;
-      } else {
+      if (!rows.takeUsed(entry.id) || step >= queued) {
+        if (isIdle(entry)) {
+          return entry;
+        }
         patience--;
       }
       dequeue(entry);
@@ -148,11 +148,6 @@ final class Shelf {
     if (entry.tenure != Tenure.LENT) {
       regions += sign;
       bytes += sign * entry.length();
-      Cause cause =
-          regions > maxRegions ? Cause.MAX_REGIONS : bytes > maxBytes ? Cause.MAX_BYTES : null;
-      if (cause != overLimit) {
-        overLimit = cause;
-      }
     }
   }
 

@@ -5,6 +5,7 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.NavigableSet;
 import java.util.TreeSet;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,14 +28,15 @@ final class SpanIndex<S extends Span> {
   private final NavigableSet<Span> ordered = new TreeSet<>(ORDER);
   private final int[] spansAtLevel = new int[Long.SIZE];
   private volatile @Nullable Span[] table = new Span[MIN_CAPACITY];
+  private int[] ids = new int[MIN_CAPACITY];
   private volatile long levels;
   private int usedSlots;
 
-  /** What {@link #find} looks at first. It may be any span. */
-  @Nullable Span guess(long address) {
-    @Nullable Span[] slots = table;
-    int mask = slots.length - 1;
-    return slots[home(address, Long.numberOfTrailingZeros(levels), mask) & mask];
+  /** The id of the span that {@link #find} looks at first. It may be any id, or 0. */
+  int guess(long address) {
+    int[] hints = ids;
+    int mask = hints.length - 1;
+    return hints[home(address, Long.numberOfTrailingZeros(levels), mask) & mask];
   }
 
   @SuppressWarnings("unchecked") // Only add puts in a span that can serve.
@@ -94,8 +96,9 @@ final class SpanIndex<S extends Span> {
   }
 
   private void rebuild() {
-    @Nullable Span[] fresh =
-        new Span[Math.max(MIN_CAPACITY, Integer.highestOneBit(ordered.size()) * 16)];
+    int live = (int) Stream.of(table).filter(span -> span != null && !REMOVED.equals(span)).count();
+    @Nullable Span[] fresh = new Span[Math.max(MIN_CAPACITY, Integer.highestOneBit(live) * 8)];
+    ids = new int[fresh.length];
     usedSlots = 0;
     for (Span span : ordered) {
       hash(span, fresh);
@@ -121,6 +124,7 @@ final class SpanIndex<S extends Span> {
       usedSlots++;
     }
     slots[i] = span;
+    ids[i] = span.id;
   }
 
   private void unhash(Span span, long address, int level) {
