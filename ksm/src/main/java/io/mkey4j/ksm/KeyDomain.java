@@ -2,12 +2,16 @@ package io.mkey4j.ksm;
 
 import io.mkey4j.ksm.internal.Devices;
 import io.mkey4j.ksm.internal.Domain;
+import io.mkey4j.ksm.internal.Group;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.Pd;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
 
 /**
  * Makes keys on one protection domain. Safe across threads. After {@link #close}, every call that
@@ -45,6 +49,14 @@ public interface KeyDomain extends AutoCloseable {
   /** Works on a protection domain that stays the caller's, and must outlive the result. */
   static KeyDomain on(ProtectionDomain protectionDomain, Settings settings) {
     return Domain.borrowing(Pd.of(protectionDomain), settings);
+  }
+
+  /**
+   * Registers the same memory on several domains in parallel, faulting pages in once. If one fails,
+   * the others are undone, and the error names its device.
+   */
+  static Registrations registerOnAll(List<? extends KeyDomain> domains, Request request) {
+    return Group.onAll(domains, request);
   }
 
   /** The protection domain on which to create queue pairs. Destroy them before {@link #close}. */
@@ -85,6 +97,41 @@ public interface KeyDomain extends AutoCloseable {
    * @throws java.io.UncheckedIOException if the file cannot be opened
    */
   OwnedMemory map(Path file, long offset, long length, Access access);
+
+  /**
+   * Registers a range under as few keys as the device allows: one, unless it has no KSM and the
+   * range is beyond its {@code max_mr_size}. All or nothing.
+   */
+  Registrations registerSegments(Request request);
+
+  /**
+   * One key that shows the pieces one after the other, from {@code iova}. It closes with any of
+   * their registrations.
+   *
+   * @throws IllegalArgumentException if there is no piece, or one is from another domain or lacks a
+   *     right
+   */
+  Grant gather(List<Piece> pieces, Access access, long iova);
+
+  /**
+   * A key in this domain to memory that another function of the adapter exported.
+   *
+   * @throws IllegalArgumentException if the bytes are no {@link ExportedKey#token}
+   */
+  Grant importKey(byte[] token);
+
+  /**
+   * Eight bytes that a peer reads to flush its earlier writes. The key lasts as long as the domain.
+   */
+  RemoteKey flushKey();
+
+  /** Whether the device can make this kind of key. */
+  default boolean supports(KeyKind kind) {
+    return missingCapability(kind).isEmpty();
+  }
+
+  /** What the device lacks for this kind of key; empty if nothing. */
+  Optional<String> missingCapability(KeyKind kind);
 
   /** This domain's registration cache. */
   RegistrationCache cache();

@@ -2,6 +2,7 @@ package io.mkey4j.ksm;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.internal.Backing;
 import io.mkey4j.ksm.internal.Order;
 import io.mkey4j.verbs.Access;
 import java.nio.ByteBuffer;
@@ -77,5 +78,15 @@ public final class Request {
    */
   public Request relaxedOrdering(boolean relaxed) {
     return new Request(order.withRelaxed(relaxed));
+  }
+
+  /**
+   * Pins nothing: the card faults pages in as it reaches them, and {@link Registration#prefetch}
+   * does so ahead of time. The device must support {@link KeyKind#ON_DEMAND}.
+   *
+   * <p>Such memory cannot have an {@link #iova} of its own.
+   */
+  public Request onDemand(boolean onDemand) {
+    return new Request(order.withBacking(onDemand ? Backing.ON_DEMAND : Backing.HOST));
   }
 }

@@ -162,6 +162,7 @@ public final class SimulatedDevice {
     private boolean exportedKeys = true;
     private boolean forkProtectedHugePages;
     private boolean faultPages = true;
+    private boolean onDemandPaging = true;
 
     private Builder() {}
 
@@ -262,6 +263,12 @@ public final class SimulatedDevice {
       return this;
     }
 
+    /** Whether regions may be registered on demand, with no page faulted in or pinned. */
+    public Builder onDemandPaging(boolean enabled) {
+      this.onDemandPaging = enabled;
+      return this;
+    }
+
     /** A new device, which shares nothing with any other. */
     public SimulatedDevice build() {
       return new SimulatedDevice(
@@ -278,7 +285,8 @@ public final class SimulatedDevice {
               symmetricKeys,
               exportedKeys,
               forkProtectedHugePages,
-              faultPages));
+              faultPages,
+              onDemandPaging));
     }
   }
 }

@@ -1,11 +1,18 @@
 package io.mkey4j.verbs;
 
 import io.mkey4j.verbs.internal.Ranges;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** What a peer needs to reach memory. An immutable value that owns nothing. */
 public final class RemoteKey {
+  /** The length of {@link #encode()}'s result. */
+  public static final int ENCODED_LENGTH = 24;
+
+  private static final int VERSION = 1;
+
   private final long iova;
   private final long length;
   private final int rkey;
@@ -29,6 +36,70 @@ public final class RemoteKey {
       throw new IllegalArgumentException("a remote key needs a remote right, not " + access);
     }
     return new RemoteKey(iova, length, rkey, access);
+  }
+
+  /**
+   * Reads what {@link #encode()} wrote.
+   *
+   * @throws IllegalArgumentException if the bytes are too few or too many, have an unknown version,
+   *     or describe no valid key
+   */
+  public static RemoteKey decode(byte[] bytes) {
+    RemoteKey key = decode(ByteBuffer.wrap(bytes));
+    if (bytes.length > ENCODED_LENGTH) {
+      throw new IllegalArgumentException(
+          "an encoded key has %s bytes, not %s".formatted(ENCODED_LENGTH, bytes.length));
+    }
+    return key;
+  }
+
+  /**
+   * Reads a key at the buffer's position, whatever its byte order, and moves past it.
+   *
+   * @throws IllegalArgumentException as {@link #decode(byte[])} does; the position then stays
+   */
+  public static RemoteKey decode(ByteBuffer buffer) {
+    ByteBuffer in = buffer.slice().order(ByteOrder.BIG_ENDIAN);
+    if (in.hasRemaining() && in.get(0) != VERSION) {
+      throw new IllegalArgumentException(
+          "the encoded key has unknown version %s; this release reads version %s"
+              .formatted(Byte.toUnsignedInt(in.get(0)), VERSION));
+    }
+    if (in.remaining() < ENCODED_LENGTH) {
+      throw new IllegalArgumentException(
+          "the encoded key is truncated: %s bytes of %s".formatted(in.remaining(), ENCODED_LENGTH));
+    }
+    Access access = Access.fromVerbsFlags(Byte.toUnsignedInt(in.get(1)));
+    if (access.verbsFlags() != in.get(1) || in.getShort(2) != 0) {
+      throw new IllegalArgumentException(
+          "the encoded key is damaged: no key starts with 0x%08x".formatted(in.getInt(0)));
+    }
+    RemoteKey key = of(in.getLong(8), in.getLong(16), in.getInt(4), access);
+    buffer.position(buffer.position() + ENCODED_LENGTH);
+    return key;
+  }
+
+  /** Big-endian bytes: version (1), rights (1), zero (2), rkey (4), iova (8), length (8). */
+  public byte[] encode() {
+    byte[] bytes = new byte[ENCODED_LENGTH];
+    ByteBuffer.wrap(bytes)
+        .put((byte) VERSION)
+        .put((byte) access.verbsFlags())
+        .putShort((short) 0)
+        .putInt(rkey)
+        .putLong(iova)
+        .putLong(length);
+    return bytes;
+  }
+
+  /**
+   * The same rkey for part of the range. It does not narrow what the card allows; a grant does.
+   *
+   * @throws IllegalArgumentException if the part is empty or out of range
+   */
+  public RemoteKey slice(long offset, long length) {
+    Ranges.checkPart(offset, length, this.length);
+    return new RemoteKey(iova + offset, length, rkey, access);
   }
 
   /** The unsigned remote address of the first byte. */

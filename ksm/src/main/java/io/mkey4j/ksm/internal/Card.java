@@ -7,6 +7,7 @@ import io.mkey4j.ksm.internal.settings.Wish;
 import io.mkey4j.mlx5.internal.Capabilities;
 import io.mkey4j.mlx5.internal.Devx;
 import io.mkey4j.mlx5.internal.DevxKey;
+import io.mkey4j.mlx5.internal.ExportedObject;
 import io.mkey4j.mlx5.internal.KeyLayout;
 import io.mkey4j.mlx5.internal.ScratchRegion;
 import io.mkey4j.verbs.Access;
@@ -30,11 +31,11 @@ public final class Card {
   private final Pd pd;
   private final LongPredicate relief;
   private final @Nullable Devx devx;
+  private final @Nullable ReuseGuard guard;
   private final String whyNoKsm;
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
-  private final AtomicInteger nextTag = new AtomicInteger();
 
   /** {@code relief} frees room for so many bytes, and says whether it freed anything. */
   Card(Pd pd, Wish wish, LongPredicate relief) {
@@ -59,6 +60,7 @@ public final class Card {
       }
     }
     devx = proved;
+    guard = proved == null ? null : new ReuseGuard(pd, proved);
     whyNoKsm = problem;
   }
 
@@ -75,6 +77,11 @@ public final class Card {
     return devx == null ? null : devx.capabilities();
   }
 
+  /** Only with KSM. */
+  Devx devx() {
+    return requireNonNull(devx);
+  }
+
   public String whyNoKsm() {
     return whyNoKsm;
   }
@@ -85,30 +92,72 @@ public final class Card {
 
   /** Regions and indirect keys, which share the device's table. */
   int keysInUse() {
-    return regions.get() + keys.get();
+    return regions.get() + keys.get() + (guard == null ? 0 : guard.overhead());
   }
 
-  Mr pin(long address, long length, long iova, int flags) {
-    Mr mr = makingRoom(length, () -> pd.register(address, length, iova, flags));
+  Mr pin(Order order, long address, long length, long iova) {
+    Mr mr =
+        makingRoom(
+            length, () -> order.backing().register(pd, address, length, iova, order.flags()));
     regions.incrementAndGet();
-    pinnedBytes.addAndGet(length);
+    pinnedBytes.addAndGet(order.onDemand() ? 0 : length);
     return mr;
   }
 
-  void unpin(Mr mr, long length) {
+  void unpin(Mr mr, long pinned) {
     mr.release();
     regions.decrementAndGet();
-    pinnedBytes.addAndGet(-length);
+    pinnedBytes.addAndGet(-pinned);
   }
 
   DevxKey createKey(KeyLayout layout, Access access) {
+    return logged(
+        layout,
+        access,
+        () -> requireNonNull(guard).create(tag -> devx().create(layout, access, tag, 0)));
+  }
+
+  /** A key whose value is the same wherever and whenever it is made. */
+  DevxKey createKeyAt(int index, KeyLayout layout, Access access) {
+    return logged(layout, access, () -> devx().create(layout, access, 0, index));
+  }
+
+  DevxKey importKey(ExportedObject object) {
+    DevxKey key =
+        makingRoom(
+            1,
+            () -> {
+              // An alias answers to any tag, so it must not get a revoked key's index at all.
+              requireNonNull(guard).parkAll();
+              return guard.create(tag -> devx().importKey(object, tag));
+            });
+    keys.incrementAndGet();
+    return key;
+  }
+
+  void destroyKey(DevxKey key) {
+    requireNonNull(guard).destroy(key);
+    keys.decrementAndGet();
+  }
+
+  void destroyChosenKey(DevxKey key) {
+    key.destroy();
+    keys.decrementAndGet();
+  }
+
+  /** Says whether there were any. */
+  boolean giveUpPlaceholders() {
+    return guard != null && guard.giveUp();
+  }
+
+  static boolean isShortage(RdmaException e) {
+    return e.errno() == LibcAbi.ENOMEM || e.reason() == RdmaException.Reason.OUT_OF_KEYS;
+  }
+
+  private DevxKey logged(KeyLayout layout, Access access, Supplier<DevxKey> maker) {
     KeyLog.entries(layout);
     try {
-      DevxKey key =
-          makingRoom(
-              1,
-              () ->
-                  requireNonNull(devx).create(layout, access, nextTag.getAndIncrement() & 0xff, 0));
+      DevxKey key = makingRoom(1, maker);
       keys.incrementAndGet();
       KeyLog.created(name(), layout, access, key.value());
       return key;
@@ -118,19 +167,12 @@ public final class Card {
     }
   }
 
-  void destroyKey(DevxKey key) {
-    key.destroy();
-    keys.decrementAndGet();
-  }
-
   private <T> T makingRoom(long bytes, Supplier<T> call) {
     while (true) {
       try {
         return call.get();
       } catch (RdmaException e) {
-        boolean shortage =
-            e.errno() == LibcAbi.ENOMEM || e.reason() == RdmaException.Reason.OUT_OF_KEYS;
-        if (!shortage || !relief.test(bytes)) {
+        if (!isShortage(e) || !(relief.test(bytes) || giveUpPlaceholders())) {
           throw e;
         }
       }

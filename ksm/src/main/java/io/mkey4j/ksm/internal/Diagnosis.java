@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal;
 
 import io.mkey4j.ksm.internal.settings.Values;
+import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.DeviceAttributes;
@@ -9,6 +10,7 @@ import io.mkey4j.verbs.internal.Libc;
 import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.Mappings;
 import io.mkey4j.verbs.internal.Memlock;
+import io.mkey4j.verbs.internal.PagingAbi;
 import io.mkey4j.verbs.internal.Ranges;
 import java.util.Optional;
 import java.util.stream.Stream;
@@ -21,17 +23,44 @@ final class Diagnosis {
 
   private Diagnosis() {}
 
+  static boolean ignoresIova(Card card) {
+    return card.pd().attributes().vendorId() == SIW_VENDOR;
+  }
+
   static void checkSupported(Card card, Order order) {
+    if (order.onDemand()) {
+      checkOnDemand(card, order);
+    }
     DeviceAttributes device = card.pd().attributes();
     if (order.atomic() && !device.atomics()) {
       throw new RdmaException(
           Reason.UNSUPPORTED,
           card.name() + " has no atomics (atomic_cap is NONE): register without REMOTE_ATOMIC");
     }
-    if (order.iova() != order.address() && device.vendorId() == SIW_VENDOR) {
+    if (order.iova() != order.address() && ignoresIova(card)) {
       throw new RdmaException(
           Reason.UNSUPPORTED,
           card.name() + " is a siw device, which ignores an iova: register without one");
+    }
+  }
+
+  private static void checkOnDemand(Card card, Order order) {
+    if (order.iova() != order.address()) {
+      throw new IllegalArgumentException("on-demand memory cannot have an iova of its own");
+    }
+    Access access = order.access();
+    int needed =
+        PagingAbi.SUPPORT_SEND
+            | (order.writes() ? PagingAbi.SUPPORT_RECV : 0)
+            | (access.includes(Access.REMOTE_WRITE) ? PagingAbi.SUPPORT_WRITE : 0)
+            | (access.includes(Access.REMOTE_READ) ? PagingAbi.SUPPORT_READ : 0)
+            | (order.atomic() ? PagingAbi.SUPPORT_ATOMIC : 0);
+    int offered = card.pd().onDemandOperations();
+    if ((needed & ~offered) != 0) {
+      throw new RdmaException(
+          Reason.UNSUPPORTED,
+          "%s has no on-demand paging for %s: its odp_caps for reliable connections are 0x%x, and 0x%x is needed"
+              .formatted(card.name(), access, offered, needed));
     }
   }
 

@@ -1,9 +1,15 @@
 package io.mkey4j.ksm.internal;
 
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.PendingRegistration;
+import io.mkey4j.ksm.Piece;
 import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.Registrations;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.ksm.internal.cache.CacheOptions;
@@ -14,12 +20,14 @@ import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.Libc;
 import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.Pd;
 import io.mkey4j.verbs.internal.Teardown;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
@@ -37,11 +45,15 @@ public final class Domain extends Resource implements KeyDomain {
   private final Workers workers;
   private final Registrar registrar;
   private final RegionCache cache;
+  private final Support support;
+  private final DomainKeys keys;
   private final List<Domain> self = List.of(this);
 
   Domain(Pd pd, boolean ownsPd, SettingValues settings, Prefault.Kernel kernel) {
     this.card = new Card(pd, settings.get(CoreSettings.DEVX), this::relieve);
     this.ownsPd = ownsPd;
+    this.support = new Support(card);
+    this.keys = new DomainKeys(this);
     this.workers = new Workers(settings.get(CoreSettings.THREADS));
     this.registrar = new Registrar(card, workers, settings, kernel);
     this.cache = new RegionCache("host", this, new HostPinner(), CacheOptions.from(settings));
@@ -59,6 +71,22 @@ public final class Domain extends Resource implements KeyDomain {
       Teardown.undo(e, pd::close);
       throw e;
     }
+  }
+
+  public static Domain of(KeyDomain domain) {
+    if (requireNonNull(domain, "domain") instanceof Domain ours) {
+      return ours;
+    }
+    throw new IllegalArgumentException(
+        "a key domain must come from KeyDomain.open or KeyDomain.on");
+  }
+
+  Support support() {
+    return support;
+  }
+
+  Workers workers() {
+    return workers;
   }
 
   Registrar registrar() {
@@ -94,7 +122,7 @@ public final class Domain extends Resource implements KeyDomain {
     return pending;
   }
 
-  private Registration register(Order order, BooleanSupplier cancelled) {
+  public Registration register(Order order, BooleanSupplier cancelled) {
     enter();
     try {
       OpenRegistration registration =
@@ -162,6 +190,31 @@ public final class Domain extends Resource implements KeyDomain {
   }
 
   @Override
+  public Registrations registerSegments(Request request) {
+    return Group.segments(this, Order.of(request));
+  }
+
+  @Override
+  public Grant gather(List<Piece> pieces, Access access, long iova) {
+    return whileOpen(() -> keys.gather(List.copyOf(pieces), iova, access));
+  }
+
+  @Override
+  public Grant importKey(byte[] token) {
+    return whileOpen(() -> keys.importKey(ExportToken.decode(token)));
+  }
+
+  @Override
+  public RemoteKey flushKey() {
+    return whileOpen(keys::flushKey);
+  }
+
+  @Override
+  public Optional<String> missingCapability(KeyKind kind) {
+    return whileOpen(() -> support.missing(kind));
+  }
+
+  @Override
   public RegionCache cache() {
     return cache;
   }
@@ -200,7 +253,8 @@ public final class Domain extends Resource implements KeyDomain {
     if (leased > 0) {
       LOG.warn("closing {} also ends the leases on {} cache entries", this, leased);
     }
-    Teardown.all(cache::close, ownsPd ? card.pd()::close : () -> {});
+    Teardown.all(
+        cache::close, keys::close, card::giveUpPlaceholders, ownsPd ? card.pd()::close : () -> {});
   }
 
   @Override

@@ -12,23 +12,25 @@ final class Layouts {
   private Layouts() {}
 
   /**
-   * The key that joins chunks, each registered with its own address as iova.
+   * The key over the whole of a range's regions. {@code cuts} is in the regions' own addresses.
    *
    * <p>It is a KSM window that starts at the chunk boundary before the range; the first chunk's own
-   * bounds keep the padding unreachable. Where that would put the window below 0, it is a KLM list.
+   * bounds keep the padding unreachable. Where that would put the window below 0, or a spare entry
+   * does not fit, it is a KLM list.
    *
    * @param alignment for an atomic key, what its addresses and length are multiples of; otherwise 1
    */
-  static KeyLayout join(Cuts cuts, long iova, int alignment, IntUnaryOperator lkeyOfChunk) {
+  static KeyLayout join(
+      Cuts cuts, long iova, int alignment, int maxEntries, IntUnaryOperator lkeyOfChunk) {
     int chunks = Math.toIntExact(cuts.count());
     List<Entry> entries = new ArrayList<>();
-    if (!windowFits(cuts, iova)) {
+    if (!windowFits(cuts, iova) || entryCount(cuts, iova, alignment) > maxEntries) {
       for (int i = 0; i < chunks; i++) {
         long start = Ranges.roundDown(cuts.start(i), alignment);
         long end = Ranges.roundUp(cuts.start(i) + cuts.length(i), alignment);
         entries.add(new Entry(end - start, lkeyOfChunk.applyAsInt(i), start));
       }
-      return list(iova - cuts.address() % alignment, entries);
+      return list(iova - (cuts.address() & (alignment - 1)), entries);
     }
     long count = entryCount(cuts, iova, alignment);
     for (int i = 0; i < count; i++) {
@@ -57,6 +59,14 @@ final class Layouts {
       length += entry.bytes();
     }
     return new KeyLayout(start, length, 0, entries);
+  }
+
+  /** Adds KLM entries for a range of one key. */
+  static void addEntries(int lkey, long address, long length, List<Entry> entries) {
+    for (long done = 0; done < length; done += KeyLayout.MAX_ENTRY_BYTES) {
+      entries.add(
+          new Entry(Math.min(length - done, KeyLayout.MAX_ENTRY_BYTES), lkey, address + done));
+    }
   }
 
   private static long lead(Cuts cuts) {

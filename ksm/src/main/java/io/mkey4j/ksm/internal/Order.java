@@ -24,7 +24,8 @@ public record Order(
     @Nullable Object owner,
     @Nullable Executor executor,
     @Nullable ProgressListener progress,
-    boolean relaxed) {
+    boolean relaxed,
+    Backing backing) {
   private static @Nullable Function<Request, Order> unwrap;
 
   /** Lets {@link Request} keep its contents out of the public API. */
@@ -40,7 +41,16 @@ public record Order(
   public static Order of(long address, long length, Access access) {
     Ranges.checkAddress(address, length);
     return new Order(
-        address, length, requireNonNull(access, "access"), address, null, null, null, null, false);
+        address,
+        length,
+        requireNonNull(access, "access"),
+        address,
+        null,
+        null,
+        null,
+        null,
+        false,
+        Backing.HOST);
   }
 
   public static Order of(ByteBuffer buffer, Access access) {
@@ -89,27 +99,57 @@ public record Order(
           "iova 0x%x has page offset 0x%x, but address 0x%x has 0x%x: the two must be equal"
               .formatted(iova, iova & mask, address, address & mask));
     }
-    return new Order(address, length, access, iova, reason, owner, executor, progress, relaxed);
+    return new Order(
+        address, length, access, iova, reason, owner, executor, progress, relaxed, backing);
   }
 
   public Order withReason(@Nullable String reason) {
-    return new Order(address, length, access, iova, reason, owner, executor, progress, relaxed);
+    return new Order(
+        address, length, access, iova, reason, owner, executor, progress, relaxed, backing);
   }
 
   public Order withOwner(Object another) {
     Object owners = owner == null ? another : List.of(owner, another);
-    return new Order(address, length, access, iova, reason, owners, executor, progress, relaxed);
+    return new Order(
+        address, length, access, iova, reason, owners, executor, progress, relaxed, backing);
   }
 
   public Order withExecutor(Executor executor) {
-    return new Order(address, length, access, iova, reason, owner, executor, progress, relaxed);
+    return new Order(
+        address, length, access, iova, reason, owner, executor, progress, relaxed, backing);
   }
 
-  public Order withProgress(ProgressListener progress) {
-    return new Order(address, length, access, iova, reason, owner, executor, progress, relaxed);
+  public Order withProgress(@Nullable ProgressListener progress) {
+    return new Order(
+        address, length, access, iova, reason, owner, executor, progress, relaxed, backing);
   }
 
   public Order withRelaxed(boolean relaxed) {
-    return new Order(address, length, access, iova, reason, owner, executor, progress, relaxed);
+    return new Order(
+        address, length, access, iova, reason, owner, executor, progress, relaxed, backing);
+  }
+
+  public Order withBacking(Backing backing) {
+    return new Order(
+        address, length, access, iova, reason, owner, executor, progress, relaxed, backing);
+  }
+
+  boolean onDemand() {
+    return backing.equals(Backing.ON_DEMAND);
+  }
+
+  /** An order for part of the same memory, which reports no progress. */
+  Order part(long offset, long length, Access access, @Nullable String reason) {
+    return new Order(
+        address + offset,
+        length,
+        access,
+        iova + offset,
+        reason,
+        owner,
+        executor,
+        null,
+        relaxed,
+        backing);
   }
 }

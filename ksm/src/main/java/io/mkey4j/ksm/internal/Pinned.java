@@ -3,9 +3,11 @@ package io.mkey4j.ksm.internal;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.mlx5.internal.DevxKey;
+import io.mkey4j.mlx5.internal.KeyLayout;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.Mr;
 import io.mkey4j.verbs.internal.Teardown;
+import java.util.List;
 import java.util.concurrent.Executor;
 import org.jspecify.annotations.Nullable;
 
@@ -14,6 +16,7 @@ public final class Pinned {
   private final Cuts cuts;
   private final long iova;
   private final Access access;
+  private final boolean onDemand;
   private final @Nullable Executor executor;
   private final @Nullable Mr[] regions;
   private @Nullable DevxKey key;
@@ -23,6 +26,7 @@ public final class Pinned {
     this.cuts = cuts;
     this.iova = order.iova();
     this.access = order.access();
+    this.onDemand = order.onDemand();
     this.executor = order.executor();
     this.regions = new Mr[(int) cuts.count()];
   }
@@ -67,6 +71,31 @@ public final class Pinned {
     return requireNonNull(regions[index]);
   }
 
+  /** Adds KLM entries that point straight at the regions under part of the range. */
+  void addEntries(long offset, long length, List<KeyLayout.Entry> entries) {
+    long end = address() + offset + length;
+    for (long at = address() + offset; at < end; ) {
+      int index = (int) cuts.indexOf(at);
+      long next = Math.min(end, cuts.start(index) + cuts.length(index));
+      // A chunk's iova is its address; a single region has the range's own.
+      Layouts.addEntries(
+          region(index).lkey(), key != null ? at : iova + (at - address()), next - at, entries);
+      at = next;
+    }
+  }
+
+  /** Another key over all of the regions, at {@code newIova}. */
+  KeyLayout window(long newIova, int alignment, int maxEntries) {
+    return key != null
+        ? Layouts.join(cuts, newIova, alignment, maxEntries, index -> region(index).lkey())
+        : Layouts.join(
+            new Cuts(iova, length(), KeyLayout.MAX_ENTRY_BYTES),
+            newIova,
+            alignment,
+            maxEntries,
+            index -> region(0).lkey());
+  }
+
   /** Releases whatever was made, the key first, going on past failures. Call it once. */
   void release(Card card, Workers workers) {
     DevxKey joining = key;
@@ -84,7 +113,7 @@ public final class Pinned {
   private void releaseRegion(Card card, int index) {
     Mr region = regions[index];
     if (region != null) {
-      card.unpin(region, cuts.length(index));
+      card.unpin(region, onDemand ? 0 : cuts.length(index));
     }
   }
 }

@@ -7,6 +7,7 @@ import io.mkey4j.ksm.internal.settings.Values;
 import io.mkey4j.mlx5.internal.Capabilities;
 import io.mkey4j.mlx5.internal.KeyLayout;
 import io.mkey4j.verbs.RdmaException;
+import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** Chooses how to register a range. Pure arithmetic over the settings and the device's limits. */
@@ -14,6 +15,7 @@ final class Planner {
   /** A choice, with its grounds. */
   record Choice(Strategy strategy, Cuts cuts, String why) {}
 
+  private final String device;
   private final long prefaultThreshold;
   private final long threshold;
   private final long chunkSize;
@@ -23,10 +25,16 @@ final class Planner {
   private final String small;
   private final String belowThreshold;
 
-  Planner(SettingValues settings, long maxMrSize, @Nullable Capabilities ksm, String whyNoKsm) {
+  Planner(
+      String device,
+      SettingValues settings,
+      long maxMrSize,
+      @Nullable Capabilities ksm,
+      String whyNoKsm) {
     this.prefaultThreshold = settings.get(CoreSettings.PREFAULT_THRESHOLD);
     this.threshold = settings.get(CoreSettings.THRESHOLD);
     this.chunkSize = settings.get(CoreSettings.CHUNK_SIZE);
+    this.device = device;
     this.maxMrSize = maxMrSize;
     this.ksm = ksm;
     this.whyNoKsm = whyNoKsm;
@@ -36,6 +44,10 @@ final class Planner {
   }
 
   Choice plan(Order order) {
+    Optional<String> special = order.backing().whyOneRegion();
+    if (special.isPresent()) {
+      return unchunked(order, special.get());
+    }
     if (order.length() < threshold && order.length() <= maxMrSize) {
       return whole(order, worthPrefaulting(order) ? belowThreshold : small);
     }
@@ -68,12 +80,21 @@ final class Planner {
         why);
   }
 
+  boolean fitsOneKey(Order order) {
+    try {
+      plan(order);
+      return true;
+    } catch (RdmaException tooLarge) {
+      return false;
+    }
+  }
+
   boolean fitsOneRegion(Order order) {
     return order.length() <= maxMrSize;
   }
 
   boolean worthPrefaulting(Order order) {
-    return order.length() >= prefaultThreshold;
+    return order.length() >= prefaultThreshold && order.backing().whyOneRegion().isEmpty();
   }
 
   int alignment(Order order) {
@@ -84,8 +105,8 @@ final class Planner {
     if (!fitsOneRegion(order)) {
       throw new RdmaException(
           RdmaException.Reason.TOO_LARGE,
-          "one key cannot cover %s bytes: the device's max_mr_size is %s, and %s"
-              .formatted(order.length(), maxMrSize, why));
+          "one key on %s cannot cover %s bytes: its max_mr_size is %s, and %s. KeyDomain.registerSegments gives a list of keys"
+              .formatted(device, order.length(), maxMrSize, why));
     }
     return whole(order, "not chunked, because " + why);
   }

@@ -24,7 +24,8 @@ final class Registrar {
     this.card = card;
     this.workers = workers;
     this.planner =
-        new Planner(settings, card.pd().attributes().maxMrSize(), card.ksm(), card.whyNoKsm());
+        new Planner(
+            card.name(), settings, card.pd().attributes().maxMrSize(), card.ksm(), card.whyNoKsm());
     this.prefault = new Prefault(workers, kernel);
   }
 
@@ -40,6 +41,17 @@ final class Registrar {
     } catch (RdmaException e) {
       KeyLog.refused(card.name(), e);
       throw e;
+    }
+  }
+
+  boolean fitsOneKey(Order order) {
+    return planner.fitsOneKey(order);
+  }
+
+  /** Faults pages in for several registrations of them. */
+  void prefault(Job job) {
+    if (planner.worthPrefaulting(job.order())) {
+      prefault.run(job, new PlanReport(card.name(), planner.whole(job.order(), "")));
     }
   }
 
@@ -91,15 +103,13 @@ final class Registrar {
             (index, worker) -> {
               job.checkWanted();
               pinned.add(
-                  index,
-                  card.pin(
-                      cuts.start(index), cuts.length(index), cuts.start(index), order.flags()));
+                  index, card.pin(order, cuts.start(index), cuts.length(index), cuts.start(index)));
               report.pinnedBy(index, worker);
               job.advance(Phase.PIN, cuts.length(index));
             });
         job.checkWanted();
       } else {
-        pinned.add(0, card.pin(order.address(), order.length(), order.iova(), order.flags()));
+        pinned.add(0, card.pin(order, order.address(), order.length(), order.iova()));
         job.advance(Phase.PIN, order.length());
       }
     } catch (RuntimeException | Error e) {
@@ -123,6 +133,7 @@ final class Registrar {
             report.cuts(),
             order.iova(),
             planner.alignment(order),
+            card.devx().capabilities().maxEntries(),
             index -> chunks.region(index).lkey());
     try {
       chunks.joinUnder(card.createKey(layout, order.access()));

@@ -36,7 +36,7 @@ class LayoutsTest {
     Cuts cuts = new Cuts(address, length, 1L << logChunk);
     int alignment = atomic ? 32 : 1;
 
-    KeyLayout layout = Layouts.join(cuts, iova, alignment, chunk -> chunk);
+    KeyLayout layout = Layouts.join(cuts, iova, alignment, KeyLayout.MAX_ENTRIES, chunk -> chunk);
 
     assertThat(layout.entries())
         .hasSize((int) Layouts.entryCount(cuts, iova, alignment))
@@ -88,6 +88,7 @@ class LayoutsTest {
               cuts,
               sample.get("iova").getAsLong(),
               atomic ? 32 : 1,
+              KeyLayout.MAX_ENTRIES,
               chunk ->
                   (int)
                       sample

@@ -14,7 +14,15 @@ import java.nio.ByteBuffer;
  *     indirect keys cannot have the atomic right
  */
 public record Capabilities(
-    boolean ksm, int maxEntries, int maxIndirection, long minEntitySize, int atomicAlignment) {
+    boolean ksm,
+    int maxEntries,
+    int maxIndirection,
+    long minEntitySize,
+    int atomicAlignment,
+    int symmetricBase,
+    int symmetricSlots,
+    boolean exportableKeys,
+    int vhcaId) {
   private static final int LOG_MIN_ENTITY = 12;
 
   public boolean atomicKeys() {
@@ -39,7 +47,12 @@ public record Capabilities(
         Math.min(KeyLayout.MAX_ENTRIES, 1 << Math.min(Caps.LOG_MAX_LIST.get(general), 16)),
         (int) Caps.MAX_INDIRECTION.get(general),
         1L << Math.max(logMinEntity.get(general2), LOG_MIN_ENTITY),
-        Integer.highestOneBit((int) Caps.ATOMIC_SIZES.get(atomic) & 0xff));
+        Integer.highestOneBit((int) Caps.ATOMIC_SIZES.get(atomic) & 0xff),
+        (int) Caps.NAMED_KEYS_BASE.get(general2),
+        Caps.NAMED_KEYS.isSet(general2) ? 1 << Math.min(Caps.LOG_NAMED_KEYS.get(general2), 24) : 0,
+        (Caps.ALIASABLE_OBJECTS.get(general2) & Caps.ALIASABLE_MKEY) != 0
+            && (Caps.EXPORTABLE_OBJECTS.get(general2) & Caps.EXPORTABLE_MKEY) != 0,
+        (int) Caps.VHCA_ID.get(general));
   }
 
   private static ByteBuffer page(Firmware firmware, int page) {

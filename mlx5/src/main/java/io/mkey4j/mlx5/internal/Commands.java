@@ -29,6 +29,18 @@ public final class Commands {
     public static final Field LOG_MAX_LIST = general("log_max_klm_list_size", 0x11a, 6);
     public static final Field NO_INDIRECT_ATOMICS = general("umr_modify_atomic_disabled", 0x208, 1);
     public static final Field ATOMIC = general("atomic", 0x21e, 1);
+    public static final Field VHCA_ID = general("vhca_id", 0x30, 16);
+    public static final Field ALIASABLE_OBJECTS =
+        general2("cross_vhca_object_to_object_supported", 0xe0, 32);
+    public static final int ALIASABLE_MKEY = 0x100;
+    public static final Field EXPORTABLE_OBJECTS =
+        general2("allowed_object_for_other_vhca_access", 0x100, 64);
+    public static final int EXPORTABLE_MKEY = 4;
+    public static final Field NAMED_KEYS = new Field(null, "mkey_by_name_reserve", 0x3c0, 1);
+    public static final Field LOG_NAMED_KEYS =
+        new Field(null, "mkey_by_name_reserve_log_size", 0x3c2, 6);
+    public static final Field NAMED_KEYS_BASE =
+        new Field(null, "mkey_by_name_reserve_base", 0x3c8, 24);
     public static final Field ATOMIC_SIZES = new Field("atomic_caps", "atomic_size_qp", 0xb0, 16);
     public static final Field LOG_MIN_ENTITY = general2("log_min_mkey_entity_size", 0x1ab, 5);
     public static final Field LOG_MIN_KSM_ENTITY =
@@ -83,6 +95,43 @@ public final class Commands {
 
     private static Field context(String member, int offset, int width) {
       return new Field("create_mkey_in", "memory_key_mkey_entry." + member, offset, width);
+    }
+  }
+
+  /** ALLOW_OTHER_VHCA_ACCESS. */
+  public static final class Export {
+    public static final int OPCODE = 0xb16;
+    public static final int SIZE = 64;
+    public static final int TYPE_MKEY = 0xff01;
+    public static final Field TYPE = field("object_type_to_be_accessed", 0x90, 16);
+    public static final Field INDEX = field("object_id_to_be_accessed", 0xa0, 32);
+    public static final Field SECRET = field("access_key_raw", 0x100, 256);
+
+    private Export() {}
+
+    private static Field field(String member, int offset, int width) {
+      return new Field("allow_other_vhca_access_in", member, offset, width);
+    }
+  }
+
+  /** CREATE_GENERAL_OBJECT, for an alias of an exported key. The reply has the same layout. */
+  public static final class Import {
+    public static final int OPCODE = 0xa00;
+    public static final int SIZE = 80;
+    public static final Field TYPE = field("hdr.obj_type", 0x30, 16);
+    public static final Field IS_ALIAS = field("hdr.op_param.create.alias_object", 0x60, 1);
+    public static final Field VHCA_ID = field("alias_ctx.vhca_id_to_be_accessed", 0x80, 16);
+    public static final Field STATUS = field("alias_ctx.status", 0x9d, 3);
+    public static final Field INDEX = field("alias_ctx.object_id_to_be_accessed", 0xa0, 32);
+    public static final Field SECRET = field("alias_ctx.access_key_raw", 0x100, 256);
+    // The first word of the metadata, which Linux leaves undivided.
+    public static final Field PD = new Field(null, "metadata", 0x200, 32);
+    public static final Field NEW_INDEX = new Field("general_obj_out_cmd_hdr", "obj_id", 0x40, 32);
+
+    private Import() {}
+
+    private static Field field(String member, int offset, int width) {
+      return new Field("create_alias_obj_in", member, offset, width);
     }
   }
 }

@@ -2,11 +2,13 @@ package io.mkey4j.mlx5.internal;
 
 import io.mkey4j.mlx5.internal.Commands.CreateKey;
 import io.mkey4j.mlx5.internal.Commands.Header;
+import io.mkey4j.mlx5.internal.Commands.Import;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.Errno;
 import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.Teardown;
 
 /** Indirect keys on one PD whose DevX has been proved to work. Safe across threads. */
 public final class Devx {
@@ -43,6 +45,10 @@ public final class Devx {
     return devx;
   }
 
+  public int pdn() {
+    return pdn;
+  }
+
   public Capabilities capabilities() {
     return capabilities;
   }
@@ -67,5 +73,36 @@ public final class Devx {
             layout.encode(pdn, access, tag, index),
             Header.SIZE);
     return new DevxKey((int) CreateKey.INDEX.get(created.reply()) << 8 | tag, created.handle());
+  }
+
+  /** Lets other functions of the adapter import a key, given a fresh random secret. */
+  public ExportedObject export(int key) {
+    ExportedObject object = ExportedObject.withRandomSecret(capabilities.vhcaId(), key >>> 8);
+    firmware.general("ALLOW_OTHER_VHCA_ACCESS", object.exportCommand(), Header.SIZE);
+    return object;
+  }
+
+  /** Exports a trial key that has no rights, and throws if that fails. */
+  public void proveExport(Pd pd) {
+    try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ)) {
+      DevxKey trial = create(scratch.layout(), Access.LOCAL_READ, 0, 0);
+      Teardown.all(() -> export(trial.value()), trial::destroy);
+    }
+  }
+
+  /** Makes an alias of an exported key in this PD. */
+  public DevxKey importKey(ExportedObject object, int tag) {
+    String command = "the alias of a key of function " + object.vhcaId();
+    Firmware.Created created =
+        firmware.create(() -> command, object.importCommand(pdn), Import.SIZE);
+    long status = Import.STATUS.get(created.reply());
+    if (status != 0) {
+      RdmaException failure =
+          new RdmaException(
+              RdmaException.Reason.FIRMWARE, command + " came back with alias status " + status);
+      Teardown.undo(failure, created.handle()::destroy);
+      throw failure;
+    }
+    return new DevxKey((int) Import.NEW_INDEX.get(created.reply()) << 8 | tag, created.handle());
   }
 }

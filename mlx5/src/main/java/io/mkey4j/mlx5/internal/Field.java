@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param struct the layout's name in Linux's {@code mlx5_ifc.h}; null where Linux lacks the field
  * @param offset bits from the start of that layout
- * @param width bits: up to 32 within one word, or 64
+ * @param width bits: up to 32 within one word, or 64; a wider field is copied as bytes
  */
 public record Field(@Nullable String struct, String member, int offset, int width) {
   void set(ByteBuffer command, long value) {

@@ -24,6 +24,10 @@ public final class ScratchRegion implements AutoCloseable {
     }
   }
 
+  public int lkey() {
+    return mr.lkey();
+  }
+
   /** A KSM window that shows the bytes at address 0. */
   public KeyLayout layout() {
     long size = KeyLayout.MAX_ENTRY_BYTES;

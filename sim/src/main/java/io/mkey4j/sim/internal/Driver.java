@@ -13,6 +13,7 @@ public final class Driver {
   private static final int MW_BIND = 0x10;
   // The rights, window binding, zero-based, hugetlb and the optional range; not on-demand paging.
   private static final int KNOWN_FLAGS = 0xf | MW_BIND | 0x20 | 0x80 | 0x3ff00000;
+  private static final int ON_DEMAND = 0x40;
   private static final long MAX_PAGES = 0xffffffffL;
   private static final long HUGE_PAGE = 2 << 20;
 
@@ -70,16 +71,33 @@ public final class Driver {
     remove(region);
   }
 
+  /** Returns 0 or an errno. Only an on-demand region's own lkey will do. */
+  int prefetch(SimPd pd, int lkey, long iova, int length, boolean write) {
+    if (!(keys.find(lkey) instanceof Region region) || !region.pd.equals(pd) || !onDemand(region)) {
+      return EINVAL;
+    }
+    if (write && !Right.LOCAL_WRITE.in(region.access)) {
+      return EPERM;
+    }
+    long offset = iova - region.start;
+    boolean inside = offset >= 0 && offset <= region.length - length;
+    return inside && HostMemory.populate(region.address + offset, length, write) ? 0 : EFAULT;
+  }
+
+  private static boolean onDemand(Region region) {
+    return (region.access & ON_DEMAND) != 0;
+  }
+
   void remove(Key key) {
     if (keys.remove(key) && key instanceof Region region) {
-      refund(span(region));
+      refund(onDemand(region) ? 0 : span(region));
     }
   }
 
   private boolean isValid(Region region, int flags) {
     long page = Libc.pageSize();
     boolean atomic = Right.REMOTE_ATOMIC.in(flags);
-    if ((flags & ~KNOWN_FLAGS) != 0
+    if ((flags & ~(KNOWN_FLAGS | (specification.onDemandPaging() ? ON_DEMAND : 0))) != 0
         || (atomic && !specification.atomics())
         || ((atomic || Right.REMOTE_WRITE.in(flags)) && !Right.LOCAL_WRITE.in(flags))
         || ((region.address - region.start) & (page - 1)) != 0
@@ -95,6 +113,9 @@ public final class Driver {
 
   // In the kernel's order: the charge, the pages, and last a key from firmware.
   private int pin(Region region) {
+    if (onDemand(region)) {
+      return keys.add(region, 0, 0) ? 0 : ENOMEM;
+    }
     long span = span(region);
     if (!charge(span)) {
       return specification.memlock() == 0 ? EPERM : ENOMEM;

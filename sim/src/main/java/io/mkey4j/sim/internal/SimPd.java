@@ -12,6 +12,8 @@ import java.util.Optional;
 
 /** A simulated protection domain, alone on its context. */
 public final class SimPd implements Pd, DevxChannel.Source {
+  private static final int ALL_ON_DEMAND_OPERATIONS = 0x1f;
+
   final Card card;
   final int pdn;
 
@@ -61,6 +63,20 @@ public final class SimPd implements Pd, DevxChannel.Source {
   public Mr register(long address, long length, long iova, int flags) {
     checkOpen();
     return card.driver().register(this, address, length, iova, flags);
+  }
+
+  @Override
+  public int onDemandOperations() {
+    return card.specification().onDemandPaging() ? ALL_ON_DEMAND_OPERATIONS : 0;
+  }
+
+  @Override
+  public void prefetch(int lkey, long iova, int length, boolean write) {
+    checkOpen();
+    int errno = card.driver().prefetch(this, lkey, iova, length, write);
+    if (errno != 0) {
+      throw Errno.failure("ibv_advise_mr", errno);
+    }
   }
 
   @Override

@@ -14,4 +14,5 @@ public record Specification(
     boolean symmetricKeys,
     boolean exportedKeys,
     boolean forkProtectedHugePages,
-    boolean faultPages) {}
+    boolean faultPages,
+    boolean onDemandPaging) {}

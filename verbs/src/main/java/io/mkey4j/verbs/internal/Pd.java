@@ -31,6 +31,12 @@ public interface Pd extends ProtectionDomain {
   /** {@code ibv_reg_mr_iova2}, with {@code IBV_ACCESS_*} flags. */
   Mr register(long address, long length, long iova, int flags);
 
+  /** The {@code IBV_ODP_SUPPORT_*} bits for reliable connections; 0 without on-demand paging. */
+  int onDemandOperations();
+
+  /** {@code ibv_advise_mr}: faults in part of an on-demand region, and waits for that. */
+  void prefetch(int lkey, long iova, int length, boolean write);
+
   /** A peer that moves bytes through this PD's keys; empty if the device has no queue pairs. */
   Optional<Peer> openPeer();
 

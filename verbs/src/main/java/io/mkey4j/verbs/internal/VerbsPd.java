@@ -131,6 +131,16 @@ public final class VerbsPd implements Pd {
   }
 
   @Override
+  public int onDemandOperations() {
+    return Paging.operations(ibvContext());
+  }
+
+  @Override
+  public void prefetch(int lkey, long iova, int length, boolean write) {
+    Paging.prefetch(this, lkey, iova, length, write);
+  }
+
+  @Override
   public Optional<Peer> openPeer() {
     return QueuePeer.loopback(this, Port.active(this));
   }

@@ -1,0 +1,61 @@
+package io.mkey4j.bench;
+
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.mlx5.internal.Devx;
+import io.mkey4j.mlx5.internal.KeyLayout;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.Pd;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import org.openjdk.jmh.annotations.*;
+
+/** Makes and closes a key to 64 MiB of a resident pool, in three ways. */
+@State(Scope.Benchmark)
+@BenchmarkMode(Mode.AverageTime)
+@OutputTimeUnit(TimeUnit.MICROSECONDS)
+@Fork(1)
+@Warmup(iterations = 4, time = 400, timeUnit = TimeUnit.MILLISECONDS)
+@Measurement(iterations = 3, time = 200, timeUnit = TimeUnit.MILLISECONDS)
+@SuppressWarnings("NullAway.Init") // JMH calls the set-up methods.
+public class GrantBenchmark {
+  private static final long PART = 64L << 20;
+
+  private KeyDomain domain;
+  private Registration pool;
+  private Devx devx;
+  private KeyLayout layout;
+
+  @Setup
+  public void open() {
+    domain = KeyDomain.open(RegisterBenchmark.DEVICE, Settings.defaults().with("mlx5.devx", "yes"));
+    pool = domain.allocate(4 * PART, Access.REMOTE_READ_WRITE);
+    devx = Devx.prove(Pd.of(domain.protectionDomain()));
+    layout =
+        new KeyLayout(
+            pool.iova(), PART, 0, List.of(new KeyLayout.Entry(PART, pool.lkey(), pool.iova())));
+  }
+
+  @Benchmark
+  public void grant() {
+    pool.grant(0, PART, Access.REMOTE_READ_WRITE).close();
+  }
+
+  /** The two firmware commands alone: what a grant costs beyond this is our share. */
+  @Benchmark
+  public void commands() {
+    devx.create(layout, Access.REMOTE_READ_WRITE, 0, 0).destroy();
+  }
+
+  @Benchmark
+  public void registerAgain() {
+    domain.register(pool.address(), PART, Access.REMOTE_READ_WRITE).close();
+  }
+
+  @TearDown
+  public void close() {
+    pool.close();
+    domain.close();
+  }
+}
