@@ -16,6 +16,7 @@
     <module>sim</module>
     <module>testbed/kit</module>
     <module>ksm</module>
+    <module>gpu-bridge</module>
     <module>testbed/stress</module>
     <module>cli</module>
     <module>bench</module>
@@ -54,6 +55,11 @@
       <dependency>
         <groupId>io.mkey4j</groupId>
         <artifactId>mkey4j-ksm</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.mkey4j</groupId>
+        <artifactId>mkey4j-gpu-bridge</artifactId>
         <version>${project.version}</version>
       </dependency>
       <dependency>

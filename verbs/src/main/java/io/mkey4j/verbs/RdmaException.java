@@ -30,6 +30,10 @@ public class RdmaException extends RuntimeException {
     CANCELLED,
     /** The card refused an access through a key. */
     ACCESS_REFUSED,
+    /** A GPU's driver refused a call; the message has the vendor's error. */
+    GPU_DRIVER,
+    /** A token's exporter has gone, closed the export or freed the memory. */
+    STALE_TOKEN,
     /** A wait ran out. */
     TIMEOUT,
     /** The cause is not known: see {@link #errno} and the message. */

@@ -73,8 +73,9 @@ public final class Library {
     }
   }
 
-  // Only the first failure has the cause; later ones are NoClassDefFoundError.
-  private static synchronized @Nullable String startJna() {
+  /** Why JNA itself cannot be used, with the remedy; null if it can. */
+  public static synchronized @Nullable String startJna() {
+    // Only the first failure has the cause; later ones are NoClassDefFoundError.
     if (jnaProblem == null) {
       try {
         Native.getLastError();

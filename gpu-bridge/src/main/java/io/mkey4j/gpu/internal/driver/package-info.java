@@ -1,0 +1,2 @@
+/** The vendors' bindings. Outside the API promise. */
+package io.mkey4j.gpu.internal.driver;

@@ -1,0 +1,7 @@
+/**
+ * Keys for GPU memory. Start at {@code GpuBridge}.
+ *
+ * <p>The library implements the interfaces here, and later releases may add methods to them.
+ */
+@org.jspecify.annotations.NullMarked
+package io.mkey4j.gpu;
