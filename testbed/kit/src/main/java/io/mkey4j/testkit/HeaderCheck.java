@@ -78,6 +78,12 @@ public final class HeaderCheck {
     return this;
   }
 
+  /** Defines a macro before every header. */
+  public HeaderCheck define(String macro) {
+    flags.add("-D" + macro);
+    return this;
+  }
+
   /** Looks for headers in {@code folder} too, after the system's own. */
   public HeaderCheck search(Path folder) {
     flags.addAll(List.of("-idirafter", folder.toString()));

@@ -9,6 +9,7 @@ import io.mkey4j.verbs.internal.InC;
 import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.VerbsAbi;
 import java.io.IOException;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
@@ -54,12 +55,19 @@ class LibraryHeadersTest {
   @ParameterizedTest
   @MethodSource("bindingsAndCompilers")
   void everyConstantEqualsItsHeader(Class<?> binding, String compiler) throws IOException {
-    HeaderCheck.of(binding).verify(compiler);
+    HeaderCheck check = HeaderCheck.of(binding).define("__HIP_PLATFORM_AMD__");
+    for (String folder : System.getProperty("testbed.gpu.include", "").split(":", -1)) {
+      if (!folder.isEmpty()) {
+        check.search(Path.of(folder));
+      }
+    }
+    check.verify(compiler);
   }
 
   @Test
   void scanReachesOtherModules() {
     assertThat(bindings()).contains(VerbsAbi.class, LibcAbi.class, Mlx5Abi.class);
+    assertThat(bindings()).extracting(Class::getSimpleName).contains("CudaAbi", "HipAbi", "ZeAbi");
   }
 
   @Test

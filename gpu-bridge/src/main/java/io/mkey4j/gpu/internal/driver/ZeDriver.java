@@ -1,0 +1,283 @@
+package io.mkey4j.gpu.internal.driver;
+
+import static io.mkey4j.gpu.internal.driver.ZeAbi.*;
+
+import com.sun.jna.Memory;
+import com.sun.jna.NativeLibrary;
+import io.mkey4j.gpu.Vendor;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.internal.Libc;
+import io.mkey4j.verbs.internal.Ranges;
+import io.mkey4j.verbs.internal.Structs;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Intel's Level Zero. Its IPC handles hold a descriptor's number in a private layout, so memory
+ * crosses processes as a dma-buf instead.
+ */
+final class ZeDriver implements Driver {
+  static final Binding BINDING =
+      Binding.of(
+          Vendor.ZE,
+          List.of("libze_loader.so.1"),
+          """
+          zeInit zeDriverGet zeDeviceGet zeDeviceGetProperties zeContextCreate zeContextDestroy
+          zeMemGetAllocProperties zeMemGetAddressRange zeMemAllocDevice zeMemFree
+          zeCommandListCreateImmediate zeCommandListAppendMemoryCopy zeCommandListDestroy
+          zeEventPoolCreate zeEventPoolDestroy zeEventCreate zeEventDestroy zeEventHostSynchronize
+          zeEventHostReset
+          """,
+          "install the Level Zero loader and Intel's GPU driver, and check access to /dev/dri");
+
+  private static final long SMALL_PAGE = 64 << 10;
+  private static final long LARGE_PAGE = 2 << 20;
+
+  private final Calls ze;
+  private final long[] drivers;
+  private final List<Gpu> gpus = new ArrayList<>();
+  private final List<Device> devices;
+
+  // By the handle of a GPU, or of one of its tiles.
+  private final Map<Long, Integer> ordinals = new HashMap<>();
+
+  // By driver. Creating one lets any process of the user trace this one, so it waits for a need.
+  private final OnDemand<Long> contexts;
+  private final OnDemand<ZeCopier> copiers;
+
+  // The bases of allocations made here, which never come from a pool.
+  private final Set<Long> exportable = ConcurrentHashMap.newKeySet();
+
+  private record Gpu(int driver, long handle) {}
+
+  ZeDriver(NativeLibrary library, boolean asyncCopies) {
+    ze = new Calls(library, BINDING, (calls, status) -> errorName(status));
+    ze.start("zeInit", INIT_GPU_ONLY);
+    drivers = list("zeDriverGet");
+    List<Device> found = new ArrayList<>();
+    for (int driver = 0; driver < drivers.length; driver++) {
+      for (long handle : list("zeDeviceGet", drivers[driver])) {
+        int ordinal = gpus.size();
+        gpus.add(new Gpu(driver, handle));
+        found.add(describe(ordinal, handle));
+        ordinals.put(handle, ordinal);
+        if (ze.has("zeDeviceGetSubDevices")) {
+          for (long tile : list("zeDeviceGetSubDevices", handle)) {
+            ordinals.putIfAbsent(tile, ordinal);
+          }
+        }
+      }
+    }
+    if (found.isEmpty()) {
+      throw ze.noDevice("zeDeviceGet listed none");
+    }
+    devices = List.copyOf(found);
+    contexts = new OnDemand<>(drivers.length, this::newContext);
+    copiers =
+        new OnDemand<>(
+            gpus.size(), i -> new ZeCopier(ze, context(i), gpus.get(i).handle(), asyncCopies));
+  }
+
+  private static @Nullable String errorName(int status) {
+    return switch (status) {
+      case ERROR_DEVICE_LOST -> "ZE_RESULT_ERROR_DEVICE_LOST";
+      case ERROR_OUT_OF_HOST_MEMORY -> "ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY";
+      case ERROR_OUT_OF_DEVICE_MEMORY -> "ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY";
+      case ERROR_UNINITIALIZED -> "ZE_RESULT_ERROR_UNINITIALIZED";
+      case ERROR_UNSUPPORTED_FEATURE -> "ZE_RESULT_ERROR_UNSUPPORTED_FEATURE";
+      case ERROR_INVALID_ARGUMENT -> "ZE_RESULT_ERROR_INVALID_ARGUMENT";
+      case ERROR_UNSUPPORTED_SIZE -> "ZE_RESULT_ERROR_UNSUPPORTED_SIZE";
+      default -> null;
+    };
+  }
+
+  /** Asks for the count, and then for that many handles. */
+  private long[] list(String function, Object... parent) {
+    int[] count = new int[1];
+    Object[] arguments = Arrays.copyOf(parent, parent.length + 2);
+    arguments[parent.length] = count;
+    arguments[parent.length + 1] = 0L;
+    ze.start(function, arguments);
+    long[] handles = new long[count[0]];
+    if (handles.length > 0) {
+      arguments[parent.length + 1] = handles;
+      ze.start(function, arguments);
+    }
+    return Arrays.copyOf(handles, count[0]);
+  }
+
+  private Device describe(int ordinal, long handle) {
+    byte[] properties = Structs.bytes(ZeStructs.of(DEVICE, DEVICE_SIZE));
+    ze.start("zeDeviceGetProperties", handle, properties);
+    ByteBuffer pci = ZeStructs.of(PCI, PCI_SIZE);
+    String query = "zeDevicePciGetPropertiesExt";
+    String address = "";
+    if (ze.has(query) && ze.status(query, handle, Structs.bytes(pci)) == 0) {
+      address =
+          "%04x:%02x:%02x.%x"
+              .formatted(
+                  pci.getInt(PCI_DOMAIN),
+                  pci.getInt(PCI_BUS),
+                  pci.getInt(PCI_DEVICE),
+                  pci.getInt(PCI_FUNCTION));
+    }
+    return new Device(ordinal, Gpus.uuid(properties, DEVICE_UUID), address);
+  }
+
+  private long newContext(int driver) {
+    long[] context = new long[1];
+    byte[] description = Structs.bytes(ZeStructs.of(CONTEXT, CONTEXT_SIZE));
+    ze.call("zeContextCreate", drivers[driver], description, context);
+    return context[0];
+  }
+
+  private long context(int device) {
+    Gpus.checkOrdinal(device, gpus.size());
+    return contexts.get(gpus.get(device).driver());
+  }
+
+  @Override
+  public List<Device> devices() {
+    return devices;
+  }
+
+  @Override
+  public @Nullable Allocation find(long pointer) {
+    for (int driver = 0; driver < drivers.length && pointer != 0; driver++) {
+      long context = contexts.get(driver);
+      ByteBuffer memory = ZeStructs.of(MEMORY, MEMORY_SIZE);
+      long[] owner = new long[1];
+      ze.call("zeMemGetAllocProperties", context, pointer, Structs.bytes(memory), owner);
+      if (memory.getInt(MEMORY_TYPE) == TYPE_SHARED) {
+        throw Gpus.migrates("shared", pointer, "zeMemAllocDevice");
+      }
+      Integer device = ordinals.get(owner[0]);
+      if (memory.getInt(MEMORY_TYPE) == TYPE_DEVICE && device != null) {
+        long[] base = new long[1];
+        long[] size = new long[1];
+        ze.call("zeMemGetAddressRange", context, pointer, base, size);
+        return new Allocation(device, base[0], size[0], memory.getLong(MEMORY_ID));
+      }
+    }
+    return null;
+  }
+
+  @Override
+  public void prepareForRdma(Allocation allocation) {
+    // Level Zero has no such setting.
+  }
+
+  @Override
+  public Dmabuf exportDmabuf(Allocation first, long address, long length) {
+    Gpus.checkOneAllocation(first, address, length);
+    int fd;
+    try (Memory export = ZeStructs.extension(EXPORT, EXPORT_SIZE)) {
+      export.setInt(EXPORT_FLAGS, DMA_BUF);
+      export.setInt(EXPORT_FD, -1);
+      byte[] memory = ZeStructs.chained(MEMORY, MEMORY_SIZE, export);
+      long context = context(first.device());
+      ze.call("zeMemGetAllocProperties", context, first.base(), memory, new long[1]);
+      if (export.getInt(EXPORT_FD) < 0) {
+        throw notExportable(first, "the driver gave no dma-buf");
+      }
+      // The driver keeps this descriptor, and hands it out again.
+      fd = Posix.duplicate(export.getInt(EXPORT_FD));
+    }
+    long held = Posix.sizeOf(fd);
+    long most = Ranges.roundUp(first.size(), first.size() < LARGE_PAGE ? SMALL_PAGE : LARGE_PAGE);
+    if (held < first.size() || (held > most && !exportable.contains(first.base()))) {
+      Libc.close(fd);
+      throw notExportable(
+          first, "its dma-buf has " + held + " bytes, as a pool's would, so its offset is unknown");
+    }
+    return new Dmabuf(fd, address - first.base());
+  }
+
+  private static RdmaException notExportable(Allocation allocation, String why) {
+    return new RdmaException(
+        Reason.UNSUPPORTED,
+        ("the allocation of %s bytes at 0x%x cannot be exported (%s): allocate it with a"
+                + " ze_external_memory_export_desc_t")
+            .formatted(allocation.size(), allocation.base(), why));
+  }
+
+  @Override
+  public List<String> peerMemorySigns() {
+    return List.of("module/xe/srcversion");
+  }
+
+  @Override
+  public long allocate(int device, long size) {
+    try (Memory export = ZeStructs.extension(EXPORTABLE, EXPORTABLE_SIZE)) {
+      export.setInt(EXPORTABLE_FLAGS, DMA_BUF);
+      long base = allocate(device, size, export);
+      exportable.add(base);
+      return base;
+    }
+  }
+
+  private long allocate(int device, long size, Memory extension) {
+    long context = context(device);
+    byte[] description = ZeStructs.chained(ALLOC, ALLOC_SIZE, extension);
+    long alignment = Libc.pageSize();
+    long[] base = new long[1];
+    long gpu = gpus.get(device).handle();
+    ze.call("zeMemAllocDevice", context, description, size, alignment, gpu, base);
+    return base[0];
+  }
+
+  @Override
+  public void free(int device, long pointer) {
+    exportable.remove(pointer);
+    ze.call("zeMemFree", context(device), pointer);
+  }
+
+  @Override
+  public void copyToDevice(int device, long pointer, long hostAddress, long length) {
+    copiers.get(device).copy(pointer, hostAddress, length);
+  }
+
+  @Override
+  public void copyToHost(int device, long hostAddress, long pointer, long length) {
+    copiers.get(device).copy(hostAddress, pointer, length);
+  }
+
+  @Override
+  public byte[] exportHandle(Allocation allocation) {
+    return new byte[HANDLE_SIZE];
+  }
+
+  @Override
+  public long openHandle(int device, byte[] handle, long size, @Nullable Dmabuf dmabuf) {
+    if (dmabuf == null) {
+      throw new RdmaException(
+          Reason.UNSUPPORTED,
+          "Level Zero memory is opened through its dma-buf, and the exporter has none");
+    }
+    // Every dma-buf exported here starts at its allocation's base.
+    try (Memory source = ZeStructs.extension(IMPORT, IMPORT_SIZE)) {
+      source.setInt(IMPORT_FLAGS, DMA_BUF);
+      source.setInt(IMPORT_FD, dmabuf.fd());
+      return allocate(device, size, source);
+    }
+  }
+
+  @Override
+  public void closeHandle(int device, long base) {
+    free(device, base);
+  }
+
+  @Override
+  public void close() {
+    copiers.close((device, copier) -> copier.close());
+    contexts.close((driver, context) -> ze.call("zeContextDestroy", context));
+  }
+}
