@@ -16,10 +16,12 @@ typedef uint32_t buffer_id;
 
 // HIP initialises itself, and HSA, on any call.
 #define INITIALISE ENTER; STATE.initialised = true
-#define WITH_DEVICE(device) INITIALISE; if (!is_device(device)) return hipErrorInvalidDevice
-#define WITH_BLOCK(missing) INITIALISE; struct block *block = core_find(HIP, (uint64_t)pointer); if (!block) return missing
+#define WITH_DEVICE(device) INITIALISE; if (!is_device(device)) return fail(hipErrorInvalidDevice)
+#define WITH_BLOCK(missing) INITIALISE; struct block *block = core_find(HIP, (uint64_t)pointer); if (!block) return fail(missing)
 
-static hipError_t valid(bool condition) { return condition ? hipSuccess : hipErrorInvalidValue; }
+static __thread hipError_t last_error;
+static hipError_t fail(hipError_t error) { return last_error = error; }
+static hipError_t valid(bool condition) { return condition ? hipSuccess : fail(hipErrorInvalidValue); }
 
 hipError_t hipInit(unsigned flags) {
   INITIALISE;
@@ -48,6 +50,13 @@ const char *hipGetErrorName(hipError_t error) {
     NAME(hipErrorNotSupported);
   default: return "hipErrorUnknown";
   }
+}
+
+hipError_t hipGetLastError(void) {
+  INITIALISE;
+  hipError_t error = last_error;
+  last_error = hipSuccess;
+  return error;
 }
 
 hipError_t hipGetDeviceCount(int *count) {
@@ -102,14 +111,14 @@ hipError_t hipPointerGetAttribute(void *out, hipPointer_attribute attribute, hip
     ANSWER(DEVICE_ORDINAL, int, block->device);
     ANSWER(RANGE_START_ADDR, uint64_t, block->base);
     ANSWER(RANGE_SIZE, uint32_t, block->size);
-  default: return hipErrorNotSupported;
+  default: return fail(hipErrorNotSupported);
   }
 }
 
 // Newer than the header.
 hipError_t hipPointerSetAttribute(const void *value, hipPointer_attribute attribute, hipDeviceptr_t pointer) {
   WITH_BLOCK(hipErrorInvalidDevicePointer);
-  if (attribute != HIP_POINTER_ATTRIBUTE_SYNC_MEMOPS) return hipErrorInvalidValue;
+  if (attribute != HIP_POINTER_ATTRIBUTE_SYNC_MEMOPS) return fail(hipErrorInvalidValue);
   block->sync_memops = *(const unsigned *)value;
   return hipSuccess;
 }
@@ -124,7 +133,7 @@ hipError_t hipMemGetAddressRange(hipDeviceptr_t *base, size_t *size, hipDevicept
 static hipError_t allocate(void **pointer, size_t size, enum kind kind) {
   struct block *block = core_allocate(HIP, kind, core_hip_device, size, 1);
   *pointer = block ? (void *)block->base : NULL;
-  return block || !size ? hipSuccess : hipErrorOutOfMemory;
+  return block || !size ? hipSuccess : fail(hipErrorOutOfMemory);
 }
 
 hipError_t hipMalloc(void **pointer, size_t size) {
@@ -134,7 +143,7 @@ hipError_t hipMalloc(void **pointer, size_t size) {
 
 hipError_t hipMallocManaged(void **pointer, size_t size, unsigned flags) {
   INITIALISE;
-  if (flags != hipMemAttachGlobal && flags != hipMemAttachHost) return hipErrorInvalidValue;
+  if (flags != hipMemAttachGlobal && flags != hipMemAttachHost) return fail(hipErrorInvalidValue);
   return allocate(pointer, size, MANAGED);
 }
 
@@ -150,7 +159,7 @@ static hipError_t copy(struct object *queue, void *to, const void *from, size_t 
   case hipMemcpyDeviceToHost: direction = TO_HOST; break;
   case hipMemcpyDeviceToDevice: direction = ON_DEVICE; break;
   case hipMemcpyDefault: direction = BY_ADDRESS; break;
-  default: return hipErrorInvalidMemcpyDirection;
+  default: return fail(hipErrorInvalidMemcpyDirection);
   }
   return valid(core_copy(HIP, queue, direction, (uint64_t)to, (uint64_t)from, length));
 }
@@ -162,21 +171,21 @@ hipError_t hipMemcpy(void *to, const void *from, size_t length, hipMemcpyKind ki
 
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {
   INITIALISE;
-  if (flags & ~hipStreamNonBlocking) return hipErrorInvalidValue;
+  if (flags & ~hipStreamNonBlocking) return fail(hipErrorInvalidValue);
   *stream = (hipStream_t)core_create(HIP, STREAM, core_hip_device);
   return hipSuccess;
 }
 
 hipError_t hipStreamDestroy(hipStream_t stream) {
   INITIALISE;
-  return core_destroy(HIP, __func__, STREAM, stream) ? hipSuccess : hipErrorInvalidHandle;
+  return core_destroy(HIP, __func__, STREAM, stream) ? hipSuccess : fail(hipErrorInvalidHandle);
 }
 
 // The null stream has no queue: its copies happen at once.
 #define WITH_STREAM                                        \
   INITIALISE;                                              \
   struct object *queue = core_object(HIP, STREAM, stream); \
-  if (stream && !queue) return VIOLATION(hipErrorInvalidHandle, "not a live stream")
+  if (stream && !queue) return VIOLATION(fail(hipErrorInvalidHandle), "not a live stream")
 
 hipError_t hipStreamSynchronize(hipStream_t stream) {
   WITH_STREAM;
@@ -190,8 +199,8 @@ hipError_t hipMemcpyAsync(void *to, const void *from, size_t length, hipMemcpyKi
 
 hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t *handle, void *pointer) {
   WITH_BLOCK(hipErrorInvalidValue);
-  if (block->kind != PLAIN) return hipErrorInvalidValue;
-  if (block->device != core_hip_device) return VIOLATION(hipErrorInvalidValue, "not the current device's memory");
+  if (block->kind != PLAIN) return fail(hipErrorInvalidValue);
+  if (block->device != core_hip_device) return VIOLATION(fail(hipErrorInvalidValue), "not the current device's memory");
   core_handle(block, handle);
   return hipSuccess;
 }
@@ -200,10 +209,10 @@ hipError_t hipIpcOpenMemHandle(void **pointer, hipIpcMemHandle_t bytes, unsigned
   INITIALISE;
   struct handle handle;
   memcpy(&handle, &bytes, sizeof handle);
-  if (flags != OPEN_FLAG) return hipErrorInvalidValue;
-  if (handle.pid == getpid()) return hipErrorInvalidContext;
+  if (flags != OPEN_FLAG) return fail(hipErrorInvalidValue);
+  if (handle.pid == getpid()) return fail(hipErrorInvalidContext);
   struct block *block = core_open(HIP, core_hip_device, &handle);
-  if (!block) return hipErrorInvalidDevicePointer;
+  if (!block) return fail(hipErrorInvalidDevicePointer);
   *pointer = (void *)block->base;
   return hipSuccess;
 }
@@ -211,7 +220,7 @@ hipError_t hipIpcOpenMemHandle(void **pointer, hipIpcMemHandle_t bytes, unsigned
 hipError_t hipIpcCloseMemHandle(void *pointer) {
   INITIALISE;
   struct block *block = core_find(HIP, (uint64_t)pointer);
-  if (block && block->device != core_hip_device) return VIOLATION(hipErrorInvalidValue, "opened on another device");
+  if (block && block->device != core_hip_device) return VIOLATION(fail(hipErrorInvalidValue), "opened on another device");
   core_drain_device(HIP, core_hip_device);
   return valid(core_release(HIP, __func__, (uint64_t)pointer, true));
 }

@@ -41,6 +41,13 @@ ze_result_t zeDeviceGet(ze_driver_handle_t driver, uint32_t *count, ze_device_ha
   return ZE_RESULT_SUCCESS;
 }
 
+ze_result_t zeDeviceGetSubDevices(ze_device_handle_t device, uint32_t *count, ze_device_handle_t *out) {
+  INITIALISED;
+  NEED_DEVICE;
+  *count = 0;
+  return ZE_RESULT_SUCCESS;
+}
+
 ze_result_t zeDeviceGetProperties(ze_device_handle_t device, ze_device_properties_t *out) {
   INITIALISED;
   NEED_DEVICE;
