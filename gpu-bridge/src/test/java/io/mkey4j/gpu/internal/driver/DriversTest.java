@@ -1,0 +1,127 @@
+package io.mkey4j.gpu.internal.driver;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.mkey4j.gpu.Vendor;
+import io.mkey4j.testkit.ChildJvm;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RdmaException.Reason;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
+
+class DriversTest {
+  /** Prints each step of opening a library. */
+  static final class Open {
+    public static void main(String[] arguments) {
+      Vendor vendor = Vendor.valueOf(arguments[0]);
+      String library = arguments[1];
+      try {
+        System.out.println("before " + Drivers.inProcess(vendor, library));
+        System.out.println("again " + Drivers.inProcess(vendor, library));
+        System.out.println("file " + Drivers.load(vendor, library));
+        System.out.println("after " + Drivers.inProcess(vendor, library));
+        Drivers.open(vendor, library, false).close();
+      } catch (RdmaException e) {
+        System.out.println(e.reason() + " " + e.getMessage());
+      }
+    }
+  }
+
+  private static String printedBy(ChildJvm child) {
+    var result = child.run();
+    assertThat(result.exitCode()).as(result.stdout() + result.stderr()).isZero();
+    return result.stdout();
+  }
+
+  private static String realLibrary(Vendor vendor) {
+    if (vendor == Vendor.ZE) {
+      return "/usr/lib/" + (isArm() ? "aarch64" : "x86_64") + "-linux-gnu/libze_loader.so.1";
+    }
+    String path = System.getProperty("testbed.gpu." + vendor);
+    assertThat(path).as("testbed/run headers sets testbed.gpu.%s", vendor).isNotNull();
+    return path;
+  }
+
+  private static boolean isArm() {
+    return System.getProperty("os.arch").equals("aarch64");
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void missingLibraryIsUnavailableWithARemedy(Vendor vendor, @TempDir Path empty) {
+    String library = empty.resolve("libabsent.so.1").toString();
+
+    assertThat(Drivers.inProcess(vendor, library)).isFalse();
+    assertThatThrownBy(() -> Drivers.open(vendor, library, false))
+        .isInstanceOfSatisfying(
+            RdmaException.class, e -> assertThat(e.reason()).isEqualTo(Reason.UNAVAILABLE))
+        .hasMessageContainingAll(vendor + " is unavailable", library, "install");
+  }
+
+  @Test
+  void wrongLibraryNamesTheSymbolsThatItLacks() {
+    assertThat(Drivers.inProcess(Vendor.CUDA, "libm.so.6")).isTrue();
+    assertThatThrownBy(() -> Drivers.load(Vendor.CUDA, "libm.so.6"))
+        .isInstanceOf(RdmaException.class)
+        .hasMessageContainingAll("libm.so.6 lacks cuInit", "cuIpcOpenMemHandle_v2");
+  }
+
+  @Test
+  void brokenJnaIsUnavailable() {
+    ChildJvm child =
+        ChildJvm.of(Open.class, "CUDA", "")
+            .property("jna.nounpack", "true")
+            .property("jna.nosys", "true");
+
+    assertThat(printedBy(child)).contains("before false", "UNAVAILABLE JNA is unavailable");
+  }
+
+  @Tag("headers")
+  @ParameterizedTest
+  @EnumSource
+  void realLibraryHasEveryRequiredSymbolAndNoDevice(Vendor vendor) throws IOException {
+    String library = realLibrary(vendor);
+    // Hides any GPU that the machine has.
+    ChildJvm child =
+        ChildJvm.of(Open.class, vendor.name(), library)
+            .env("HIP_VISIBLE_DEVICES", "-1")
+            .env("ZE_AFFINITY_MASK", "99");
+
+    assertThat(printedBy(child))
+        .contains(
+            "before false",
+            "again false",
+            "file " + Path.of(library).toRealPath(),
+            "after true",
+            "UNAVAILABLE " + vendor + " has no device");
+  }
+
+  @Tag("headers")
+  @Test
+  void realLibrariesHaveTheOptionalSymbolsAsWeSpellThem() {
+    Path hip = Path.of(realLibrary(Vendor.HIP));
+    Path hsa = hip.resolveSibling("libhsa-runtime64.so.1");
+    assertThat(Files.exists(hsa)).as("%s exists", hsa).isTrue();
+
+    assertHas(hsa.toString(), Hsa.EXPORT);
+    assertHas(hip.toString(), Hsa.EXPORT, "hipPointerSetAttribute", "hipGetLastError");
+    assertHas(
+        realLibrary(Vendor.CUDA),
+        "cuMemGetHandleForAddressRange",
+        "cuCtxGetFlags",
+        "cuCtxSetFlags");
+    assertHas(realLibrary(Vendor.ZE), "zeDeviceGetSubDevices", "zeDevicePciGetPropertiesExt");
+  }
+
+  private static void assertHas(String library, String... symbols) {
+    var loaded = Posix.load(library);
+    assertThat(symbols).allMatch(symbol -> Calls.lookUp(loaded, symbol).isPresent());
+  }
+}
