@@ -184,8 +184,12 @@ final class ZeDriver implements Driver {
       export.setInt(EXPORT_FD, -1);
       byte[] memory = ZeStructs.chained(MEMORY, MEMORY_SIZE, export);
       long context = context(first.device());
-      ze.call("zeMemGetAllocProperties", context, first.base(), memory, new long[1]);
-      if (export.getInt(EXPORT_FD) < 0) {
+      Object[] arguments = {context, first.base(), memory, new long[1]};
+      int status = ze.status("zeMemGetAllocProperties", arguments);
+      if (status != 0 && status != ERROR_UNSUPPORTED_FEATURE) {
+        throw ze.failure(status, "zeMemGetAllocProperties", arguments);
+      }
+      if (status != 0 || export.getInt(EXPORT_FD) < 0) {
         throw notExportable(first, "the driver gave no dma-buf");
       }
       // The driver keeps this descriptor, and hands it out again.

@@ -10,6 +10,8 @@ import io.mkey4j.verbs.RdmaException.Reason;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Objects;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -34,6 +36,22 @@ class DriversTest {
     }
   }
 
+  /** Prints those of the symbols that a library has. */
+  static final class Resolve {
+    public static void main(String[] arguments) {
+      var library = Posix.load(arguments[0]);
+      for (int i = 1; i < arguments.length; i++) {
+        Calls.lookUp(library, arguments[i]).ifPresent(f -> System.out.println(f.getName()));
+      }
+    }
+  }
+
+  /** Conda's libraries need their own, newer C++ runtime, and the JVM loads the system's first. */
+  private static ChildJvm withRuntimeOf(String library, ChildJvm child) {
+    Path runtime = Path.of(library).resolveSibling("libstdc++.so.6");
+    return Files.exists(runtime) ? child.env("LD_PRELOAD", runtime.toString()) : child;
+  }
+
   private static String printedBy(ChildJvm child) {
     var result = child.run();
     assertThat(result.exitCode()).as(result.stdout() + result.stderr()).isZero();
@@ -45,8 +63,7 @@ class DriversTest {
       return "/usr/lib/" + (isArm() ? "aarch64" : "x86_64") + "-linux-gnu/libze_loader.so.1";
     }
     String path = System.getProperty("testbed.gpu." + vendor);
-    assertThat(path).as("testbed/run headers sets testbed.gpu.%s", vendor).isNotNull();
-    return path;
+    return Objects.requireNonNull(path, "testbed/run headers names the real libraries");
   }
 
   private static boolean isArm() {
@@ -90,7 +107,7 @@ class DriversTest {
     String library = realLibrary(vendor);
     // Hides any GPU that the machine has.
     ChildJvm child =
-        ChildJvm.of(Open.class, vendor.name(), library)
+        withRuntimeOf(library, ChildJvm.of(Open.class, vendor.name(), library))
             .env("HIP_VISIBLE_DEVICES", "-1")
             .env("ZE_AFFINITY_MASK", "99");
 
@@ -108,7 +125,6 @@ class DriversTest {
   void realLibrariesHaveTheOptionalSymbolsAsWeSpellThem() {
     Path hip = Path.of(realLibrary(Vendor.HIP));
     Path hsa = hip.resolveSibling("libhsa-runtime64.so.1");
-    assertThat(Files.exists(hsa)).as("%s exists", hsa).isTrue();
 
     assertHas(hsa.toString(), Hsa.EXPORT);
     assertHas(hip.toString(), Hsa.EXPORT, "hipPointerSetAttribute", "hipGetLastError");
@@ -121,7 +137,9 @@ class DriversTest {
   }
 
   private static void assertHas(String library, String... symbols) {
-    var loaded = Posix.load(library);
-    assertThat(symbols).allMatch(symbol -> Calls.lookUp(loaded, symbol).isPresent());
+    String[] arguments =
+        Stream.concat(Stream.of(library), Stream.of(symbols)).toArray(String[]::new);
+    ChildJvm child = withRuntimeOf(library, ChildJvm.of(Resolve.class, arguments));
+    assertThat(printedBy(child).lines()).containsExactly(symbols);
   }
 }
