@@ -55,7 +55,9 @@ class LibraryHeadersTest {
   @ParameterizedTest
   @MethodSource("bindingsAndCompilers")
   void everyConstantEqualsItsHeader(Class<?> binding, String compiler) throws IOException {
-    HeaderCheck check = HeaderCheck.of(binding).define("__HIP_PLATFORM_AMD__");
+    // AMD's headers ask for these.
+    HeaderCheck check =
+        HeaderCheck.of(binding).define("__HIP_PLATFORM_AMD__").define("LITTLEENDIAN_CPU=");
     for (String folder : System.getProperty("testbed.gpu.include", "").split(":", -1)) {
       if (!folder.isEmpty()) {
         check.search(Path.of(folder));
