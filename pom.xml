@@ -197,7 +197,7 @@
         <configuration>
           <useModulePath>false</useModulePath>
           <!-- These need more than a JDK: testbed/run runs them. -->
-          <excludedGroups>standin,softroce,headers,gpu</excludedGroups>
+          <excludedGroups>standin,softroce,headers,gpu,cuda</excludedGroups>
           <properties>
             <configurationParameters>
               junit.jupiter.execution.timeout.default=120s

@@ -14,7 +14,7 @@
   <dependencies>
     <dependency>
       <groupId>io.mkey4j</groupId>
-      <artifactId>mkey4j-ksm</artifactId>
+      <artifactId>mkey4j-gpu-bridge</artifactId>
     </dependency>
     <dependency>
       <groupId>io.mkey4j</groupId>

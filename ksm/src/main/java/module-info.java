@@ -7,4 +7,12 @@ module io.mkey4j.ksm {
   requires org.slf4j;
 
   exports io.mkey4j.ksm;
+  exports io.mkey4j.ksm.internal to
+      io.mkey4j.gpu;
+  exports io.mkey4j.ksm.internal.cache to
+      io.mkey4j.gpu;
+  exports io.mkey4j.ksm.internal.settings to
+      io.mkey4j.gpu;
+
+  uses io.mkey4j.ksm.internal.settings.Component;
 }

@@ -3,9 +3,7 @@ package io.mkey4j.cli;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.Libc;
 import io.mkey4j.verbs.internal.Peer;
-import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Optional;
@@ -28,13 +26,15 @@ final class ByteCheck {
 
   private final Peer peer;
   private final Registration key;
+  private final TestMemory memory;
 
-  private ByteCheck(Peer peer, Registration key) {
+  private ByteCheck(Peer peer, Registration key, TestMemory memory) {
+    this.memory = memory;
     this.peer = peer;
     this.key = key;
   }
 
-  static Result run(Device device, Registration key) {
+  static Result run(Device device, Registration key, TestMemory memory) {
     Optional<Peer> opened;
     try {
       opened = device.openPeer();
@@ -45,13 +45,13 @@ final class ByteCheck {
       return new Result(Status.NOT_CHECKED, device.name() + " has no queue pairs");
     }
     try (Peer peer = opened.get()) {
-      return run(peer, key);
+      return run(peer, key, memory);
     }
   }
 
-  static Result run(Peer peer, Registration key) {
+  static Result run(Peer peer, Registration key, TestMemory memory) {
     try {
-      return new Result(Status.PASSED, new ByteCheck(peer, key).checkAll());
+      return new Result(Status.PASSED, new ByteCheck(peer, key, memory).checkAll());
     } catch (Failure | RdmaException e) {
       return new Result(Status.FAILED, String.valueOf(e.getMessage()));
     }
@@ -73,10 +73,9 @@ final class ByteCheck {
   private void checkAround(long place) {
     long offset = Math.max(0, place - REACH);
     byte[] pattern = new byte[(int) (Math.min(key.length(), place + REACH) - offset)];
-    ByteBuffer local = Libc.view(key.address() + offset, pattern.length);
 
     new SplittableRandom(place).nextBytes(pattern);
-    local.put(0, pattern);
+    memory.put(key.address() + offset, pattern);
     if (!Arrays.equals(pattern, peer.read(key.rkey(), key.iova() + offset, pattern.length))) {
       throw new Failure("a read at offset " + offset + " returned other bytes than memory holds");
     }
@@ -87,7 +86,7 @@ final class ByteCheck {
     peer.write(key.rkey(), key.iova() + offset, pattern);
     // A write completes when it is acknowledged; only a read after it proves that it has landed.
     peer.read(key.rkey(), key.iova() + offset, pattern.length);
-    if (!local.equals(ByteBuffer.wrap(pattern))) {
+    if (!Arrays.equals(pattern, memory.get(key.address() + offset, pattern.length))) {
       throw new Failure("a write at offset " + offset + " did not reach memory");
     }
   }

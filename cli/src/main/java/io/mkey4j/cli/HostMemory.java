@@ -3,6 +3,11 @@ package io.mkey4j.cli;
 import static io.mkey4j.verbs.internal.LibcAbi.*;
 
 import com.sun.management.OperatingSystemMXBean;
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.ProgressListener;
+import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.Request;
+import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.Libc;
 import io.mkey4j.verbs.internal.Ranges;
 import io.mkey4j.verbs.internal.SystemFiles;
@@ -11,7 +16,7 @@ import java.lang.management.ManagementFactory;
 import java.nio.file.Path;
 
 /** Untouched base pages that start at a chosen distance from a 1 GiB boundary. */
-final class HostMemory implements AutoCloseable {
+final class HostMemory implements TestMemory {
   private final long reservation;
   private final long reserved;
   private final long address;
@@ -49,7 +54,31 @@ final class HostMemory implements AutoCloseable {
         .reduce(limit, Math::min);
   }
 
-  long address() {
+  @Override
+  public String describe() {
+    return "untouched " + Sizes.format(Libc.pageSize()) + " pages";
+  }
+
+  @Override
+  public Registration register(KeyDomain domain, long size, ProgressListener progress) {
+    return domain.register(
+        Request.of(address, size, Access.REMOTE_READ_WRITE).reason("tool").progress(progress));
+  }
+
+  @Override
+  public byte[] get(long at, int length) {
+    byte[] bytes = new byte[length];
+    Libc.view(at, length).get(bytes);
+    return bytes;
+  }
+
+  @Override
+  public void put(long at, byte[] bytes) {
+    Libc.view(at, bytes.length).put(bytes);
+  }
+
+  @Override
+  public long address() {
     return address;
   }
 

@@ -1,12 +1,12 @@
 package io.mkey4j.cli;
 
+import io.mkey4j.gpu.Vendor;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;
-import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.verbs.Access;
 import java.io.PrintWriter;
 import java.time.Duration;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
@@ -57,6 +57,13 @@ final class RegisterCommand implements Runnable {
   @Option(names = "--threads", paramLabel = "N", description = "Sets ksm.threads.")
   @Nullable String threads;
 
+  @Option(
+      names = "--memory",
+      paramLabel = "KIND",
+      defaultValue = "host",
+      description = "host, cuda, hip or ze. Default: ${DEFAULT-VALUE}.")
+  String memoryKind;
+
   @Mixin OutputOptions output;
 
   @Override
@@ -71,10 +78,14 @@ final class RegisterCommand implements Runnable {
     PrintWriter err = spec.commandLine().getErr();
 
     RegisterReport report;
-    try (HostMemory memory = new HostMemory(size, offset);
-        Device device = Device.open(deviceName, settings, err)) {
+    Vendor vendor = vendor();
+    try (Device device = Device.open(deviceName, settings, err);
+        TestMemory memory =
+            vendor == null
+                ? new HostMemory(size, offset)
+                : new GpuMemory(device.domain(), vendor, size, offset)) {
       err.printf("Registering %s on %s%n", Sizes.format(size), device.name());
-      report = measure(device, memory.address(), err);
+      report = measure(device, memory, err);
     }
     output.print(report, spec.commandLine().getOut());
     if (report.bytes().status() == ByteCheck.Status.FAILED) {
@@ -82,22 +93,39 @@ final class RegisterCommand implements Runnable {
     }
   }
 
-  private RegisterReport measure(Device device, long address, PrintWriter err) {
+  private RegisterReport measure(Device device, TestMemory memory, PrintWriter err) {
     try (ProgressPrinter progress = output.progress(err)) {
-      Request request =
-          Request.of(address, size, Access.REMOTE_READ_WRITE).reason("tool").progress(progress);
+
       long start = System.nanoTime();
-      try (Registration key = device.domain().register(request)) {
+      try (Registration key = memory.register(device.domain(), size, progress)) {
         Duration total = since(start);
         Plan plan = key.plan();
-        ByteCheck.Result bytes = ByteCheck.run(device, key);
+        ByteCheck.Result bytes = ByteCheck.run(device, key, memory);
         start = System.nanoTime();
         key.close();
         Duration release = since(start);
         return new RegisterReport(
-            device.name(), device.kind(), address, size, plan, total, release, bytes);
+            device.name(),
+            device.kind(),
+            memory.describe(),
+            memory.address(),
+            size,
+            plan,
+            total,
+            release,
+            bytes);
       }
     }
+  }
+
+  private @Nullable Vendor vendor() {
+    if (memoryKind.equalsIgnoreCase("host")) {
+      return null;
+    }
+    return Stream.of(Vendor.values())
+        .filter(vendor -> vendor.toString().equalsIgnoreCase(memoryKind))
+        .findFirst()
+        .orElseThrow(() -> usage("--memory must be host, cuda, hip or ze, but is " + memoryKind));
   }
 
   private Settings settings() {

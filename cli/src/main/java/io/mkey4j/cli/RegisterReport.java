@@ -16,6 +16,7 @@ import java.util.Map;
 record RegisterReport(
     String device,
     DeviceKind kind,
+    String memory,
     long address,
     long size,
     Plan plan,
@@ -30,11 +31,7 @@ record RegisterReport(
     long largest = chunks.stream().mapToLong(Plan.Chunk::length).max().orElseThrow();
     List<String> lines = new ArrayList<>();
     lines.add(line("device", kind.describe(device)));
-    lines.add(
-        line(
-            "memory",
-            "%s of untouched %s pages at 0x%x"
-                .formatted(Sizes.format(size), Sizes.format(Libc.pageSize()), address)));
+    lines.add(line("memory", "%s of %s at 0x%x".formatted(Sizes.format(size), memory, address)));
     lines.add(line("strategy", plan.strategy().toString()));
     plan.explain().lines().forEach(why -> lines.add(line("why", why)));
     lines.add(
@@ -58,6 +55,7 @@ record RegisterReport(
     JsonObject json = new JsonObject();
     json.addProperty("device", device);
     json.addProperty("device_kind", lowerCase(kind));
+    json.addProperty("memory", memory);
     json.addProperty("address", "0x" + Long.toHexString(address));
     json.addProperty("size", size);
     json.addProperty("page_size", Libc.pageSize());

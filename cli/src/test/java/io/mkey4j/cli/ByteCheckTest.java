@@ -34,7 +34,7 @@ class ByteCheckTest {
 
   @Test
   void soundKeyPasses() {
-    assertThat(ByteCheck.run(new Relay(), key).status()).isEqualTo(ByteCheck.Status.PASSED);
+    assertThat(ByteCheck.run(new Relay(), key, memory).status()).isEqualTo(ByteCheck.Status.PASSED);
   }
 
   @ParameterizedTest
@@ -79,7 +79,7 @@ class ByteCheckTest {
   }
 
   private void assertFails(String cause, Peer faulty) {
-    ByteCheck.Result result = ByteCheck.run(faulty, key);
+    ByteCheck.Result result = ByteCheck.run(faulty, key, memory);
 
     assertThat(result.status()).isEqualTo(ByteCheck.Status.FAILED);
     assertThat(result.detail()).contains(cause);

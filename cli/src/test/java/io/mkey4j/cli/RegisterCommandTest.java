@@ -112,4 +112,16 @@ class RegisterCommandTest {
     assertThat(Tool.succeed("--help").stdout()).contains("register", "Exit codes");
     assertThat(Tool.succeed("register --help").stdout()).contains("--chunk-size", "--json");
   }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"cuda", "hip", "ze"})
+  @Tag("gpu")
+  void gpuMemoryIsRegisteredAndItsBytesChecked(String vendor) {
+    assertThat(
+            Tool.succeed("register --device sim --size 64m --offset 4608 --memory " + vendor)
+                .stdout())
+        .contains(vendor + " device memory (GPU 0, a stand-in)", "passed");
+    assertThat(Tool.succeed("register --size 64m --memory " + vendor).stdout())
+        .contains("mlx5_0", "direct");
+  }
 }

@@ -1,5 +1,5 @@
 /**
- * Keys for GPU memory. Start at {@code GpuBridge}.
+ * Keys for GPU memory. Start at {@link io.mkey4j.gpu.GpuBridge}.
  *
  * <p>The library implements the interfaces here, and later releases may add methods to them.
  */

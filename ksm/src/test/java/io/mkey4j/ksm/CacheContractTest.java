@@ -10,6 +10,7 @@ import io.mkey4j.verbs.RemoteKey;
 import java.io.IOException;
 import java.lang.ref.WeakReference;
 import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -121,6 +122,22 @@ class CacheContractTest extends OnRig {
           .hasMessageContaining("read-only mapping (protection r--");
     }
     assertThat(Files.readAllBytes(file)).isEqualTo(content);
+  }
+
+  // Debian 12's kernel, which Soft-RoCE boots, is 6.1.
+  @Test
+  @Tag("softroce")
+  void anOldKernelsRefusalOfASharedReadOnlyMappingIsExplainedAndWorkedAround(@TempDir Path folder)
+      throws IOException {
+    Path file = Files.write(folder.resolve("data"), new byte[4096]);
+    KeyDomain domain = domain(PLAIN);
+    try (FileChannel channel = FileChannel.open(file)) {
+      ByteBuffer shared = channel.map(FileChannel.MapMode.READ_ONLY, 0, 4096);
+      assertThat(failure(Reason.BAD_ADDRESS, () -> domain.register(shared, Access.REMOTE_READ)))
+          .hasMessageContaining("KeyDomain.map");
+    }
+    assertThat(domain.map(file, 0, 4096, Access.REMOTE_READ).plan().explain())
+        .contains("pages were copied");
   }
 
   private byte firstByte(RegistrationCache cache, Mapping memory) {

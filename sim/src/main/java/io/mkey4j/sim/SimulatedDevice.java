@@ -163,6 +163,7 @@ public final class SimulatedDevice {
     private boolean forkProtectedHugePages;
     private boolean faultPages = true;
     private boolean onDemandPaging = true;
+    private boolean dmabuf = true;
 
     private Builder() {}
 
@@ -269,6 +270,12 @@ public final class SimulatedDevice {
       return this;
     }
 
+    /** Whether a dma-buf can be registered. Any descriptor that can be mapped stands for one. */
+    public Builder dmabuf(boolean enabled) {
+      this.dmabuf = enabled;
+      return this;
+    }
+
     /** A new device, which shares nothing with any other. */
     public SimulatedDevice build() {
       return new SimulatedDevice(
@@ -286,7 +293,8 @@ public final class SimulatedDevice {
               exportedKeys,
               forkProtectedHugePages,
               faultPages,
-              onDemandPaging));
+              onDemandPaging,
+              dmabuf));
     }
   }
 }

@@ -30,4 +30,9 @@ public interface Backing {
   default Optional<String> whyOneRegion() {
     return Optional.empty();
   }
+
+  /** What the last {@link #register} had to fall back to, if anything. */
+  default Optional<String> fallback() {
+    return Optional.empty();
+  }
 }

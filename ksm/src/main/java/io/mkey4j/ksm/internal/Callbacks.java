@@ -19,4 +19,14 @@ public final class Callbacks {
   public static boolean inside() {
     return INSIDE.get();
   }
+
+  /** Refuses to close something that may have to wait for the listener's own caller. */
+  public static void checkOutside(Object closing) {
+    if (inside()) {
+      throw new IllegalStateException(
+          "a progress listener or cache listener cannot close "
+              + closing
+              + ", which may have to wait for the listener's own caller");
+    }
+  }
 }

@@ -84,6 +84,11 @@ final class Diagnosis {
   }
 
   private static Finding find(Card card, Order order, Cuts cuts, int errno) {
+    if (!order.backing().equals(Backing.HOST)) {
+      return errno == LibcAbi.ENOMEM
+          ? exhaustion(card, order, cuts, errno)
+          : new Finding(Reason.UNKNOWN, "the kernel refused, and its log may say why");
+    }
     Optional<String> mapping = Mappings.problem(order.address(), order.length(), order.writes());
     if (mapping.isPresent()) {
       return new Finding(Reason.BAD_ADDRESS, mapping.get());
@@ -92,7 +97,9 @@ final class Diagnosis {
       return new Finding(
           Reason.BAD_ADDRESS,
           "the range is mapped, but the kernel would not pin it. It refuses device memory, pages"
-              + " past the end of a file, and write access to a shared mapping of a disk file");
+              + " past the end of a file, write access to a shared mapping of a disk file, and"
+              + " before Linux 6.2 any read-only shared mapping: map that privately, or use"
+              + " KeyDomain.map");
     }
     if (errno == LibcAbi.ENOMEM || errno == LibcAbi.EPERM) {
       return exhaustion(card, order, cuts, errno);
@@ -116,7 +123,9 @@ final class Diagnosis {
         Ranges.roundUp(order.end(), Libc.pageSize())
             - Ranges.roundDown(order.address(), Libc.pageSize());
     long pinned = Math.max(memlock.pinned(), card.pinnedBytes());
-    if (memlock.applies() && pinned + pages > memlock.limit()) {
+    if (order.backing().equals(Backing.HOST)
+        && memlock.applies()
+        && pinned + pages > memlock.limit()) {
       return new Finding(
           Reason.MEMLOCK,
           "this process's memlock limit is %s bytes and it has no CAP_IPC_LOCK; it has pinned %s bytes, of which this domain holds %s. Raise the limit where the process is started (ulimit -l, LimitMEMLOCK= in systemd, --ulimit memlock=-1 in Docker)"

@@ -28,6 +28,7 @@ import io.mkey4j.verbs.internal.Teardown;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
@@ -45,6 +46,8 @@ public final class Domain extends Resource implements KeyDomain {
   private final Workers workers;
   private final Registrar registrar;
   private final RegionCache cache;
+  private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
+  private final SettingValues settings;
   private final Support support;
   private final DomainKeys keys;
   private final List<Domain> self = List.of(this);
@@ -52,11 +55,18 @@ public final class Domain extends Resource implements KeyDomain {
   Domain(Pd pd, boolean ownsPd, SettingValues settings, Prefault.Kernel kernel) {
     this.card = new Card(pd, settings.get(CoreSettings.DEVX), this::relieve);
     this.ownsPd = ownsPd;
+    this.settings = settings;
     this.support = new Support(card);
     this.keys = new DomainKeys(this);
     this.workers = new Workers(settings.get(CoreSettings.THREADS));
     this.registrar = new Registrar(card, workers, settings, kernel);
-    this.cache = new RegionCache("host", this, new HostPinner(), CacheOptions.from(settings));
+    this.cache =
+        new RegionCache(
+            "host",
+            this,
+            pinner("cache", (address, length) -> Backing.HOST),
+            CacheOptions.from(settings));
+    caches.add(cache);
   }
 
   public static Domain borrowing(Pd pd, Settings settings) {
@@ -79,6 +89,15 @@ public final class Domain extends Resource implements KeyDomain {
     }
     throw new IllegalArgumentException(
         "a key domain must come from KeyDomain.open or KeyDomain.on");
+  }
+
+  public SettingValues settings() {
+    return settings;
+  }
+
+  /** Those that give way when the device runs short. */
+  List<RegionCache> caches() {
+    return caches;
   }
 
   Support support() {
@@ -220,17 +239,12 @@ public final class Domain extends Resource implements KeyDomain {
   }
 
   private boolean relieve(long bytes) {
-    return cache.relieve(bytes);
+    return caches.stream().anyMatch(each -> each.relieve(bytes));
   }
 
   @Override
   public void close() {
-    if (Callbacks.inside()) {
-      throw new IllegalStateException(
-          "a progress listener or cache listener cannot close "
-              + this
-              + ", which may have to wait for the listener's own caller");
-    }
+    Callbacks.checkOutside(this);
     try {
       super.close();
     } finally {
@@ -262,16 +276,21 @@ public final class Domain extends Resource implements KeyDomain {
     return "the key domain on " + card.name();
   }
 
-  private final class HostPinner implements Pinner {
-    @Override
-    public Pinned pin(long address, long length, Access access) {
-      Order order = Order.of(address, length, access).withReason("cache");
-      return registrar.register(new Job(Domain.this, order, () -> false)).pinned();
-    }
+  Pinner pinner(String reason, DeviceKeys.Resolver resolver) {
+    return new Pinner() {
+      @Override
+      public Pinned pin(long address, long length, Access access) {
+        Order order =
+            Order.of(address, length, access)
+                .withReason(reason)
+                .withBacking(resolver.backingOf(address, length));
+        return registrar.register(new Job(Domain.this, order, () -> false)).pinned();
+      }
 
-    @Override
-    public void release(Pinned pinned) {
-      registrar.release(pinned);
-    }
+      @Override
+      public void release(Pinned pinned) {
+        registrar.release(pinned);
+      }
+    };
   }
 }

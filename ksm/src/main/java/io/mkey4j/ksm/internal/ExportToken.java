@@ -27,22 +27,7 @@ public record ExportToken(ExportedObject object, long iova, long length, Access 
 
   /** Throws {@link IllegalArgumentException} for anything that {@link #encode} does not write. */
   public static ExportToken decode(byte[] bytes) {
-    ByteBuffer in = ByteBuffer.wrap(bytes);
-    if (bytes.length >= Integer.BYTES && in.getInt() >>> 8 != MAGIC) {
-      throw new IllegalArgumentException("this is not an export token: it does not start with MKX");
-    }
-    if (bytes.length >= Integer.BYTES && bytes[3] != VERSION) {
-      throw new IllegalArgumentException(
-          "the export token has unknown version "
-              + Byte.toUnsignedInt(bytes[3])
-              + "; this release reads version "
-              + VERSION);
-    }
-    if (bytes.length != SIZE) {
-      throw new IllegalArgumentException(
-          "the export token is %s: %s bytes, not %s"
-              .formatted(bytes.length < SIZE ? "truncated" : "too long", bytes.length, SIZE));
-    }
+    ByteBuffer in = Tokens.open("export token", bytes, MAGIC, VERSION, SIZE);
     int vhcaId = Short.toUnsignedInt(in.getShort());
     int flags = Short.toUnsignedInt(in.getShort());
     int index = in.getInt();

@@ -20,4 +20,12 @@ public final class Monitors {
       Thread.currentThread().interrupt();
     }
   }
+
+  /** Waits for a thread that is known to be ending, and keeps this one's interrupt status. */
+  public static void join(Thread thread) {
+    // An ending thread notifies its own monitor.
+    synchronized (thread) {
+      await(thread, () -> !thread.isAlive());
+    }
+  }
 }

@@ -16,7 +16,7 @@ public final class Pinned {
   private final Cuts cuts;
   private final long iova;
   private final Access access;
-  private final boolean onDemand;
+  private final Backing backing;
   private final @Nullable Executor executor;
   private final @Nullable Mr[] regions;
   private @Nullable DevxKey key;
@@ -26,7 +26,7 @@ public final class Pinned {
     this.cuts = cuts;
     this.iova = order.iova();
     this.access = order.access();
-    this.onDemand = order.onDemand();
+    this.backing = order.backing();
     this.executor = order.executor();
     this.regions = new Mr[(int) cuts.count()];
   }
@@ -53,6 +53,10 @@ public final class Pinned {
 
   public Access access() {
     return access;
+  }
+
+  public Backing backing() {
+    return backing;
   }
 
   public int lkey() {
@@ -113,7 +117,7 @@ public final class Pinned {
   private void releaseRegion(Card card, int index) {
     Mr region = regions[index];
     if (region != null) {
-      card.unpin(region, onDemand ? 0 : cuts.length(index));
+      card.unpin(region, backing.equals(Backing.ON_DEMAND) ? 0 : cuts.length(index));
     }
   }
 }

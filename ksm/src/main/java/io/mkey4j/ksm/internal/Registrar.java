@@ -120,6 +120,7 @@ final class Registrar {
       throw e;
     }
     report.spent(Phase.PIN, start);
+    order.backing().fallback().ifPresent(report::fellBack);
     return pinned;
   }
 

@@ -47,6 +47,11 @@ public abstract class Resource {
     users++;
   }
 
+  public final synchronized boolean tryEnter() {
+    users += open ? 1 : 0;
+    return open;
+  }
+
   public final synchronized void exit() {
     if (--users == 0 && !open) {
       notifyAll();

@@ -66,6 +66,12 @@ public final class SimPd implements Pd, DevxChannel.Source {
   }
 
   @Override
+  public Mr registerDmabuf(int fd, long offset, long length, long iova, int flags) {
+    checkOpen();
+    return DmabufRegion.register(this, fd, offset, length, iova, flags);
+  }
+
+  @Override
   public int onDemandOperations() {
     return card.specification().onDemandPaging() ? ALL_ON_DEMAND_OPERATIONS : 0;
   }

@@ -15,4 +15,5 @@ public record Specification(
     boolean exportedKeys,
     boolean forkProtectedHugePages,
     boolean faultPages,
-    boolean onDemandPaging) {}
+    boolean onDemandPaging,
+    boolean dmabuf) {}

@@ -55,7 +55,7 @@ public final class Mapping implements AutoCloseable {
     int fd = libc("open", file.toString(), O_RDONLY | O_CLOEXEC);
     try {
       long length = Files.size(file);
-      return new Mapping(Libc.mmap(0, length, PROT_READ, MAP_SHARED, fd, 0), length);
+      return new Mapping(Libc.mmap(0, length, PROT_READ, MAP_PRIVATE, fd, 0), length);
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     } finally {

@@ -31,6 +31,9 @@ public interface Pd extends ProtectionDomain {
   /** {@code ibv_reg_mr_iova2}, with {@code IBV_ACCESS_*} flags. */
   Mr register(long address, long length, long iova, int flags);
 
+  /** {@code ibv_reg_dmabuf_mr}. The descriptor stays the caller's. */
+  Mr registerDmabuf(int fd, long offset, long length, long iova, int flags);
+
   /** The {@code IBV_ODP_SUPPORT_*} bits for reliable connections; 0 without on-demand paging. */
   int onDemandOperations();
 

@@ -131,6 +131,25 @@ public final class VerbsPd implements Pd {
   }
 
   @Override
+  public Mr registerDmabuf(int fd, long offset, long length, long iova, int flags) {
+    long function = Ibv.LIBRARY.optionalSymbol("ibv_reg_dmabuf_mr");
+    if (function == 0) {
+      throw Errno.failure("ibv_reg_dmabuf_mr, which needs rdma-core 34,", LibcAbi.EOPNOTSUPP);
+    }
+    long mr =
+        Structs.function(function)
+            .invokeLong(new Object[] {ibvPd(), offset, length, iova, fd, flags});
+    if (mr == 0) {
+      int errno = Native.getLastError();
+      throw Errno.failure(
+          "ibv_reg_dmabuf_mr(offset=0x%x, length=%s, iova=0x%x, access=0x%x)"
+              .formatted(offset, length, iova, flags),
+          errno);
+    }
+    return new VerbsMr(mr);
+  }
+
+  @Override
   public int onDemandOperations() {
     return Paging.operations(ibvContext());
   }

@@ -69,6 +69,11 @@ final class CacheLease implements Lease {
     return "Lease[iova=0x%x length=%s access=%s]".formatted(address, length, access);
   }
 
+  int entryId() {
+    checkOpen();
+    return (int) (ticket & Slot.ID);
+  }
+
   private void checkOpen() {
     if (closed || slot.state() != ticket) {
       slot.cache.checkAlive(slot, closed);

@@ -125,6 +125,22 @@ public final class RegionCache implements RegistrationCache {
     change(after -> after.dropAll(address, address + length, Kind.INVALIDATE, entry -> true));
   }
 
+  /** Drops the entries in a range that were made over memory that is no longer there. */
+  public void dropStale(long address, long length, Predicate<Pinned> stale) {
+    change(
+        after ->
+            shelf.overlapping(address, address + length).stream()
+                .filter(entry -> stale.test(entry.pinned))
+                .forEach(entry -> after.retire(entry, Kind.STALE, null)));
+  }
+
+  /** The registration behind an open lease of this cache. */
+  public Pinned pinnedUnder(Lease lease) {
+    synchronized (lock) {
+      return requireNonNull(shelf.withId(((CacheLease) lease).entryId())).pinned;
+    }
+  }
+
   @Override
   public void flush() {
     change(

@@ -9,7 +9,7 @@ public final class CoreSettings {
   public static final Setting<Wish> DEVX =
       new Setting<>(
           "mlx5.devx",
-          text -> Values.parseChoice(text, Wish.class),
+          Values::parseWish,
           "try",
           "Use DevX for indirect keys; with yes, a device without it does not open.");
   public static final Setting<Long> PREFAULT_THRESHOLD =

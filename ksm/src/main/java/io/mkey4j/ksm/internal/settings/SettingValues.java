@@ -4,12 +4,22 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.Settings;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.ServiceLoader;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** The one implementation of {@link Settings}. */
 public final class SettingValues implements Settings {
+  private static final List<Setting<?>> DECLARED =
+      Stream.concat(
+              CoreSettings.ALL.stream(),
+              ServiceLoader.load(Component.class, Component.class.getClassLoader()).stream()
+                  .flatMap(found -> found.get().settings().stream()))
+          .toList();
+
   private final Map<String, String> texts;
 
   private SettingValues(Map<String, String> texts) {
@@ -30,7 +40,7 @@ public final class SettingValues implements Settings {
 
   public static SettingValues load() {
     SettingValues values = defaults();
-    for (Setting<?> setting : CoreSettings.ALL) {
+    for (Setting<?> setting : DECLARED) {
       String variable = "MKEY4J_" + setting.name().toUpperCase(Locale.ROOT).replace('.', '_');
       String property = "mkey4j." + setting.name();
       values =
@@ -44,7 +54,7 @@ public final class SettingValues implements Settings {
   @Override
   public SettingValues with(String name, String value) {
     Setting<?> setting =
-        CoreSettings.ALL.stream()
+        DECLARED.stream()
             .filter(each -> each.name().equals(name))
             .findFirst()
             .orElseThrow(() -> new IllegalArgumentException("unknown setting " + name));

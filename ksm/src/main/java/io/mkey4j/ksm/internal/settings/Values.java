@@ -4,6 +4,7 @@ import java.math.BigDecimal;
 import java.math.BigInteger;
 import java.util.List;
 import java.util.Locale;
+import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
@@ -76,5 +77,26 @@ public final class Values {
       throw new IllegalArgumentException("expected one of " + String.join(", ", names));
     }
     return type.getEnumConstants()[index];
+  }
+
+  public static boolean parseBoolean(String text) {
+    return switch (text.strip().toLowerCase(Locale.ROOT)) {
+      case "yes", "y", "on", "true", "1" -> true;
+      case "no", "n", "off", "false", "0" -> false;
+      default ->
+          throw new IllegalArgumentException(
+              "expected yes, y, on, true, 1, no, n, off, false or 0");
+    };
+  }
+
+  public static Wish parseWish(String text) {
+    if (Set.of("try", "auto").contains(text.strip().toLowerCase(Locale.ROOT))) {
+      return Wish.TRY;
+    }
+    try {
+      return parseBoolean(text) ? Wish.YES : Wish.NO;
+    } catch (IllegalArgumentException e) {
+      throw new IllegalArgumentException("expected try, yes or no", e);
+    }
   }
 }

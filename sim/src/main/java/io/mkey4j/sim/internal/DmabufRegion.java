@@ -1,0 +1,42 @@
+package io.mkey4j.sim.internal;
+
+import static io.mkey4j.verbs.internal.LibcAbi.*;
+
+import io.mkey4j.verbs.internal.Errno;
+import io.mkey4j.verbs.internal.Libc;
+import io.mkey4j.verbs.internal.Mr;
+
+/** A region over a dma-buf, which the model reaches through a mapping of its own. */
+record DmabufRegion(Mr region, long mapping, long size) implements Mr {
+  static Mr register(SimPd pd, int fd, long offset, long length, long iova, int flags) {
+    if (!pd.card.specification().dmabuf()) {
+      throw Errno.failure("ibv_reg_dmabuf_mr", EOPNOTSUPP);
+    }
+    long lead = offset % Libc.pageSize();
+    int protection = PROT_READ | (Right.LOCAL_WRITE.in(flags) ? PROT_WRITE : 0);
+    long mapping = Libc.mmap(0, lead + length, protection, MAP_SHARED, fd, offset - lead);
+    try {
+      return new DmabufRegion(
+          pd.register(mapping + lead, length, iova, flags), mapping, lead + length);
+    } catch (RuntimeException e) {
+      Libc.munmap(mapping, lead + length);
+      throw e;
+    }
+  }
+
+  @Override
+  public int lkey() {
+    return region.lkey();
+  }
+
+  @Override
+  public int rkey() {
+    return region.rkey();
+  }
+
+  @Override
+  public void release() {
+    region.release();
+    Libc.munmap(mapping, size);
+  }
+}
