@@ -24,7 +24,8 @@ public interface KeyDomain extends AutoCloseable {
   }
 
   /**
-   * Opens the first usable real device, with {@link Settings#load}.
+   * Opens the real device that {@code verbs.device} names, or else the first usable one, with
+   * {@link Settings#load}.
    *
    * @throws RdmaException if there is none; the message gives each device's reason
    */

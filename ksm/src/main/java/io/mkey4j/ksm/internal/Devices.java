@@ -62,6 +62,10 @@ public final class Devices {
   }
 
   public KeyDomain openFirst(Settings settings) {
+    String chosen = SettingValues.of(settings).get(CoreSettings.DEVICE);
+    if (!chosen.isEmpty()) {
+      return open(chosen, settings);
+    }
     StringJoiner obstacles = new StringJoiner("\n").setEmptyValue(NONE);
     for (Listed device : lister.get()) {
       try {

@@ -39,6 +39,7 @@ class DevicesTest extends OnRig {
                 });
 
     assertThat(closing(devices.openFirst(PLAIN)).protectionDomain().deviceName()).isEqualTo("good");
+    failure(Reason.PERMISSION, () -> devices.openFirst(PLAIN.with("verbs.device", "denied")));
     Probe probe = devices.probe();
     assertThat(probe.usable()).isTrue();
     assertThat(probe.devices())

@@ -6,6 +6,24 @@ import java.util.List;
 
 /** The settings of the {@code ksm} module and those below it. */
 public final class CoreSettings {
+  public static final Setting<String> DEVICE =
+      new Setting<>(
+          "verbs.device",
+          text -> text.equalsIgnoreCase("auto") ? "" : text,
+          "auto",
+          "The device to open when none is named; auto is the first usable one.");
+  public static final Setting<Boolean> SHOW_KEYS =
+      new Setting<>(
+          "log.show_keys",
+          Values::parseBoolean,
+          "no",
+          "Show key values in logs. Whoever can reach the card can use a key.");
+  public static final Setting<Boolean> LEAK_SITES =
+      new Setting<>(
+          "log.leak_sites",
+          Values::parseBoolean,
+          "no",
+          "Record where each registration is made, for the report of one that is never closed.");
   public static final Setting<Wish> DEVX =
       new Setting<>(
           "mlx5.devx",
@@ -60,6 +78,7 @@ public final class CoreSettings {
 
   static final List<Setting<?>> ALL =
       List.of(
+          DEVICE,
           DEVX,
           PREFAULT_THRESHOLD,
           THRESHOLD,
@@ -67,7 +86,9 @@ public final class CoreSettings {
           THREADS,
           CACHE_POLICY,
           CACHE_MAX_REGIONS,
-          CACHE_MAX_BYTES);
+          CACHE_MAX_BYTES,
+          SHOW_KEYS,
+          LEAK_SITES);
 
   private CoreSettings() {}
 
