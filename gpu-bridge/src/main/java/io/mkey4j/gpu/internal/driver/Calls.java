@@ -108,8 +108,8 @@ final class Calls {
   }
 
   private static String show(Object argument) {
-    if (argument instanceof Long) {
-      return "0x%x".formatted(argument);
+    if (argument instanceof Long value) {
+      return "0x%x".formatted(value);
     }
     return argument instanceof Integer ? argument.toString() : "_";
   }
