@@ -3,6 +3,7 @@
 module io.mkey4j.ksm {
   requires static transitive org.jspecify;
   requires transitive io.mkey4j.verbs;
+  requires static jdk.jfr;
   requires io.mkey4j.mlx5;
   requires org.slf4j;
 

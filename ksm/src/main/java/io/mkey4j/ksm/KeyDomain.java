@@ -134,6 +134,14 @@ public interface KeyDomain extends AutoCloseable {
   /** What the device lacks for this kind of key; empty if nothing. */
   Optional<String> missingCapability(KeyKind kind);
 
+  /**
+   * A snapshot of what is pinned, what has failed and where the time went. Works after closing too.
+   */
+  DomainStats stats();
+
+  /** The open keys with their reasons and ages, for a person; the form may change. */
+  String dump();
+
   /** This domain's registration cache. */
   RegistrationCache cache();
 

@@ -114,7 +114,7 @@ class KeyKindsContractTest extends OnRig {
     Registration header = domain.register(memory.address(), 100, RW);
     Supplier<Grant> gather =
         () -> domain.gather(List.of(Piece.of(header, 1, 13), Piece.of(payload)), RW, 0);
-    if (refusedWithoutKsm(KeyKind.GATHERED, gather)) {
+    if (refusedWithoutKsm(KeyKind.GATHERED, () -> gather.get().close())) {
       return;
     }
     Grant message = gather.get();
@@ -274,10 +274,10 @@ class KeyKindsContractTest extends OnRig {
     return domain.register(memory.address() + START, LENGTH, access);
   }
 
-  private boolean refusedWithoutKsm(KeyKind kind, Supplier<Grant> maker) {
+  private boolean refusedWithoutKsm(KeyKind kind, Runnable maker) {
     assertThat(domain.supports(kind)).isEqualTo(rig().hasKsm());
     if (!rig().hasKsm()) {
-      assertThat(failure(Reason.UNSUPPORTED, maker::get)).hasMessageContaining("no KSM");
+      assertThat(failure(Reason.UNSUPPORTED, maker)).hasMessageContaining("no KSM");
     }
     return !rig().hasKsm();
   }

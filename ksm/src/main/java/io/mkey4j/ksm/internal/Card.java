@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.internal.settings.Wish;
 import io.mkey4j.mlx5.internal.Capabilities;
@@ -30,6 +31,8 @@ public final class Card {
 
   private final Pd pd;
   private final LongPredicate relief;
+  private final boolean showKeys;
+  private final Ledger ledger = new Ledger();
   private final @Nullable Devx devx;
   private final @Nullable ReuseGuard guard;
   private final String whyNoKsm;
@@ -38,7 +41,8 @@ public final class Card {
   private final AtomicInteger keys = new AtomicInteger();
 
   /** {@code relief} frees room for so many bytes, and says whether it freed anything. */
-  Card(Pd pd, Wish wish, LongPredicate relief) {
+  Card(Pd pd, Wish wish, boolean showKeys, LongPredicate relief) {
+    this.showKeys = showKeys;
     this.pd = pd;
     this.relief = relief;
     Devx proved = null;
@@ -84,6 +88,18 @@ public final class Card {
 
   public String whyNoKsm() {
     return whyNoKsm;
+  }
+
+  boolean showsKeys() {
+    return showKeys;
+  }
+
+  Ledger ledger() {
+    return ledger;
+  }
+
+  DomainStats stats() {
+    return ledger.snapshot(pinnedBytes.get(), regions.get(), keys.get());
   }
 
   long pinnedBytes() {
@@ -155,11 +171,11 @@ public final class Card {
   }
 
   private DevxKey logged(KeyLayout layout, Access access, Supplier<DevxKey> maker) {
-    KeyLog.entries(layout);
+    KeyLog.entries(this, layout);
     try {
       DevxKey key = makingRoom(1, maker);
       keys.incrementAndGet();
-      KeyLog.created(name(), layout, access, key.value());
+      KeyLog.created(this, layout, access, key.value());
       return key;
     } catch (RdmaException e) {
       KeyLog.refused(name(), e);

@@ -126,7 +126,10 @@ final class Derivations {
     KeyLayout layout = whole("symmetric-key", pinned, iova, access);
     Parts parts = new Parts(card);
     try {
-      DevxKey key = card.createKeyAt(limits.symmetricBase() + slot, layout, access);
+      DevxKey key =
+          card.ledger()
+              .countingFailure(
+                  () -> card.createKeyAt(limits.symmetricBase() + slot, layout, access));
       parts.add(() -> card.destroyChosenKey(key));
       return new OpenGrant(
           "symmetric-key", iova, order.length(), access, key.value(), key.value(), parts, INDIRECT);

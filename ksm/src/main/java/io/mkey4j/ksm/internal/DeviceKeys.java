@@ -54,7 +54,7 @@ public final class DeviceKeys {
           }
         };
     registration.dependOn(List.of(owner));
-    return registration;
+    return new RegistrationHandle(registration);
   }
 
   /** What makes grants over an open lease of this cache. Close it before the lease. */

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.KeyKind;
@@ -19,10 +20,8 @@ import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
-import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.Pd;
 import io.mkey4j.verbs.internal.Teardown;
 import java.nio.file.Path;
@@ -31,8 +30,6 @@ import java.util.Optional;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.BooleanSupplier;
-import java.util.function.Supplier;
-import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -43,6 +40,7 @@ public final class Domain extends Resource implements KeyDomain {
 
   private final Card card;
   private final boolean ownsPd;
+  private final boolean recordsLeakSites;
   private final Workers workers;
   private final Registrar registrar;
   private final RegionCache cache;
@@ -53,8 +51,14 @@ public final class Domain extends Resource implements KeyDomain {
   private final List<Domain> self = List.of(this);
 
   Domain(Pd pd, boolean ownsPd, SettingValues settings, Prefault.Kernel kernel) {
-    this.card = new Card(pd, settings.get(CoreSettings.DEVX), this::relieve);
+    this.card =
+        new Card(
+            pd,
+            settings.get(CoreSettings.DEVX),
+            settings.get(CoreSettings.SHOW_KEYS),
+            this::relieve);
     this.ownsPd = ownsPd;
+    this.recordsLeakSites = settings.get(CoreSettings.LEAK_SITES);
     this.settings = settings;
     this.support = new Support(card);
     this.keys = new DomainKeys(this);
@@ -98,6 +102,10 @@ public final class Domain extends Resource implements KeyDomain {
   /** Those that give way when the device runs short. */
   List<RegionCache> caches() {
     return caches;
+  }
+
+  boolean recordsLeakSites() {
+    return recordsLeakSites;
   }
 
   Support support() {
@@ -147,7 +155,7 @@ public final class Domain extends Resource implements KeyDomain {
       OpenRegistration registration =
           new OpenRegistration(this, order, registrar.register(new Job(this, order, cancelled)));
       registration.dependOn(self);
-      return registration;
+      return new RegistrationHandle(registration);
     } finally {
       exit();
     }
@@ -155,57 +163,22 @@ public final class Domain extends Resource implements KeyDomain {
 
   @Override
   public OwnedMemory allocate(long length, Access access) {
-    return own(() -> Pages.allocate(length), length, access, "allocate", null);
+    return whileOpen(() -> MemoryHandle.allocate(this, length, access));
   }
 
   @Override
   public OwnedMemory map(Path file, long offset, long length, Access access) {
-    if (access.includes(Access.LOCAL_WRITE)) {
-      throw new IllegalArgumentException(
-          "%s is mapped read-only, but %s writes".formatted(file, access));
-    }
-    String reason = "map:" + file.getFileName();
-    try {
-      return own(
-          () -> Pages.map(file, offset, length, LibcAbi.MAP_SHARED), length, access, reason, null);
-    } catch (RdmaException e) {
-      if (e.errno() != LibcAbi.EFAULT) {
-        throw e;
-      }
-      // Before Linux 6.2, pinning forces a write fault even for reading, which needs a private
-      // mapping.
-      return own(
-          () -> Pages.map(file, offset, length, LibcAbi.MAP_PRIVATE),
-          length,
-          access,
-          reason,
-          "the kernel would not pin a shared mapping of the file, so its pages were copied");
-    }
+    return whileOpen(() -> MemoryHandle.map(this, file, offset, length, access));
   }
 
-  private OwnedMemory own(
-      Supplier<Pages> mapper,
-      long length,
-      Access access,
-      String reason,
-      @Nullable String fallback) {
-    return whileOpen(
-        () -> {
-          Pages pages = mapper.get();
-          try {
-            Order order = Order.of(pages.address(), length, access).withReason(reason);
-            Registrar.Outcome outcome = registrar.register(new Job(this, order, () -> false));
-            if (fallback != null) {
-              outcome.plan().fellBack(fallback);
-            }
-            OpenMemory memory = new OpenMemory(this, order, outcome, pages);
-            memory.dependOn(self);
-            return memory;
-          } catch (RuntimeException e) {
-            Teardown.undo(e, pages::release);
-            throw e;
-          }
-        });
+  @Override
+  public DomainStats stats() {
+    return card.stats();
+  }
+
+  @Override
+  public String dump() {
+    return Dump.of(this);
   }
 
   @Override
@@ -249,6 +222,7 @@ public final class Domain extends Resource implements KeyDomain {
       super.close();
     } finally {
       workers.shutDown();
+      Reaper.endIfIdle();
     }
   }
 

@@ -39,7 +39,7 @@ final class DomainKeys {
     try {
       List<KeyLayout.Entry> entries = new ArrayList<>();
       for (Piece piece : pieces) {
-        OpenRegistration registration = OpenRegistration.of(piece.registration(), domain);
+        OpenRegistration registration = RegistrationHandle.behind(piece.registration(), domain);
         if (!entered.contains(registration)) {
           registration.enter();
           entered.add(registration);
@@ -85,7 +85,7 @@ final class DomainKeys {
     KeyLog.key(card.name(), "imported-key", 0, token.length(), token.iova());
     DevxKey key;
     try {
-      key = card.importKey(token.object());
+      key = card.ledger().countingFailure(() -> card.importKey(token.object()));
     } catch (RdmaException e) {
       throw Errno.explained(
           e,

@@ -29,7 +29,7 @@ public final class KeyLog {
     }
   }
 
-  static void entries(KeyLayout layout) {
+  static void entries(Card card, KeyLayout layout) {
     if (LOG.isTraceEnabled()) {
       int index = 0;
       for (KeyLayout.Entry entry : layout.entries()) {
@@ -38,35 +38,35 @@ public final class KeyLog {
             index++,
             Long.toHexString(entry.address()),
             entry.bytes(),
-            keyText(entry.lkey()));
+            keyText(card, entry.lkey()));
       }
     }
   }
 
-  static void created(String device, KeyLayout layout, Access access, int key) {
+  static void created(Card card, KeyLayout layout, Access access, int key) {
     if (LOG.isTraceEnabled()) {
       LOG.trace(
           "  created on {}: mode={} window=0x{}+{} entries={} entity_size={} access={} key={}",
-          device,
+          card.name(),
           layout.mode(),
           Long.toHexString(layout.start()),
           layout.length(),
           layout.entries().size(),
           layout.entitySize(),
           access,
-          keyText(key));
+          keyText(card, key));
     }
   }
 
-  static void registered(String device, Pinned pinned, Plan.Strategy strategy) {
+  static void registered(Card card, Pinned pinned, Plan.Strategy strategy) {
     if (LOG.isTraceEnabled()) {
       LOG.trace(
           "  registered on {}: strategy={} regions={} access={} lkey={}",
-          device,
+          card.name(),
           strategy,
           pinned.regionCount(),
           pinned.access(),
-          keyText(pinned.lkey()));
+          keyText(card, pinned.lkey()));
     }
   }
 
@@ -97,7 +97,7 @@ public final class KeyLog {
     return field.toString();
   }
 
-  private static String keyText(int key) {
-    return "0x" + Integer.toHexString(key);
+  private static String keyText(Card card, int key) {
+    return card.showsKeys() ? "0x" + Integer.toHexString(key) : "***";
   }
 }

@@ -2,11 +2,13 @@ package io.mkey4j.ksm.internal;
 
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.MemoryKey;
+import java.time.Duration;
 import org.jspecify.annotations.Nullable;
 
 /** A key that its domain tracks until it is closed. */
 public abstract class OpenKey extends Resource implements MemoryKey {
   private final @Nullable String reason;
+  private final long madeAt = System.nanoTime();
   private final long iova;
   private final long length;
   private final Access access;
@@ -29,6 +31,10 @@ public abstract class OpenKey extends Resource implements MemoryKey {
       throw new IllegalStateException(
           "a key with " + access + " has no rkey: ask for a remote right");
     }
+  }
+
+  Duration age() {
+    return Duration.ofNanos(System.nanoTime() - madeAt);
   }
 
   /** What it is, for people. */

@@ -2,27 +2,33 @@ package io.mkey4j.ksm.internal;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.ksm.ExportedKey;
-import io.mkey4j.ksm.Grant;
-import io.mkey4j.ksm.Plan;
-import io.mkey4j.ksm.Registration;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.Ranges;
-import java.lang.ref.Reference;
 import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
-/** The one implementation of {@link Registration}. */
-class OpenRegistration extends OpenKey implements Registration {
+/** A registration as its domain tracks it. */
+class OpenRegistration extends OpenKey {
+  private static final Logger LEAKS = LoggerFactory.getLogger("io.mkey4j.leaks");
+
+  // Their memory must outlive the card's use of it, even if the application drops the domain too.
+  private static final Set<OpenRegistration> ABANDONED = ConcurrentHashMap.newKeySet();
+
   private static final int PREFETCH_STEP = 1 << 30;
   private static final int PREFETCH_ATTEMPTS = 100;
 
   private final Domain domain;
   private final Pinned pinned;
-  private final Plan plan;
+  private final PlanReport plan;
+  private Reaper.@Nullable Watch watch;
+  private volatile boolean abandoned;
 
   // It keeps the memory's owner reachable, so it is dropped on release.
   private @Nullable Order order;
@@ -41,50 +47,46 @@ class OpenRegistration extends OpenKey implements Registration {
     this.order = order;
   }
 
-  static OpenRegistration of(Registration registration, Domain domain) {
-    if (registration instanceof OpenRegistration ours && ours.domain.equals(domain)) {
-      return ours;
-    }
-    throw new IllegalArgumentException(registration + " does not belong to " + domain);
+  boolean belongsTo(Domain other) {
+    return domain.equals(other);
   }
 
-  @Override
-  public long address() {
-    return pinned.address();
+  Pinned pinned() {
+    return pinned;
   }
 
-  @Override
-  public Plan plan() {
+  PlanReport plan() {
     return plan;
   }
 
-  @Override
-  public Grant grant(long offset, long length, Access access) {
-    return derive(keys -> keys.grant("grant", offset, length, access, iova() + offset));
+  void reportWhenDropped(Object handle) {
+    Throwable site = domain.recordsLeakSites() ? new Throwable("where it was made") : null;
+    watch =
+        Reaper.watch(
+            handle,
+            () -> {
+              if (tryEnter()) {
+                try {
+                  abandon();
+                  LEAKS.warn(
+                      "{} was dropped without being closed, and stays pinned until {} closes{}",
+                      this,
+                      domain,
+                      site == null ? "; set log.leak_sites to see where it was made" : "",
+                      site);
+                } finally {
+                  exit();
+                }
+              }
+            });
   }
 
-  @Override
-  public Grant rebased(long offset, long length, Access access, long iova) {
-    return derive(keys -> keys.grant("rebased-key", offset, length, access, iova));
+  private void abandon() {
+    abandoned = true;
+    ABANDONED.add(this);
   }
 
-  @Override
-  public Grant atomicKey() {
-    return derive(Derivations::atomic);
-  }
-
-  @Override
-  public Grant symmetricKey(int slot, Access access, long iova) {
-    return derive(keys -> keys.symmetric(slot, iova, access));
-  }
-
-  @Override
-  public ExportedKey export(Access access) {
-    return derive(keys -> keys.export(access));
-  }
-
-  @Override
-  public void prefetch(long offset, long length) {
+  void prefetch(long offset, long length) {
     Ranges.checkPart(offset, length, length());
     enter();
     try {
@@ -110,16 +112,22 @@ class OpenRegistration extends OpenKey implements Registration {
 
   @Override
   protected void release() {
+    if (watch != null) {
+      watch.cancel();
+    }
     try {
       domain.registrar().release(pinned);
-    } finally {
-      Reference.reachabilityFence(order);
+    } catch (RuntimeException e) {
+      abandon();
+      throw e;
     }
-    // Not reached after a failure: the card may then still write to the owner's memory.
     order = null;
+    if (abandoned) {
+      ABANDONED.remove(this);
+    }
   }
 
-  private <T extends OpenGrant> T derive(Function<Derivations, T> maker) {
+  <T extends OpenGrant> T derive(Function<Derivations, T> maker) {
     return whileOpen(
         () -> {
           T key = maker.apply(derivations());

@@ -36,7 +36,7 @@ final class Parts {
   }
 
   int key(KeyLayout layout, Access access) {
-    DevxKey key = card.createKey(layout, access);
+    DevxKey key = card.ledger().countingFailure(() -> card.createKey(layout, access));
     add(() -> card.destroyKey(key));
     return key.value();
   }

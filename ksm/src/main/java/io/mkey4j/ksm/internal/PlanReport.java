@@ -73,7 +73,11 @@ final class PlanReport implements Plan {
 
   @Override
   public Duration time(Phase phase) {
-    return Duration.ofNanos(nanos[slot(phase)]);
+    return Duration.ofNanos(nanos(phase));
+  }
+
+  long nanos(Phase phase) {
+    return nanos[slot(phase)];
   }
 
   @Override

@@ -57,6 +57,19 @@ public final class Reaper {
     return watch;
   }
 
+  /** Ends the thread now if nothing is watched, rather than within a second. */
+  public static void endIfIdle() {
+    Thread idle;
+    synchronized (Reaper.class) {
+      idle = newest == null ? thread : null;
+      thread = newest == null ? null : thread;
+    }
+    if (idle != null && !idle.equals(Thread.currentThread())) {
+      idle.interrupt();
+      Monitors.join(idle);
+    }
+  }
+
   private static synchronized boolean unlink(Watch watch) {
     if (!watch.listed) {
       return false;
@@ -76,6 +89,9 @@ public final class Reaper {
   }
 
   private static synchronized boolean retireIfIdle() {
+    if (!Thread.currentThread().equals(thread)) {
+      return true;
+    }
     if (newest == null) {
       thread = null;
     }

@@ -30,16 +30,24 @@ final class Registrar {
   }
 
   Outcome register(Job job) {
+    return Flight.isOn()
+        ? Flight.Registered.around(card.name(), job.order(), () -> attempt(job))
+        : attempt(job);
+  }
+
+  private Outcome attempt(Job job) {
     Order order = job.order();
     KeyLog.key(card.name(), order.reason(), order.address(), order.length(), order.iova());
     try {
       Diagnosis.checkSupported(card, order);
       PlanReport report = new PlanReport(card.name(), planner.plan(order));
       Pinned pinned = carryOut(job, report);
-      KeyLog.registered(card.name(), pinned, report.strategy());
+      KeyLog.registered(card, pinned, report.strategy());
+      card.ledger().registered(report);
       return new Outcome(pinned, report);
     } catch (RdmaException e) {
       KeyLog.refused(card.name(), e);
+      card.ledger().failed(e);
       throw e;
     }
   }
@@ -56,6 +64,16 @@ final class Registrar {
   }
 
   void release(Pinned pinned) {
+    long start = System.nanoTime();
+    if (Flight.isOn()) {
+      Flight.Released.around(card.name(), pinned, () -> undo(pinned));
+    } else {
+      undo(pinned);
+    }
+    card.ledger().released(System.nanoTime() - start);
+  }
+
+  private void undo(Pinned pinned) {
     pinned.release(card, workers);
   }
 
@@ -77,14 +95,14 @@ final class Registrar {
       return pinned;
     }
     if (!planner.fitsOneRegion(order)) {
-      Teardown.undo(refusal, () -> release(pinned));
+      Teardown.undo(refusal, () -> undo(pinned));
       throw Errno.explained(
           refusal,
           refusal.reason(),
           refusal.getMessage()
               + "; one memory region cannot stand in, because the range is beyond max_mr_size");
     }
-    release(pinned);
+    undo(pinned);
     report.switchTo(
         planner.whole(order, "fell back to one memory region, because " + refusal.getMessage()));
     return pin(job, report);
@@ -113,7 +131,7 @@ final class Registrar {
         job.advance(Phase.PIN, order.length());
       }
     } catch (RuntimeException | Error e) {
-      Teardown.undo(e, () -> release(pinned));
+      Teardown.undo(e, () -> undo(pinned));
       if (e instanceof RdmaException refusal && refusal.errno() != 0) {
         throw Diagnosis.explain(card, order, cuts, refusal);
       }
@@ -152,7 +170,7 @@ final class Registrar {
     try {
       return step.get();
     } catch (RuntimeException | Error e) {
-      Teardown.undo(e, () -> release(pinned));
+      Teardown.undo(e, () -> undo(pinned));
       throw e;
     }
   }

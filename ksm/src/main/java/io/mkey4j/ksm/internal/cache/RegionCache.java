@@ -184,6 +184,10 @@ public final class RegionCache implements RegistrationCache {
     teardown.finish();
   }
 
+  public String name() {
+    return tracer.name();
+  }
+
   /** How many entries have an open lease. */
   public long leased() {
     synchronized (lock) {

@@ -7,6 +7,7 @@ import io.mkey4j.ksm.CacheEvent.Cause;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.internal.Callbacks;
+import io.mkey4j.ksm.internal.Flight;
 import io.mkey4j.ksm.internal.KeyLog;
 import java.util.EnumMap;
 import java.util.EnumSet;
@@ -69,6 +70,10 @@ public final class Tracer {
     KINDS.forEach(kind -> counts.put(kind, new LongAdder()));
   }
 
+  String name() {
+    return name;
+  }
+
   public synchronized void addListener(Consumer<CacheEvent> listener) {
     listeners.add(requireNonNull(listener, "listener"));
     heard = true;
@@ -85,6 +90,9 @@ public final class Tracer {
 
   public void event(Kind kind, long key, long size, @Nullable Cause cause) {
     count(kind).increment();
+    if (cause != null && Flight.isOn()) {
+      Flight.Evicted.record(name, key, size, cause.name());
+    }
     if (wanted()) {
       publish(kind, key, size, cause);
     }

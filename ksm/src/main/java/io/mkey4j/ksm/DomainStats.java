@@ -1,0 +1,29 @@
+package io.mkey4j.ksm;
+
+import io.mkey4j.verbs.RdmaException;
+import java.time.Duration;
+import java.util.Map;
+
+/** A domain's figures at one moment, with its caches' and its GPU bridges'. Immutable. */
+public interface DomainStats {
+  /** The lengths of its pinned memory regions, added up; overlaps count each time. */
+  long pinnedBytes();
+
+  /** Its memory regions. */
+  long regions();
+
+  /** Its indirect keys, without placeholders. */
+  long keys();
+
+  /** How many ranges it has registered so far. */
+  long registrations();
+
+  /** How many registrations and keys the device or the kernel has refused, or were cancelled. */
+  Map<RdmaException.Reason, Long> failures();
+
+  /** The wall-clock time that its successful registrations have spent in a phase. */
+  Duration time(Phase phase);
+
+  /** The wall-clock time that it has spent releasing them. */
+  Duration releaseTime();
+}
