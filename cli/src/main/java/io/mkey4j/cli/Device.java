@@ -1,9 +1,12 @@
 package io.mkey4j.cli;
 
 import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.ksm.Probe;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.ksm.internal.Devices;
+import io.mkey4j.ksm.internal.settings.CoreSettings;
+import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.Pd;
 import io.mkey4j.verbs.internal.Peer;
 import io.mkey4j.verbs.internal.Teardown;
@@ -15,28 +18,35 @@ import org.jspecify.annotations.Nullable;
 record Device(KeyDomain domain, DeviceKind kind, Runnable afterDomain) implements AutoCloseable {
   private static final String SIMULATOR = "sim";
 
-  /** Opens the named device, or else the first usable one, or else the simulator, saying so. */
+  /**
+   * Opens the named device, or else that of {@code verbs.device}, or else the first usable one, or
+   * else the simulator, saying so.
+   */
   static Device open(@Nullable String name, Settings settings, PrintWriter err) {
-    String chosen = name != null ? name : firstUsable(err);
+    String chosen = name != null ? name : SettingValues.of(settings).get(CoreSettings.DEVICE);
     if (chosen.equals(SIMULATOR)) {
-      SimulatedDevice simulator = SimulatedDevice.builder().name(SIMULATOR).build();
-      KeyDomain domain = KeyDomain.on(simulator.protectionDomain(), settings);
-      return new Device(domain, DeviceKind.SIMULATED, Pd.of(simulator.protectionDomain())::close);
+      return simulated(settings);
     }
-    KeyDomain domain = KeyDomain.open(chosen, settings);
+    if (name != null || !chosen.isEmpty()) {
+      return real(KeyDomain.open(chosen, settings));
+    }
+    try {
+      return real(Devices.SYSTEM.openFirst(settings));
+    } catch (RdmaException e) {
+      err.println("No usable RDMA device, so using the simulator.");
+      String.valueOf(e.getMessage()).lines().forEach(line -> err.println("  " + line));
+      return simulated(settings);
+    }
+  }
+
+  private static Device real(KeyDomain domain) {
     return new Device(domain, DeviceKind.of(Pd.of(domain.protectionDomain())), () -> {});
   }
 
-  private static String firstUsable(PrintWriter err) {
-    Probe probe = KeyDomain.probe();
-    for (Probe.Device device : probe.devices()) {
-      if (device.usable()) {
-        return device.name();
-      }
-    }
-    err.println("No usable RDMA device, so using the simulator.");
-    probe.explain().lines().forEach(line -> err.println("  " + line));
-    return SIMULATOR;
+  private static Device simulated(Settings settings) {
+    SimulatedDevice simulator = SimulatedDevice.builder().name(SIMULATOR).build();
+    KeyDomain domain = KeyDomain.on(simulator.protectionDomain(), settings);
+    return new Device(domain, DeviceKind.SIMULATED, Pd.of(simulator.protectionDomain())::close);
   }
 
   String name() {

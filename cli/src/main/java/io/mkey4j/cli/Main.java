@@ -17,7 +17,12 @@ import picocli.CommandLine.UnmatchedArgumentException;
     name = "mkey4j",
     description = "Makes and examines RDMA memory keys.",
     synopsisSubcommandLabel = "COMMAND",
-    subcommands = {RegisterCommand.class},
+    subcommands = {
+      RegisterCommand.class,
+      InfoCommand.class,
+      ParamsCommand.class,
+      VersionCommand.class
+    },
     exitCodeListHeading = "%nExit codes:%n",
     exitCodeList = {"0:success", "1:the command failed", "2:bad usage"})
 public final class Main {

@@ -3,6 +3,7 @@ package io.mkey4j.gpu;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.ObservableCache;
 import io.mkey4j.ksm.Settings;
@@ -41,13 +42,14 @@ abstract class OnStandIns {
             assertThat(counters.stream().map(chosen::count).toList())
                 .as(counters.toString())
                 .isEqualTo(before));
-    rig = closing(Rig.open());
     Settings settings = Settings.defaults();
     for (Vendor vendor : Vendor.values()) {
       settings =
           settings.with("gpu." + vendor + ".enable", String.valueOf(vendor == chosen.vendor));
     }
     settings = settings.with("gpu." + chosen.vendor + ".library", chosen.library());
+    Features.probe(settings).require("verbs", chosen.vendor.toString());
+    rig = closing(Rig.open());
     for (int i = 0; i < vendorSettings.length; i += 2) {
       settings =
           settings.with("gpu." + chosen.vendor + "." + vendorSettings[i], vendorSettings[i + 1]);

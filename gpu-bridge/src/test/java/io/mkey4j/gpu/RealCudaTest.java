@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Drivers;
+import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.sim.SimulatedDevice;
@@ -15,6 +16,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Random;
 import java.util.concurrent.CompletableFuture;
+import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -24,6 +26,11 @@ import org.junit.jupiter.params.provider.ValueSource;
 @Tag("cuda")
 class RealCudaTest {
   private static final int MIB = 1 << 20;
+
+  @BeforeAll
+  static void demandCuda() {
+    Features.probe(Settings.defaults()).require("cuda");
+  }
 
   @ParameterizedTest
   @ValueSource(strings = {"no", "yes"})

@@ -1,6 +1,8 @@
 package io.mkey4j.ksm;
 
 import java.util.List;
+import java.util.Map;
+import java.util.Optional;
 
 /** What {@link KeyDomain#probe} found. Immutable. */
 public interface Probe {
@@ -14,6 +16,26 @@ public interface Probe {
 
     /** What it can do, or why it cannot be used and the remedy. */
     String explain();
+
+    /** The firmware's version; empty unless the device is usable. */
+    String firmware();
+
+    /** Whether a trial KSM key worked. */
+    boolean ksm();
+
+    /** Whether it can make keys of this kind; false unless the device is usable. */
+    boolean supports(KeyKind kind);
+
+    /** The capability that it lacks for this kind; empty if it {@link #supports} it. */
+    Optional<String> whyUnsupported(KeyKind kind);
+
+    /**
+     * Its limits by name; none unless it is usable. They are {@code max_mr_size} and {@code
+     * max_mr}, and with KSM {@code ksm_max_entries}, {@code ksm_max_depth}, {@code
+     * ksm_min_entry_size} and {@code symmetric_slots}. Sizes are in bytes. Later releases may add
+     * names.
+     */
+    Map<String, Long> limits();
   }
 
   /** Whether {@link KeyDomain#open()} would find a device. */

@@ -34,10 +34,18 @@ public final class Devices {
           + " provider is installed (Debian and Ubuntu: ibverbs-providers), and in a container that"
           + " /dev/infiniband is passed in";
 
-  private record Report(boolean usable, String explain, List<Probe.Device> devices)
-      implements Probe {}
+  /** {@code eligible} are the usable devices that {@code verbs.device} allows. */
+  record Report(String explain, List<Probe.Device> devices, List<DeviceFinding> eligible)
+      implements Probe {
+    static Report failed(Throwable e) {
+      return new Report(String.valueOf(e.getMessage()), List.of(), List.of());
+    }
 
-  private record Finding(String name, boolean usable, String explain) implements Probe.Device {}
+    @Override
+    public boolean usable() {
+      return !eligible.isEmpty();
+    }
+  }
 
   private final Supplier<List<Listed>> lister;
   private final BiFunction<String, Boolean, Pd> opener;
@@ -48,16 +56,30 @@ public final class Devices {
     this.opener = opener;
   }
 
+  /** Probes under the process's settings. */
   public Probe probe() {
     try {
-      List<Probe.Device> devices = lister.get().stream().map(this::examine).toList();
-      String text =
-          devices.isEmpty()
-              ? NONE
-              : devices.stream().map(Probe.Device::explain).collect(Collectors.joining("\n"));
-      return new Report(devices.stream().anyMatch(Probe.Device::usable), text, devices);
+      return probe(SettingValues.of(Settings.load()));
+    } catch (RuntimeException badSetting) {
+      return Report.failed(badSetting);
+    }
+  }
+
+  Report probe(SettingValues settings) {
+    try {
+      String chosen = settings.get(CoreSettings.DEVICE);
+      List<Listed> listed = lister.get();
+      List<DeviceFinding> found = listed.stream().map(each -> examine(each, settings)).toList();
+      List<DeviceFinding> allowed =
+          found.stream().filter(each -> chosen.isEmpty() || each.name().equals(chosen)).toList();
+      String text = allowed.stream().map(DeviceFinding::explain).collect(Collectors.joining("\n"));
+      if (allowed.isEmpty()) {
+        text = chosen.isEmpty() ? NONE : noSuchDevice(chosen, listed);
+      }
+      return new Report(
+          text, List.copyOf(found), allowed.stream().filter(DeviceFinding::usable).toList());
     } catch (RuntimeException | LinkageError e) {
-      return new Report(false, String.valueOf(e.getMessage()), List.of());
+      return Report.failed(e);
     }
   }
 
@@ -90,14 +112,16 @@ public final class Devices {
         return open(device, SettingValues.of(settings));
       }
     }
-    throw new RdmaException(
-        Reason.NO_SUCH_DEVICE,
-        "there is no device '"
-            + name
-            + "': "
-            + (devices.isEmpty()
+    throw new RdmaException(Reason.NO_SUCH_DEVICE, noSuchDevice(name, devices));
+  }
+
+  private static String noSuchDevice(String name, List<Listed> devices) {
+    return "there is no device '%s': %s"
+        .formatted(
+            name,
+            devices.isEmpty()
                 ? NONE
-                : "choose from " + devices.stream().map(Listed::name).toList()));
+                : "choose from " + devices.stream().map(Listed::name).toList());
   }
 
   private Domain open(Listed device, SettingValues settings) {
@@ -110,19 +134,11 @@ public final class Devices {
     return Domain.owning(pd, settings);
   }
 
-  private Probe.Device examine(Listed device) {
-    try (Domain domain = open(device, SettingValues.defaults())) {
-      Card card = domain.card();
-      return new Finding(
-          device.name(),
-          true,
-          "%s is usable, %s; memlock limit %s"
-              .formatted(
-                  device.name(),
-                  card.ksm() != null ? "with KSM" : "without KSM (" + card.whyNoKsm() + ")",
-                  card.pd().memlock()));
+  private DeviceFinding examine(Listed device, SettingValues settings) {
+    try (Domain domain = open(device, settings)) {
+      return DeviceFinding.of(device.name(), domain);
     } catch (RuntimeException e) {
-      return new Finding(device.name(), false, String.valueOf(e.getMessage()));
+      return DeviceFinding.unusable(device.name(), String.valueOf(e.getMessage()));
     }
   }
 

@@ -4,6 +4,7 @@ import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
 import com.sun.jna.Pointer;
 import io.mkey4j.verbs.RdmaException;
+import java.nio.file.Path;
 import java.util.Optional;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
@@ -48,6 +49,17 @@ public final class Library {
     if (!loaded && problem().isPresent()) {
       throw new RdmaException(RdmaException.Reason.UNAVAILABLE, problem().orElseThrow());
     }
+  }
+
+  /** Loads the library like {@link #require}, and gives its file, or its name without procfs. */
+  public Path file() {
+    require();
+    // JNA knows only the name that it gave the loader. The real file's name extends the soname.
+    return SystemFiles.lines(Path.of("/proc/self/maps")).stream()
+        .filter(line -> line.contains(soname.startsWith("/") ? soname : "/" + soname))
+        .map(line -> Path.of(line.substring(line.indexOf('/'))))
+        .findFirst()
+        .orElse(Path.of(soname));
   }
 
   /** The address of a symbol that older versions lack, or 0. */
