@@ -64,6 +64,7 @@ final class RegisterCommand implements Runnable {
       description = "host, cuda, hip or ze. Default: ${DEFAULT-VALUE}.")
   String memoryKind;
 
+  @Mixin SettingsOptions options;
   @Mixin OutputOptions output;
 
   @Override
@@ -129,15 +130,9 @@ final class RegisterCommand implements Runnable {
   }
 
   private Settings settings() {
-    try {
-      Settings settings = Settings.load();
-      if (chunkSize != null) {
-        settings = settings.with("ksm.chunk_size", chunkSize);
-      }
-      return threads == null ? settings : settings.with("ksm.threads", threads);
-    } catch (IllegalArgumentException e) {
-      throw usage(String.valueOf(e.getMessage()));
-    }
+    Settings settings = options.settings();
+    settings = options.withFlag(settings, "--chunk-size", "ksm.chunk_size", chunkSize);
+    return options.withFlag(settings, "--threads", "ksm.threads", threads);
   }
 
   private ParameterException usage(String message) {

@@ -1,8 +1,10 @@
 package io.mkey4j.cli;
 
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.ksm.internal.settings.SettingValues;
 import java.util.ArrayList;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Model.CommandSpec;
 import picocli.CommandLine.Option;
 import picocli.CommandLine.ParameterException;
@@ -22,18 +24,33 @@ final class SettingsOptions {
 
   /** The process's settings under the flags. A bad value is a usage error. */
   Settings settings() {
+    Settings settings;
     try {
-      Settings settings = Settings.load();
-      for (String pair : pairs) {
-        String[] parts = pair.split("=", 2);
-        if (parts.length < 2) {
-          throw new IllegalArgumentException("--set takes NAME=VALUE, but got '" + pair + "'");
-        }
-        settings = settings.with(parts[0], parts[1]);
-      }
-      return settings;
+      settings = Settings.load();
     } catch (IllegalArgumentException e) {
-      throw new ParameterException(spec.commandLine(), e.getMessage(), e);
+      throw usage(e);
     }
+    for (String pair : pairs) {
+      String[] parts = pair.split("=", 2);
+      if (parts.length < 2 || parts[0].isBlank()) {
+        throw new ParameterException(
+            spec.commandLine(), "--set takes NAME=VALUE, but got '" + pair + "'");
+      }
+      settings = withFlag(settings, "--set", parts[0], parts[1]);
+    }
+    return settings;
+  }
+
+  /** Applies a flag that stands for a setting, if it was given. */
+  Settings withFlag(Settings settings, String flag, String name, @Nullable String value) {
+    try {
+      return value == null ? settings : SettingValues.of(settings).with(name, value, flag);
+    } catch (IllegalArgumentException e) {
+      throw usage(e);
+    }
+  }
+
+  private ParameterException usage(IllegalArgumentException e) {
+    return new ParameterException(spec.commandLine(), e.getMessage(), e);
   }
 }

@@ -8,9 +8,12 @@ import io.mkey4j.ksm.internal.settings.SettingValues;
  */
 public interface Settings {
   /**
-   * The defaults, overridden by the environment, overridden by system properties.
+   * Reads, from the highest precedence down: system properties, the environment, the file named by
+   * {@code MKEY4J_CONFIG} or the property {@code mkey4j.config}, and the defaults. An unknown name
+   * is logged as a warning and ignored.
    *
-   * @throws IllegalArgumentException if a value is bad; the message says where it was set
+   * @throws IllegalArgumentException if the file cannot be read, or a value is bad, even an
+   *     overridden one; the message says where it was set
    */
   static Settings load() {
     return SettingValues.load();
@@ -22,7 +25,9 @@ public interface Settings {
   }
 
   /**
-   * These settings with one changed.
+   * These settings with one changed; {@code auto} restores its default. An unknown name is logged
+   * as a warning and ignored. A synonym does not replace what this method set under the setting's
+   * own name.
    *
    * @throws IllegalArgumentException if the value is bad
    */

@@ -15,6 +15,12 @@ record GpuSettings(
     Setting<Boolean> memcpyAsync) {
   static GpuSettings of(Vendor vendor) {
     String prefix = "gpu." + vendor + ".";
+    Setting<Boolean> memcpyAsync =
+        new Setting<>(
+            prefix + "memcpy_async",
+            Values::parseBoolean,
+            "no",
+            "Copy on a private stream, so as not to wait for the application's work.");
     return new GpuSettings(
         new Setting<>(
             prefix + "enable",
@@ -23,7 +29,7 @@ record GpuSettings(
             "Whether this vendor's library may be used at all."),
         new Setting<>(
             prefix + "library",
-            text -> text.equalsIgnoreCase("auto") ? "" : text,
+            Values::parseName,
             "auto",
             "The library's path or soname; auto tries the vendor's own."),
         new Setting<>(
@@ -37,11 +43,11 @@ record GpuSettings(
             text -> Values.parseCount(text, 0, Integer.MAX_VALUE),
             "64",
             "Beyond this many exported and opened allocations, idle ones are closed."),
-        new Setting<>(
-            prefix + "memcpy_async",
-            Values::parseBoolean,
-            "no",
-            "Copy on a private stream, so as not to wait for the application's work."));
+        vendor == Vendor.HIP
+            ? memcpyAsync
+                .formerly("accelerator_rocm_memcpy_async")
+                .formerly("mpi_accelerator_rocm_memcpy_async")
+            : memcpyAsync);
   }
 
   Stream<Setting<?>> all() {

@@ -9,7 +9,7 @@ public final class CoreSettings {
   public static final Setting<String> DEVICE =
       new Setting<>(
           "verbs.device",
-          text -> text.equalsIgnoreCase("auto") ? "" : text,
+          Values::parseName,
           "auto",
           "The device to open when none is named; auto is the first usable one.");
   public static final Setting<Boolean> SHOW_KEYS =
@@ -38,16 +38,18 @@ public final class CoreSettings {
           "From this size up, absent pages are faulted in by several threads.");
   public static final Setting<Long> THRESHOLD =
       new Setting<>(
-          "ksm.threshold",
-          Values::parseSize,
-          "1g",
-          "From this size up, a range is registered as chunks under one KSM key.");
+              "ksm.threshold",
+              Values::parseSize,
+              "1g",
+              "From this size up, a range is registered as chunks under one KSM key.")
+          .formerly("ib_reg_mt_thresh");
   public static final Setting<Long> CHUNK_SIZE =
       new Setting<>(
-          "ksm.chunk_size",
-          CoreSettings::chunkSize,
-          "256m",
-          "The size of a chunk, a power of two; it doubles until the list fits the device.");
+              "ksm.chunk_size",
+              CoreSettings::chunkSize,
+              "256m",
+              "The size of a chunk, a power of two; it doubles until the list fits the device.")
+          .formerly("ib_reg_mt_chunk");
   public static final Setting<Integer> THREADS =
       new Setting<>(
           "ksm.threads",
@@ -65,16 +67,19 @@ public final class CoreSettings {
               + " all.");
   public static final Setting<Integer> CACHE_MAX_REGIONS =
       new Setting<>(
-          "cache.max_regions",
-          text -> Values.parseCount(text, 0, Integer.MAX_VALUE),
-          "65536",
-          "Beyond this many entries, idle ones are evicted.");
+              "cache.max_regions",
+              text -> Values.parseCount(text, 0, Integer.MAX_VALUE),
+              "65536",
+              "Beyond this many entries, idle ones are evicted.")
+          .formerly("rcache_max_regions");
   public static final Setting<Long> CACHE_MAX_BYTES =
       new Setting<>(
-          "cache.max_bytes",
-          Values::parseSize,
-          "16g",
-          "Beyond this many cached bytes, idle entries are evicted.");
+              "cache.max_bytes",
+              Values::parseSize,
+              "16g",
+              "Beyond this many cached bytes, idle entries are evicted.")
+          .also("cache.max_size")
+          .formerly("rcache_max_size");
 
   static final List<Setting<?>> ALL =
       List.of(

@@ -16,15 +16,22 @@ public final class Values {
       Pattern.compile("(\\d{1,30}(?:\\.\\d{1,30})?)\\s*(?:([kmgt])(?:i?b)?|b)?");
   private static final Pattern HEX = Pattern.compile("0x(\\p{XDigit}{1,30})");
 
+  // A comma, or a point before three digits, is a decimal mark or groups thousands, by country.
+  private static final Pattern AMBIGUOUS =
+      Pattern.compile(
+          "[\\d.]{1,30},\\d[\\d.,]{0,30}\\s*[a-z]{0,3}|\\d{1,3}(?:\\.\\d{3}){1,9}\\s*b?");
+  private static final Set<String> INFINITE = Set.of("inf", "infinity", "unlimited");
+
   private Values() {}
 
   /** Bytes. Units are powers of 1024, and {@code inf} is {@code Long.MAX_VALUE}. */
   public static long parseSize(String text) {
     String word = text.strip().toLowerCase(Locale.ROOT);
+    refuseAmbiguous(word);
     Matcher size = SIZE.matcher(word);
     Matcher hex = HEX.matcher(word);
     try {
-      if (word.equals("inf")) {
+      if (INFINITE.contains(word)) {
         return Long.MAX_VALUE;
       } else if (hex.matches()) {
         return new BigInteger(hex.group(1), 16).longValueExact();
@@ -50,6 +57,12 @@ public final class Values {
   }
 
   public static int parseCount(String text, int min, int max) {
+    String word = text.strip().toLowerCase(Locale.ROOT);
+    refuseAmbiguous(word);
+    if (INFINITE.contains(word) && max != Integer.MAX_VALUE) {
+      throw new IllegalArgumentException(
+          "this cannot be unlimited: expected a whole number from " + min + " to " + max);
+    }
     try {
       long count = parseSize(text);
       if (count == Long.MAX_VALUE && max == Integer.MAX_VALUE) {
@@ -65,6 +78,33 @@ public final class Values {
         "expected a whole number from "
             + min
             + (max == Integer.MAX_VALUE ? " up, or inf" : " to " + max));
+  }
+
+  /** A name or path; empty for {@code auto}. */
+  public static String parseName(String text) {
+    return text.equalsIgnoreCase("auto") ? "" : text;
+  }
+
+  /** A parsed value, spelled so that its parser reads it back. */
+  static String format(Object value) {
+    if (value instanceof Long bytes) {
+      return formatSize(bytes);
+    } else if (value instanceof Integer count) {
+      return count == Integer.MAX_VALUE ? "inf" : count.toString();
+    } else if (value instanceof Boolean on) {
+      return on ? "yes" : "no";
+    } else if (value instanceof Enum<?> choice) {
+      return choice.name().toLowerCase(Locale.ROOT);
+    }
+    return value.toString().isEmpty() ? "auto" : value.toString();
+  }
+
+  private static void refuseAmbiguous(String word) {
+    if (AMBIGUOUS.matcher(word).matches()) {
+      throw new IllegalArgumentException(
+          "the number is ambiguous: write thousands without a separator (1024) and a fraction"
+              + " with a point and a unit (1.5g)");
+    }
   }
 
   public static <E extends Enum<E>> E parseChoice(String text, Class<E> type) {
