@@ -98,11 +98,16 @@ class InfoCommandTest {
 
   @Test
   @Tag("standin")
-  void theDefaultDeviceIsOpenedOnce() {
+  void theDefaultDeviceIsOpenedOnce(@TempDir Path folder) throws IOException {
+    Path log = folder.resolve("log");
     ProcessResult result =
-        ChildJvm.of(Main.class, "register", "--size", "1m").env("STANDIN_NO_KSM", "1").run();
+        ChildJvm.of(Main.class, "register", "--size", "1m")
+            .env("STANDIN_LOG", log.toString())
+            .run();
 
-    assertThat(result.stderr()).containsOnlyOnce("works without indirect keys");
+    assertThat(result.exitCode()).as(result.stderr()).isZero();
+    // Each opening makes a trial key, and this range needs no other.
+    assertThat(Files.readString(log)).containsOnlyOnce("\"create_mkey\"");
   }
 
   @ParameterizedTest
