@@ -31,6 +31,11 @@
       <artifactId>gson</artifactId>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>com.ibm.disni</groupId>
+      <artifactId>disni</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <build>

@@ -2,10 +2,12 @@
 @org.jspecify.annotations.NullMarked
 module io.mkey4j.verbs {
   requires static transitive org.jspecify;
+  requires static disni;
   requires com.sun.jna;
   requires org.slf4j;
 
   exports io.mkey4j.verbs;
+  exports io.mkey4j.verbs.disni;
   exports io.mkey4j.verbs.internal to
       io.mkey4j.mlx5,
       io.mkey4j.sim,

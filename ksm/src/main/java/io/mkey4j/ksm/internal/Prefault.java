@@ -58,9 +58,12 @@ final class Prefault {
       report.note("pages were faulted in by up to " + workers.threads() + " threads");
     } else {
       report.fellBack(
-          "went on without prefaulting: madvise(MADV_POPULATE), which needs Linux 5.14, failed with"
-              + " "
-              + Errno.describe(refusal.get()));
+          "went on without prefaulting: madvise(MADV_POPULATE) failed with "
+              + Errno.describe(refusal.get())
+              + (refusal.get() == LibcAbi.EINVAL
+                  ? ", as it does before Linux 5.14, and for a mapping that does not allow the"
+                        + " access"
+                  : ""));
     }
   }
 
