@@ -12,6 +12,7 @@
   <description>Benchmarks, each beside a baseline</description>
 
   <properties>
+    <maven.install.skip>true</maven.install.skip>
     <jmh.version>1.37</jmh.version>
   </properties>
 

@@ -11,6 +11,10 @@
   <artifactId>mkey4j-cli</artifactId>
   <description>The mkey4j tool</description>
 
+  <properties>
+    <maven.install.skip>true</maven.install.skip>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.mkey4j</groupId>

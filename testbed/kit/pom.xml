@@ -12,6 +12,10 @@
   <artifactId>mkey4j-testkit</artifactId>
   <description>What the tests of several modules share</description>
 
+  <properties>
+    <maven.install.skip>true</maven.install.skip>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.mkey4j</groupId>

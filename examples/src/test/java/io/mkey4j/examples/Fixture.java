@@ -1,0 +1,112 @@
+package io.mkey4j.examples;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.ibm.disni.verbs.IbvPd;
+import com.ibm.disni.verbs.IbvSendWR;
+import com.sun.jna.Pointer;
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.testkit.Mapping;
+import io.mkey4j.testkit.Rig;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.Peer;
+import java.util.List;
+
+/** What an example may take for granted. Closing it fails on a leaked or misused key. */
+public abstract class Fixture implements AutoCloseable {
+  private final Rig rig = Rig.open();
+  private final Pd otherPd = rig.newPd();
+  private final Mapping memory = Mapping.anonymous(4 << 20);
+
+  protected final long address = memory.address();
+  protected final long length = memory.length();
+  protected final KeyDomain domain = KeyDomain.on(rig.pd(), Settings.defaults());
+  protected final KeyDomain otherDomain = KeyDomain.on(otherPd, Settings.defaults());
+  protected final OwnedMemory pool =
+      domain.allocate(1 << 20, Access.REMOTE_READ_WRITE.plus(Access.REMOTE_ATOMIC));
+  protected final RemoteKey peerKey = pool.remote().slice(0, 4096);
+  protected final long ibvPd = rig.name().equals("sim") ? 0 : rig.pd().ibvPd();
+  protected final IbvPd endpointPd = DisniPd.of(ibvPd);
+
+  protected abstract void run() throws Exception;
+
+  /** Uses each right of the key, at both ends, from a peer of either domain. */
+  protected final void send(RemoteKey key) {
+    assertThat(key.access().isRemote()).as("%s has remote rights", key).isTrue();
+    try {
+      use(rig.peer(), key);
+    } catch (RdmaException refused) {
+      use(rig.peer(otherPd), key);
+    }
+  }
+
+  /** Reads through the key. No peer can where it has only local rights: the cache must know it. */
+  protected final void post(long iova, int lkey) {
+    if (!reads(rig.peer(), iova, lkey) && !reads(rig.peer(otherPd), iova, lkey)) {
+      try (Lease same = domain.cache().acquire(iova, 1, Access.LOCAL_READ)) {
+        assertThat(lkey).isEqualTo(same.lkey());
+      }
+    }
+  }
+
+  protected final void createQueuePairs(long context, long pd) {
+    // The stand-in has no queue pairs. A struct ibv_pd starts with its context.
+    assertThat(new Pointer(pd).getLong(0)).isEqualTo(context);
+  }
+
+  protected final void postSend(List<IbvSendWR> requests) {
+    long total = 0;
+    for (IbvSendWR request : requests) {
+      var remote = request.getRdma();
+      total +=
+          rig.peer()
+              .read(remote.getRkey(), remote.getRemote_addr(), request.getSge(0).getLength())
+              .length;
+    }
+    assertThat(total).isEqualTo(peerKey.length());
+  }
+
+  @Override
+  public final void close() {
+    try (rig;
+        memory;
+        domain;
+        otherDomain) {
+      pool.close();
+    }
+  }
+
+  private static void use(Peer peer, RemoteKey key) {
+    for (long at : new long[] {key.iova(), key.iova() + key.length() - 1}) {
+      byte[] content = {42};
+      if (key.access().includes(Access.REMOTE_WRITE)) {
+        peer.write(key.rkey(), at, content);
+      }
+      if (key.access().includes(Access.REMOTE_READ)) {
+        byte[] read = peer.read(key.rkey(), at, 1);
+        if (key.access().includes(Access.REMOTE_WRITE)) {
+          assertThat(read).isEqualTo(content);
+        }
+      }
+    }
+    if (key.access().includes(Access.REMOTE_ATOMIC)) {
+      long before = peer.fetchAdd(key.rkey(), key.iova(), 1);
+      assertThat(peer.fetchAdd(key.rkey(), key.iova(), -1)).isEqualTo(before + 1);
+    }
+  }
+
+  private static boolean reads(Peer peer, long iova, int key) {
+    try {
+      return peer.read(key, iova, 1).length == 1;
+    } catch (RdmaException refused) {
+      assertThat(refused.reason()).isEqualTo(RdmaException.Reason.ACCESS_REFUSED);
+      return false;
+    }
+  }
+}

@@ -1,0 +1,3 @@
+module gpuconsumer {
+  requires io.mkey4j.gpu;
+}
