@@ -39,6 +39,18 @@ record Device(KeyDomain domain, DeviceKind kind, Runnable afterDomain) implement
     }
   }
 
+  /** As {@link #open}, but the simulator is used only when it is named. */
+  static Device openWithoutFallback(@Nullable String name, Settings settings) {
+    String chosen = name != null ? name : SettingValues.of(settings).get(CoreSettings.DEVICE);
+    if (chosen.equals(SIMULATOR)) {
+      return simulated(settings);
+    }
+    return real(
+        name == null && chosen.isEmpty()
+            ? Devices.SYSTEM.openFirst(settings)
+            : KeyDomain.open(chosen, settings));
+  }
+
   private static Device real(KeyDomain domain) {
     return new Device(domain, DeviceKind.of(Pd.of(domain.protectionDomain())), () -> {});
   }

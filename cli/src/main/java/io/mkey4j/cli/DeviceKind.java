@@ -23,12 +23,16 @@ enum DeviceKind {
 
   /** The kind of a device that libibverbs lists. */
   static DeviceKind of(Pd pd) {
-    String sysfs = System.getenv().getOrDefault("SYSFS_PATH", "/sys");
-    Path board = Path.of(sysfs, "class/infiniband", pd.deviceName(), "board_id");
-    if (SystemFiles.lines(board).contains("STANDIN")) {
+    if (isStandIn(pd.deviceName())) {
       return STAND_IN;
     }
     return pd.attributes().vendorId() == SOFT_ROCE_VENDOR ? SOFT_ROCE : HARDWARE;
+  }
+
+  static boolean isStandIn(String device) {
+    String sysfs = System.getenv().getOrDefault("SYSFS_PATH", "/sys");
+    Path board = Path.of(sysfs, "class/infiniband", device, "board_id");
+    return SystemFiles.lines(board).contains("STANDIN");
   }
 
   String describe(String device) {

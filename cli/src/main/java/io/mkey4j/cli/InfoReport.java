@@ -79,6 +79,9 @@ record InfoReport(Features features) implements Report {
     if (device.usable()) {
       BiConsumer<String, Object> row =
           (name, value) -> lines.add("  %-20s%s".formatted(name, value));
+      if (DeviceKind.isStandIn(device.name())) {
+        row.accept("device", DeviceKind.STAND_IN.describe(device.name()));
+      }
       row.accept("firmware", device.firmware());
       device.limits().forEach((name, n) -> row.accept(name, n == Long.MAX_VALUE ? "unlimited" : n));
       for (KeyKind kind : KeyKind.values()) {
@@ -127,6 +130,7 @@ record InfoReport(Features features) implements Report {
       json.addProperty("reason", device.explain());
       return json;
     }
+    json.addProperty("stand_in", DeviceKind.isStandIn(device.name()));
     json.addProperty("firmware", device.firmware());
     json.addProperty("ksm", device.ksm());
     JsonObject limits = new JsonObject();

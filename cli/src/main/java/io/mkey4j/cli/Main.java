@@ -20,6 +20,7 @@ import picocli.CommandLine.UnmatchedArgumentException;
     subcommands = {
       RegisterCommand.class,
       InfoCommand.class,
+      SelftestCommand.class,
       ParamsCommand.class,
       VersionCommand.class
     },

@@ -96,7 +96,7 @@ class RegisterCommandTest {
     "register --offset 1g, 2, --offset",
     "register --chunk-size 3m, 2, power of two",
     "register --threads 0, 2, ksm.threads",
-    "register --size 1000t, 1, of memory is available",
+    "register --size 1000t --device sim, 1, of memory is available",
     "register --size 1m --device nosuch0, 1, nosuch0"
   })
   void mistakeGetsItsCauseAndNoStackTrace(String commandLine, int exitCode, String cause) {

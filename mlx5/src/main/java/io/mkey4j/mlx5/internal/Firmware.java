@@ -27,7 +27,7 @@ final class Firmware {
       channel.general(in, out);
       return ByteBuffer.wrap(out);
     } catch (RdmaException e) {
-      throw refusal(command, e, out);
+      throw refusal(command, e, in, out);
     }
   }
 
@@ -36,11 +36,11 @@ final class Firmware {
     try {
       return new Created(channel.create(in, out), ByteBuffer.wrap(out));
     } catch (RdmaException e) {
-      throw refusal(command.get(), e, out);
+      throw refusal(command.get(), e, in, out);
     }
   }
 
-  private static RdmaException refusal(String command, RdmaException cause, byte[] out) {
+  private static RdmaException refusal(String command, RdmaException cause, byte[] in, byte[] out) {
     if (cause.errno() != LibcAbi.EREMOTEIO) {
       return Errno.explained(cause, cause.reason(), command + ": " + cause.getMessage());
     }
@@ -56,7 +56,7 @@ final class Firmware {
         cause.errno(),
         status,
         syndrome,
-        cause);
+        new RefusedCommand(in, cause));
   }
 
   private static String statusName(int status) {

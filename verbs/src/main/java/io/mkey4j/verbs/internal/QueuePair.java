@@ -14,12 +14,13 @@ public final class QueuePair implements AutoCloseable {
   /** A range as a work request names it, on either side. */
   public record Span(long address, int length, int key) {}
 
-  private static final Duration TIMEOUT = Duration.ofSeconds(10);
+  static final Duration DEFAULT_TIMEOUT = Duration.ofSeconds(10);
   private static final int ACK_TIMEOUT_67_MS = 14;
   private static final int RETRIES = 7;
 
   private final Pd pd;
   private final Port port;
+  private final Duration timeout;
   private final long cq;
   private final long qp;
   private final long postSend;
@@ -28,6 +29,12 @@ public final class QueuePair implements AutoCloseable {
 
   /** Fails with {@code EOPNOTSUPP} on a device with no queue pairs. */
   public QueuePair(Pd pd, Port port) {
+    this(pd, port, DEFAULT_TIMEOUT);
+  }
+
+  /** Waits up to {@code timeout} for each completion. */
+  public QueuePair(Pd pd, Port port, Duration timeout) {
+    this.timeout = timeout;
     this.pd = pd;
     this.port = port;
     postSend = Structs.pointerAt(pd.ibvContext() + CONTEXT_POST_SEND);
@@ -176,7 +183,7 @@ public final class QueuePair implements AutoCloseable {
   private int awaitCompletion(String what) {
     ByteBuffer completion = Structs.of(WC_SIZE);
     long start = System.nanoTime();
-    while (System.nanoTime() - start < TIMEOUT.toNanos()) {
+    while (System.nanoTime() - start < timeout.toNanos()) {
       int count =
           Structs.function(pollCq).invokeInt(new Object[] {cq, 1, Structs.bytes(completion)});
       if (count < 0) {
@@ -189,7 +196,7 @@ public final class QueuePair implements AutoCloseable {
       LockSupport.parkNanos(20_000);
     }
     throw new RdmaException(
-        RdmaException.Reason.TIMEOUT, what + " did not complete in " + TIMEOUT.toSeconds() + " s");
+        RdmaException.Reason.TIMEOUT, what + " did not complete in " + timeout.toSeconds() + " s");
   }
 
   private void checkOpen() {

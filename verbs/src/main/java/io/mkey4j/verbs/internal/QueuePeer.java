@@ -4,6 +4,7 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.QueuePair.Span;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
@@ -48,6 +49,11 @@ public final class QueuePeer implements Peer {
    * A peer in this process, on the first of {@code ports} that works; empty with no queue pairs.
    */
   public static Optional<Peer> loopback(Pd pd, List<Port> ports) {
+    return loopback(pd, ports, QueuePair.DEFAULT_TIMEOUT);
+  }
+
+  /** The same, waiting up to {@code timeout} for each completion. */
+  public static Optional<Peer> loopback(Pd pd, List<Port> ports, Duration timeout) {
     RdmaException failure =
         new RdmaException(
             RdmaException.Reason.UNAVAILABLE,
@@ -59,7 +65,7 @@ public final class QueuePeer implements Peer {
                 + " an IP address");
     for (Port port : ports) {
       try {
-        return Optional.of(loopback(pd, port));
+        return Optional.of(loopback(pd, port, timeout));
       } catch (RdmaException e) {
         if (e.errno() == LibcAbi.EOPNOTSUPP) {
           return Optional.empty();
@@ -73,7 +79,7 @@ public final class QueuePeer implements Peer {
     throw failure;
   }
 
-  private static Peer loopback(Pd pd, Port port) {
+  private static Peer loopback(Pd pd, Port port, Duration timeout) {
     Deque<QueuePair> ends = new ArrayDeque<>();
     Runnable disconnect =
         () -> {
@@ -85,8 +91,8 @@ public final class QueuePeer implements Peer {
         new QueuePeer(
             pd,
             () -> {
-              ends.push(new QueuePair(pd, port));
-              ends.push(new QueuePair(pd, port));
+              ends.push(new QueuePair(pd, port, timeout));
+              ends.push(new QueuePair(pd, port, timeout));
               ends.getFirst().connect(port, ends.getLast().number());
               ends.getLast().connect(port, ends.getFirst().number());
               return ends.getFirst();

@@ -1,0 +1,216 @@
+package io.mkey4j.cli;
+
+import io.mkey4j.ksm.Features;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.verbs.internal.Port;
+import io.mkey4j.verbs.internal.QueuePeer;
+import java.net.InetSocketAddress;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
+import picocli.CommandLine.Model.CommandSpec;
+import picocli.CommandLine.Option;
+import picocli.CommandLine.ParameterException;
+import picocli.CommandLine.Spec;
+
+@Command(
+    name = "selftest",
+    description = "Move bytes through every kind of key, and check the firmware's rules.",
+    sortOptions = false)
+@SuppressWarnings("NullAway.Init") // picocli fills the fields.
+final class SelftestCommand implements Runnable {
+  @Spec CommandSpec spec;
+
+  @Option(
+      names = "--device",
+      paramLabel = "NAME",
+      description = "An RDMA device, or sim for the simulator. Default: the first usable device.")
+  @Nullable String deviceName;
+
+  @Option(
+      names = "--port",
+      paramLabel = "N",
+      description = "The device's port. Default: an active one.")
+  @Nullable Integer portNumber;
+
+  @Option(
+      names = "--gid-index",
+      paramLabel = "N",
+      description = "The port's GID. Default: the first that works.")
+  @Nullable Integer gidIndex;
+
+  @Option(
+      names = "--timeout",
+      paramLabel = "SECONDS",
+      defaultValue = "60",
+      description = "The limit of each wait. Default: ${DEFAULT-VALUE}.")
+  int seconds;
+
+  @Option(
+      names = "--listen",
+      paramLabel = "ADDRESS:PORT",
+      description = "Wait there for one peer; port 0 takes a free one.")
+  @Nullable String listen;
+
+  @Option(
+      names = "--connect",
+      paramLabel = "ADDRESS:PORT",
+      description = "Test with the peer that listens there.")
+  @Nullable String connect;
+
+  @Option(
+      names = "--junit",
+      paramLabel = "FILE",
+      description = "Also write the result as JUnit XML.")
+  @Nullable Path junit;
+
+  @Mixin RequireOptions required;
+  @Mixin SettingsOptions options;
+  @Mixin OutputOptions output;
+
+  private final Map<String, String> environment = new LinkedHashMap<>();
+  private final List<Outcome> outcomes = new ArrayList<>();
+
+  @Override
+  public void run() {
+    if (seconds < 1 || seconds > 86_400) {
+      throw usage("--timeout must be from 1 to 86400 seconds, but is " + seconds);
+    }
+    if (listen != null && connect != null) {
+      throw usage("give --listen or --connect, not both");
+    }
+    InetSocketAddress address =
+        listen != null ? address(listen) : connect != null ? address(connect) : null;
+    Settings settings = options.settings();
+    environment.put("version", Features.version());
+    environment.put(
+        "kernel", System.getProperty("os.version") + " " + System.getProperty("os.arch"));
+    environment.put("jvm", System.getProperty("java.vm.name") + " " + Runtime.version());
+
+    // A run that cannot start still leaves a report.
+    Outcome setup =
+        Outcome.of(
+            "setup",
+            true,
+            () -> {
+              try (Device device = Device.openWithoutFallback(deviceName, settings)) {
+                test(device, settings, address);
+                return "the device opened and closed";
+              }
+            });
+    outcomes.add(0, setup);
+    SelftestReport report = new SelftestReport(environment, outcomes);
+    output.print(report, spec.commandLine().getOut());
+    if (junit != null) {
+      report.writeJunit(junit);
+    }
+    for (Outcome each : outcomes) {
+      if (each.status() == Outcome.Status.FAILED) {
+        throw new Failure("the self-test failed, first in " + each.name() + ": " + each.detail());
+      }
+    }
+  }
+
+  private void test(Device device, Settings settings, @Nullable InetSocketAddress address) {
+    Pd pd = Pd.of(device.domain().protectionDomain());
+    Features features = Features.probe(settings.with("verbs.device", device.name()));
+    environment.put("device", device.kind().describe(device.name()));
+    environment.put("device_kind", device.kind().name().toLowerCase(Locale.ROOT));
+    environment.put("firmware", pd.attributes().firmware());
+    // The version in the library's file name holds the release of rdma-core.
+    environment.put(
+        "rdma_core", features.get("verbs").library().map(Path::toString).orElse("not loaded"));
+    for (String name : required.names()) {
+      outcomes.add(
+          Outcome.of(
+              "require." + name,
+              true,
+              () -> {
+                features.require(name);
+                return "usable";
+              }));
+    }
+    Duration timeout = Duration.ofSeconds(seconds);
+    boolean simulated = device.kind() == DeviceKind.SIMULATED;
+    Port port = simulated ? null : port(pd, timeout);
+    if (address != null) {
+      if (port == null) {
+        throw new Failure(
+            device.name() + " has no queue pairs, so it cannot reach another process");
+      }
+      try (Control control =
+          listen != null
+              ? Control.listen(address, timeout, spec.commandLine().getErr())
+              : Control.connect(address, timeout)) {
+        outcomes.addAll(
+            new PairChecks(pd, port, settings, timeout, control)
+                .run(listen != null, required.names()));
+      }
+      return;
+    }
+    Optional<Peer> opened =
+        simulated
+            ? device.openPeer()
+            : port == null ? Optional.empty() : QueuePeer.loopback(pd, List.of(port), timeout);
+    try (Peer peer = opened.orElse(null)) {
+      Traffic traffic = peer == null ? null : new Traffic(peer, pd.attributes().atomics());
+      outcomes.addAll(new LocalChecks(pd, settings, required.names(), traffic).run(features));
+    }
+  }
+
+  /** The first allowed port and GID that reaches itself; null with no queue pairs. */
+  private @Nullable Port port(Pd pd, Duration timeout) {
+    RuntimeException failure =
+        new Failure(
+            pd.deviceName()
+                + " has no active port with a GID"
+                + (portNumber == null && gidIndex == null
+                    ? ""
+                    : " that fits --port and --gid-index")
+                + ": see ibv_devinfo -v");
+    for (Port port : Port.active(pd)) {
+      if ((portNumber != null && portNumber != port.number())
+          || (gidIndex != null && gidIndex != port.gidIndex())) {
+        continue;
+      }
+      try (Peer peer = QueuePeer.loopback(pd, List.of(port), timeout).orElse(null)) {
+        if (peer == null) {
+          return null;
+        }
+        environment.put(
+            "port",
+            "%s, GID index %s, %s"
+                .formatted(
+                    port.number(), port.gidIndex(), port.ethernet() ? "RoCE" : "InfiniBand"));
+        return port;
+      } catch (RdmaException e) {
+        failure = e;
+      }
+    }
+    throw failure;
+  }
+
+  private InetSocketAddress address(String text) {
+    int colon = text.lastIndexOf(':');
+    String port = text.substring(colon + 1);
+    if (colon < 1 || !port.matches("[0-9]{1,5}") || Integer.parseInt(port) > 0xffff) {
+      throw usage("expected ADDRESS:PORT, but got '" + text + "'");
+    }
+    return new InetSocketAddress(text.substring(0, colon), Integer.parseInt(port));
+  }
+
+  private ParameterException usage(String message) {
+    return new ParameterException(spec.commandLine(), message);
+  }
+}

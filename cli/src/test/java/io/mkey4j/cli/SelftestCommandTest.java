@@ -1,0 +1,210 @@
+package io.mkey4j.cli;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.mkey4j.ksm.Features;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.mlx5.internal.DevxChannel;
+import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.testkit.ChildJvm;
+import io.mkey4j.testkit.ProcessResult;
+import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.Peer;
+import java.io.IOException;
+import java.lang.reflect.InvocationTargetException;
+import java.lang.reflect.Proxy;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.nio.ByteBuffer;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Consumer;
+import javax.xml.parsers.DocumentBuilderFactory;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class SelftestCommandTest {
+  @Test
+  void theSimulatorPassesEveryFirmwareRule(@TempDir Path folder) throws Exception {
+    Path file = folder.resolve("report.xml");
+    ProcessResult result = Tool.run("selftest --device sim --junit " + file);
+    assertThat(result.exitCode()).as(result.stdout()).isZero();
+    assertThat(result.stdout())
+        .contains("the simulator", "passed   strategy.chunked")
+        .doesNotContain("skipped  firmware");
+    var xml = DocumentBuilderFactory.newInstance().newDocumentBuilder().parse(file.toFile());
+    assertThat(xml.getElementsByTagName("testcase").getLength())
+        .isGreaterThan(Subject.all().size());
+    assertThat(xml.getElementsByTagName("failure").getLength()).isZero();
+  }
+
+  @Test
+  void aMissingDeviceFailsWithAReport() {
+    ProcessResult result = Tool.run("selftest --device nosuch0 --json");
+    assertThat(result.exitCode()).isEqualTo(1);
+    assertThat(result.stdout()).contains("\"passed\": false");
+  }
+
+  @Test
+  @Tag("standin")
+  void theSimulatorIsNoFallback(@TempDir Path empty) {
+    ProcessResult result =
+        ChildJvm.of(Main.class, "selftest", "--set", "mlx5.devx=yes")
+            .env("SYSFS_PATH", empty.toString())
+            .run();
+    assertThat(result.exitCode()).isEqualTo(1);
+    assertThat(result.stdout()).contains("failed   setup").doesNotContain("simulated");
+  }
+
+  @Test
+  void aRequiredSkipFails() {
+    String noKsm = "selftest --device sim --set mlx5.devx=no";
+    assertThat(Tool.succeed(noKsm).stdout()).contains("skipped  strategy.chunked");
+    ProcessResult result = Tool.run(noKsm + " --require ksm");
+    assertThat(result.exitCode()).isEqualTo(1);
+    assertThat(result.stdout()).containsPattern("failed +strategy.chunked +required, but");
+  }
+
+  @Test
+  void aWrongEntryInAKeyFails() {
+    // The second entry points 64 bytes too far.
+    String report = runWith(command -> command.putLong(296, command.getLong(296) + 64));
+    assertThat(report)
+        .containsPattern("failed +strategy.chunked .*wrong bytes")
+        .containsPattern("failed +firmware.padded-window .*wrong bytes")
+        .contains("passed   strategy.direct");
+  }
+
+  @Test
+  void aRefusedCommandIsShownAndAFallbackDoesNotPass() {
+    // Clears the queue pair number, which must be all ones.
+    String report = runWith(command -> command.putShort(20, (short) 0));
+    assertThat(report)
+        .containsPattern("failed +strategy.chunked")
+        .containsPattern("syndrome 0x\\w+, command 02000000");
+  }
+
+  @Test
+  void aStrangerOnTheControlChannelIsRefused() throws IOException {
+    try (ServerSocket server = new ServerSocket(0, 1, InetAddress.getLoopbackAddress());
+        Control control =
+            Control.connect(
+                (InetSocketAddress) server.getLocalSocketAddress(), Duration.ofSeconds(30));
+        Socket stranger = server.accept()) {
+      stranger.getOutputStream().write(new byte[] {'M', 'K', 'S', 2, 0, 0, 0});
+      assertThat(Outcome.of("x", true, () -> control.receive().toString()).detail())
+          .contains("version 1");
+    }
+  }
+
+  @Test
+  @Tag("standin")
+  void aRunThatMovesNoByteFails() {
+    ProcessResult result = Tool.run("selftest");
+    assertThat(result.exitCode()).isEqualTo(1);
+    assertThat(result.stdout())
+        .contains("stand-in", "has no queue pairs", "failed   bytes-moved", " 1 failed");
+    assertThat(Tool.succeed("info").stdout()).contains("the ConnectX stand-in");
+  }
+
+  @Test
+  @Tag("gpu")
+  void eachStandInGpuPassesOnTheSimulator() {
+    assertThat(
+            Tool.succeed(
+                    "selftest --device sim --require cuda,hip,ze --set gpu.hip.library=%s/hip5/libamdhip64.so.5"
+                        .formatted(System.getenv("GPU_STANDIN_DIR")))
+                .stdout())
+        .contains("passed   gpu.cuda", "passed   gpu.hip", "passed   gpu.ze", "a stand-in");
+  }
+
+  @Test
+  @Tag("softroce")
+  void softRocePasses() {
+    assertThat(Tool.succeed("selftest --require verbs").stdout())
+        .contains(
+            "Soft-RoCE",
+            "passed   key.atomic",
+            "passed   lkey.direct",
+            "skipped  strategy.chunked");
+  }
+
+  @Test
+  @Tag("softroce")
+  void twoProcessesProveEachOthersKeys() throws Exception {
+    Process listener = ChildJvm.of(Main.class, "selftest", "--listen", "127.0.0.1:0").start();
+    try {
+      String said =
+          listener
+              .errorReader()
+              .lines()
+              .filter(line -> line.startsWith("Listening on "))
+              .findFirst()
+              .orElseThrow();
+      assertThat(
+              Tool.succeed("selftest --connect " + said.substring("Listening on ".length()))
+                  .stdout())
+          .contains("passed   peer.key.atomic", "passed   serve");
+      assertThat(listener.inputReader().lines())
+          .anyMatch(line -> line.startsWith("passed   peer.key.grant"));
+      assertThat(listener.waitFor()).isZero();
+    } finally {
+      listener.destroyForcibly();
+    }
+  }
+
+  /** Runs the checks on a simulator that gets a damaged command for each key of several entries. */
+  private static String runWith(Consumer<ByteBuffer> damage) {
+    Pd real = Pd.of(SimulatedDevice.builder().build().protectionDomain());
+    DevxChannel channel = ((DevxChannel.Source) real).devx();
+    DevxChannel faulty =
+        new DevxChannel() {
+          @Override
+          public int pdn() {
+            return channel.pdn();
+          }
+
+          @Override
+          public void general(byte[] in, byte[] out) {
+            channel.general(in, out);
+          }
+
+          @Override
+          public Handle create(byte[] in, byte[] out) {
+            if (in.length >= 304) {
+              damage.accept(ByteBuffer.wrap(in));
+            }
+            return channel.create(in, out);
+          }
+        };
+    Pd pd =
+        (Pd)
+            Proxy.newProxyInstance(
+                Pd.class.getClassLoader(),
+                new Class<?>[] {Pd.class, DevxChannel.Source.class},
+                (proxy, method, arguments) -> {
+                  try {
+                    return method.getName().equals("devx")
+                        ? faulty
+                        : method.invoke(real, arguments);
+                  } catch (InvocationTargetException e) {
+                    throw e.getCause();
+                  }
+                });
+    try (Peer peer = real.openPeer().orElseThrow()) {
+      Settings settings = Settings.load();
+      return new SelftestReport(
+              Map.of(),
+              new LocalChecks(pd, settings, List.of(), new Traffic(peer, true))
+                  .run(Features.probe(settings)))
+          .text();
+    } finally {
+      real.close();
+    }
+  }
+}
