@@ -82,6 +82,7 @@ final class Control implements AutoCloseable {
     };
   }
 
+  @SuppressWarnings("EnumOrdinal") // The version in each message covers the order.
   void send(Type type, byte[] body) {
     int length = Math.min(body.length, MAX_BODY);
     try {

@@ -146,7 +146,7 @@ final class LibraryKeys {
   }
 
   private static Offer cached(Workbench bench) {
-    RegistrationCache cache = bench.domain(best(bench)).cache();
+    RegistrationCache cache = bench.domain(Plan.Strategy.DIRECT).cache();
     RegistrationCache.Attachment attachment = cache.attach(bench.at(0), Workbench.SIZE, RW);
     bench.later(attachment::close);
     cache.acquire(bench.at(0), Workbench.SIZE, RW).close();

@@ -70,8 +70,7 @@ final class Traffic {
       refused(
           "an atomic without the right", () -> peer.fetchAdd(key.rkey(), key.iova() + aligned, 1));
     }
-    return "%s at both ends and %s cuts; the rest refused"
-        .formatted(key.access(), offer.extents().size() - 1);
+    return "%s at %s places; the rest refused".formatted(key.access(), offer.extents().size() + 1);
   }
 
   void revoked(RemoteKey key) {
