@@ -1,7 +1,7 @@
 /** Registers CUDA, HIP and Level Zero memory. */
 @org.jspecify.annotations.NullMarked
 module io.mkey4j.gpu {
-  requires static transitive org.jspecify;
+  requires static org.jspecify;
   requires transitive io.mkey4j.ksm;
   requires com.sun.jna;
   requires org.slf4j;

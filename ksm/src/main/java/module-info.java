@@ -1,7 +1,7 @@
 /** Parallel registration, key kinds and the registration cache. */
 @org.jspecify.annotations.NullMarked
 module io.mkey4j.ksm {
-  requires static transitive org.jspecify;
+  requires static org.jspecify;
   requires transitive io.mkey4j.verbs;
   requires static jdk.jfr;
   requires io.mkey4j.mlx5;

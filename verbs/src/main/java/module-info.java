@@ -1,7 +1,7 @@
 /** Devices, protection domains and memory regions, through libibverbs. */
 @org.jspecify.annotations.NullMarked
 module io.mkey4j.verbs {
-  requires static transitive org.jspecify;
+  requires static org.jspecify;
   requires static disni;
   requires com.sun.jna;
   requires org.slf4j;

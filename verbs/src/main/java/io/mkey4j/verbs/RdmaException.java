@@ -3,6 +3,7 @@ package io.mkey4j.verbs;
 import org.jspecify.annotations.Nullable;
 
 /** A library, the kernel or the device refused. The message says what was tried and what to do. */
+@SuppressWarnings("exports") // Users compile without JSpecify.
 public class RdmaException extends RuntimeException {
   private static final long serialVersionUID = 1;
 

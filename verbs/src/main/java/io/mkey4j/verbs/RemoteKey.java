@@ -7,6 +7,7 @@ import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** What a peer needs to reach memory. An immutable value that owns nothing. */
+@SuppressWarnings("exports") // Users compile without JSpecify.
 public final class RemoteKey {
   /** The length of {@link #encode()}'s result. */
   public static final int ENCODED_LENGTH = 24;

@@ -62,7 +62,7 @@ final class Prefault {
               + Errno.describe(refusal.get())
               + (refusal.get() == LibcAbi.EINVAL
                   ? ", as it does before Linux 5.14, and for a mapping that does not allow the"
-                        + " access"
+                      + " access"
                   : ""));
     }
   }
