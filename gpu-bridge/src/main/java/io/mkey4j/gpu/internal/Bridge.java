@@ -2,8 +2,6 @@ package io.mkey4j.gpu.internal;
 
 import static java.util.Objects.requireNonNull;
 
-import com.sun.jna.Memory;
-import com.sun.jna.Pointer;
 import io.mkey4j.gpu.Gpu;
 import io.mkey4j.gpu.GpuAllocation;
 import io.mkey4j.gpu.GpuBridge;
@@ -25,10 +23,8 @@ import io.mkey4j.ksm.internal.Resource;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
-import io.mkey4j.verbs.internal.Libc;
 import io.mkey4j.verbs.internal.Ranges;
 import io.mkey4j.verbs.internal.Teardown;
-import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.nio.ReadOnlyBufferException;
 import java.nio.file.Path;
@@ -43,7 +39,6 @@ import org.slf4j.LoggerFactory;
 /** The one implementation of {@link GpuBridge}. */
 public final class Bridge extends Resource implements GpuBridge {
   private static final Logger LOG = LoggerFactory.getLogger(GpuBridge.class);
-  private static final int STAGING_SIZE = 4 << 20;
 
   private record Located(Backend backend, Allocation allocation) {}
 
@@ -286,45 +281,10 @@ public final class Bridge extends Resource implements GpuBridge {
       }
       Ranges.checkAddress(pointer, buffer.remaining());
       LocalMemory memory = local(pointer, buffer.remaining());
-      Driver driver = memory.backend().driver();
-      int device = memory.segments().get(0).device();
-      if (buffer.isDirect()) {
-        transfer(
-            driver,
-            device,
-            pointer,
-            Libc.addressOf(buffer) + buffer.position(),
-            buffer.remaining(),
-            toGpu);
-        buffer.position(buffer.limit());
-        return;
-      }
-      try (Memory staging = new Memory(Math.min(buffer.remaining(), STAGING_SIZE))) {
-        for (long at = pointer; buffer.hasRemaining(); at += staging.size()) {
-          int step = (int) Math.min(buffer.remaining(), staging.size());
-          ByteBuffer staged = staging.getByteBuffer(0, step);
-          if (toGpu) {
-            staged.put(0, buffer, buffer.position(), step);
-          }
-          transfer(driver, device, at, Pointer.nativeValue(staging), step, toGpu);
-          if (!toGpu) {
-            buffer.put(buffer.position(), staged, 0, step);
-          }
-          buffer.position(buffer.position() + step);
-        }
-      }
+      new Copy(memory.backend().driver(), memory.segments().get(0).device(), toGpu)
+          .run(pointer, buffer);
     } finally {
-      Reference.reachabilityFence(buffer);
       exit();
-    }
-  }
-
-  private static void transfer(
-      Driver driver, int device, long pointer, long host, long length, boolean toGpu) {
-    if (toGpu) {
-      driver.copyToDevice(device, pointer, host, length);
-    } else {
-      driver.copyToHost(device, host, pointer, length);
     }
   }
 }
