@@ -45,6 +45,7 @@ public final class RegionCache implements RegistrationCache {
   private final Tracer tracer;
   private final Hazards hazards;
   private final Shelf shelf;
+  private final Releases releases;
 
   // The parts that a hit uses, each a load nearer than through its owner.
   private final SpanIndex<Entry> index;
@@ -57,8 +58,6 @@ public final class RegionCache implements RegistrationCache {
   private final SpanIndex<Span> promises = new SpanIndex<>();
   private final List<Miss> misses = new ArrayList<>();
   private int lastPromise;
-  private long releasesBegun;
-  private long releasesEnded;
 
   /** A cache whose registrations are made while {@code domain} is open. */
   public RegionCache(String name, Resource domain, Pinner pinner, CacheOptions options) {
@@ -68,6 +67,7 @@ public final class RegionCache implements RegistrationCache {
     this.hazards = new Hazards(this, options.stripes());
     this.tracer = new Tracer(name);
     this.shelf = new Shelf(hazards, options.maxRegions(), options.maxBytes());
+    this.releases = new Releases(lock, shelf, pinner);
     this.index = shelf.index;
     this.rows = shelf.rows;
     this.slots = hazards.slots;
@@ -113,7 +113,7 @@ public final class RegionCache implements RegistrationCache {
     // Whatever is cached here is from memory that was freed without a word.
     change(
         after -> {
-          after.dropAll(entry.start, entry.end, Kind.STALE, other -> true);
+          forget(entry.start, entry.end, Kind.STALE, other -> true, after);
           shelf.publish(entry);
         });
     return end;
@@ -122,16 +122,15 @@ public final class RegionCache implements RegistrationCache {
   @Override
   public void invalidate(long address, long length) {
     Ranges.checkAddress(address, length);
-    change(after -> after.dropAll(address, address + length, Kind.INVALIDATE, entry -> true));
+    change(after -> forget(address, address + length, Kind.INVALIDATE, entry -> true, after));
   }
 
   /** Drops the entries in a range that were made over memory that is no longer there. */
   public void dropStale(long address, long length, Predicate<Pinned> stale) {
     change(
         after ->
-            shelf.overlapping(address, address + length).stream()
-                .filter(entry -> stale.test(entry.pinned))
-                .forEach(entry -> after.retire(entry, Kind.STALE, null)));
+            after.retireOverlapping(
+                address, address + length, Kind.STALE, entry -> stale.test(entry.pinned)));
   }
 
   /** The registration behind an open lease of this cache. */
@@ -152,21 +151,19 @@ public final class RegionCache implements RegistrationCache {
 
   /** Makes room after the device refused {@code bytes}, and says whether a retry may now work. */
   public boolean relieve(long bytes) {
-    Aftermath after = new Aftermath();
+    Aftermath after = aftermath();
     long freed = 0;
     synchronized (lock) {
       for (Entry victim; freed < bytes && (victim = shelf.victim(Integer.MAX_VALUE)) != null; ) {
         after.retire(victim, Kind.EVICT, Cause.PRESSURE);
         freed += victim.length();
       }
-      if (freed == 0 && releasesEnded < releasesBegun) {
-        long ended = releasesEnded;
-        Monitors.await(lock, () -> releasesEnded > ended);
-        return true;
+      if (freed == 0) {
+        return releases.awaitOne();
       }
     }
     after.runQuietly();
-    return freed > 0;
+    return true;
   }
 
   /** Releases every entry, leased or not. The domain must be closed to new work. */
@@ -177,10 +174,8 @@ public final class RegionCache implements RegistrationCache {
       alive.stream().filter(entry -> !entry.retired).forEach(shelf::retire);
     }
     Teardown teardown = new Teardown();
-    alive.forEach(entry -> teardown.run(() -> release(entry)));
-    synchronized (lock) {
-      Monitors.await(lock, () -> releasesEnded == releasesBegun);
-    }
+    alive.forEach(entry -> teardown.run(() -> releases.release(entry)));
+    releases.awaitAll();
     teardown.finish();
   }
 
@@ -227,7 +222,7 @@ public final class RegionCache implements RegistrationCache {
         }
       }
       if (handed != null) {
-        drop(handed);
+        releases.drop(handed);
       }
     }
     if (overLimit) {
@@ -287,7 +282,7 @@ public final class RegionCache implements RegistrationCache {
     Hold hit = null;
     if (found != null && found.tenure != Tenure.LEASED && found.retain()) {
       if (found.retired) {
-        drop(found);
+        releases.drop(found);
       } else {
         hit = new Hold(found, false);
       }
@@ -332,7 +327,7 @@ public final class RegionCache implements RegistrationCache {
   }
 
   private Hold load(Miss miss, long address, long length, Access access) {
-    Aftermath after = new Aftermath();
+    Aftermath after = aftermath();
     try {
       tracer.event(Kind.MISS, address, length);
       return domain.whileOpen(
@@ -361,7 +356,7 @@ public final class RegionCache implements RegistrationCache {
       }
       shelf.publish(entry);
       Hold hold = holdIndexed(entry, length);
-      after.steps.add(() -> tracer.event(Kind.INSERT, entry.start, entry.length()));
+      after.report(entry, Kind.INSERT, null);
       for (Entry victim;
           shelf.overLimit() != null && (victim = shelf.victim(EVICTION_PATIENCE)) != null; ) {
         after.retire(victim, Kind.EVICT, shelf.overLimit());
@@ -400,11 +395,12 @@ public final class RegionCache implements RegistrationCache {
             after -> {
               if (ended.compareAndSet(false, true)) {
                 promises.remove(promise);
-                after.dropAll(
+                forget(
                     promise.start,
                     promise.end,
                     Kind.INVALIDATE,
-                    entry -> entry.tenure != Tenure.LENT || entry.equals(lent));
+                    entry -> entry.tenure != Tenure.LENT || entry.equals(lent),
+                    after);
                 if (lent != null) {
                   shelf.bury(lent);
                 }
@@ -413,7 +409,7 @@ public final class RegionCache implements RegistrationCache {
   }
 
   private void change(Consumer<Aftermath> underLock) {
-    Aftermath after = new Aftermath();
+    Aftermath after = aftermath();
     synchronized (lock) {
       underLock.accept(after);
       noteLimits();
@@ -421,27 +417,14 @@ public final class RegionCache implements RegistrationCache {
     after.run();
   }
 
-  private void drop(Entry entry) {
-    if (entry.drop() && entry.tenure != Tenure.LENT) {
-      release(entry);
-    }
+  private Aftermath aftermath() {
+    return new Aftermath(shelf, releases, tracer);
   }
 
-  private void release(Entry entry) {
-    synchronized (lock) {
-      if (!shelf.bury(entry)) {
-        return;
-      }
-      releasesBegun++;
-    }
-    try {
-      pinner.release(entry.pinned);
-    } finally {
-      synchronized (lock) {
-        releasesEnded++;
-        lock.notifyAll();
-      }
-    }
+  /** Retires entries in a range, and keeps what is being registered there out of the index. */
+  private void forget(long from, long to, Kind kind, Predicate<Entry> chosen, Aftermath after) {
+    after.retireOverlapping(from, to, kind, chosen);
+    misses.forEach(miss -> miss.spoiled |= miss.overlaps(from, to));
   }
 
   /** A counted reference to an entry: a slot of its own, handed from the start. */
@@ -470,38 +453,7 @@ public final class RegionCache implements RegistrationCache {
               }
             });
       }
-      drop(entry);
-    }
-  }
-
-  /** What is decided under the lock but done after it: events, and releases. */
-  private final class Aftermath {
-    private final List<Runnable> steps = new ArrayList<>();
-
-    void retire(Entry entry, Kind kind, @Nullable Cause cause) {
-      shelf.retire(entry);
-      steps.add(() -> drop(entry));
-      steps.add(() -> tracer.event(kind, entry.start, entry.length(), cause));
-    }
-
-    void dropAll(long from, long to, Kind kind, Predicate<Entry> chosen) {
-      shelf.overlapping(from, to).stream()
-          .filter(chosen)
-          .forEach(entry -> retire(entry, kind, null));
-      misses.forEach(miss -> miss.spoiled |= miss.overlaps(from, to));
-    }
-
-    void run() {
-      Teardown.all(steps.toArray(Runnable[]::new));
-    }
-
-    /** For a caller whose own request succeeded, and who must get its result. */
-    void runQuietly() {
-      try {
-        run();
-      } catch (RuntimeException e) {
-        tracer.warn("an evicted entry could not be released", e);
-      }
+      releases.drop(entry);
     }
   }
 }
