@@ -2,10 +2,10 @@ package io.mkey4j.cli;
 
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.ksm.internal.Devices;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.sim.internal.DeviceKind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.Pd;
 import io.mkey4j.verbs.internal.Peer;
@@ -31,7 +31,7 @@ record Device(KeyDomain domain, DeviceKind kind, Runnable afterDomain) implement
       return real(KeyDomain.open(chosen, settings));
     }
     try {
-      return real(Devices.SYSTEM.openFirst(settings));
+      return real(KeyDomain.open(settings));
     } catch (RdmaException e) {
       err.println("No usable RDMA device, so using the simulator.");
       String.valueOf(e.getMessage()).lines().forEach(line -> err.println("  " + line));
@@ -47,7 +47,7 @@ record Device(KeyDomain domain, DeviceKind kind, Runnable afterDomain) implement
     }
     return real(
         name == null && chosen.isEmpty()
-            ? Devices.SYSTEM.openFirst(settings)
+            ? KeyDomain.open(settings)
             : KeyDomain.open(chosen, settings));
   }
 

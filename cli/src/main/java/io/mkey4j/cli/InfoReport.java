@@ -6,6 +6,7 @@ import io.mkey4j.ksm.Feature;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.Probe;
+import io.mkey4j.sim.internal.DeviceKind;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -87,7 +88,7 @@ record InfoReport(Features features) implements Report {
       for (KeyKind kind : KeyKind.values()) {
         row.accept(
             word(kind) + " keys",
-            device.whyUnsupported(kind).map(why -> "no: " + why).orElse("yes"));
+            device.missingCapability(kind).map(why -> "no: " + why).orElse("yes"));
       }
     }
     return lines;
@@ -140,7 +141,7 @@ record InfoReport(Features features) implements Report {
     JsonObject unsupported = new JsonObject();
     for (KeyKind kind : KeyKind.values()) {
       device
-          .whyUnsupported(kind)
+          .missingCapability(kind)
           .ifPresentOrElse(
               why -> unsupported.addProperty(word(kind), why), () -> supported.add(word(kind)));
     }

@@ -4,6 +4,7 @@ import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Plan;
+import io.mkey4j.sim.internal.DeviceKind;
 import io.mkey4j.verbs.internal.Libc;
 import java.time.Duration;
 import java.util.ArrayList;

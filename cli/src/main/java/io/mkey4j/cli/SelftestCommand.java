@@ -2,6 +2,7 @@ package io.mkey4j.cli;
 
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.sim.internal.DeviceKind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.Pd;
 import io.mkey4j.verbs.internal.Peer;

@@ -25,7 +25,7 @@ class ParamsCommandTest {
             "ksm.chunk_size = 4 MiB",
             "a power of two",
             "source   --set",
-            "default  256m",
+            "default  64m",
             "ib_reg_mt_chunk (deprecated)",
             "ksm.threads = 3",
             "gpu.ze.enable = yes");

@@ -19,8 +19,8 @@ class RegisterCommandTest {
     ProcessResult result = Tool.succeed("register --device sim --size 1g");
 
     assertThat(result.stdout())
-        .contains("strategy  chunked", "4 of up to 256 MiB", "[##########]", "(simulated)")
-        .contains("passed: read and written at both ends and across 3 cuts")
+        .contains("strategy  chunked", "16 of up to 64 MiB", "[#]", "(simulated)")
+        .contains("passed: read and written at both ends and across 15 cuts")
         .containsPattern("(?s)\nfault .*\npin .* ms\nkey .* ms\nrelease .* ms\n.*GiB/s");
     assertThat(result.stderr()).contains("pin   .................... done");
   }

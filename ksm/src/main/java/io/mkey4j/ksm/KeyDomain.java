@@ -30,7 +30,12 @@ public interface KeyDomain extends AutoCloseable {
    * @throws RdmaException if there is none; the message gives each device's reason
    */
   static KeyDomain open() {
-    return Devices.SYSTEM.openFirst(Settings.load());
+    return open(Settings.load());
+  }
+
+  /** As {@link #open()}, with these settings. */
+  static KeyDomain open(Settings settings) {
+    return Devices.SYSTEM.openFirst(settings);
   }
 
   /** Opens the named device, with {@link Settings#load}. */

@@ -27,7 +27,7 @@ public interface Probe {
     boolean supports(KeyKind kind);
 
     /** The capability that it lacks for this kind; empty if it {@link #supports} it. */
-    Optional<String> whyUnsupported(KeyKind kind);
+    Optional<String> missingCapability(KeyKind kind);
 
     /**
      * Its limits by name; none unless it is usable. They are {@code max_mr_size} and {@code

@@ -97,6 +97,13 @@ class DeviceLimitsTest extends OnRig {
   }
 
   @Test
+  void manyChunksNeedNoSeparateFaultPass() {
+    Plan plan = domain(CHUNKED).register(untouched(64 * MIB).address(), 64 * MIB, RW).plan();
+    assertThat(plan.explain()).contains("as their chunks are pinned");
+    assertThat(plan.time(Phase.FAULT)).isZero();
+  }
+
+  @Test
   void aListNeverOutgrowsTheIoctl() {
     KeyDomain domain = domain(CHUNKED.with("ksm.chunk_size", "4k"));
     long address = untouched(16 * MIB).address();

@@ -38,7 +38,7 @@ class FeaturesTest {
     Probe.Device device = features.rdma().devices().get(0);
 
     assertThat(device.supports(KeyKind.GATHERED)).isTrue();
-    assertThat(device.whyUnsupported(KeyKind.ON_DEMAND).orElseThrow()).contains("odp_caps");
+    assertThat(device.missingCapability(KeyKind.ON_DEMAND).orElseThrow()).contains("odp_caps");
     assertThat(features.get("ksm").library().orElseThrow()).isRegularFile();
     assertThatThrownBy(device.limits()::clear).isInstanceOf(UnsupportedOperationException.class);
   }

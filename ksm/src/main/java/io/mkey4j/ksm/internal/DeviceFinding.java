@@ -64,11 +64,11 @@ record DeviceFinding(
 
   @Override
   public boolean supports(KeyKind kind) {
-    return whyUnsupported(kind).isEmpty();
+    return missingCapability(kind).isEmpty();
   }
 
   @Override
-  public Optional<String> whyUnsupported(KeyKind kind) {
+  public Optional<String> missingCapability(KeyKind kind) {
     return Optional.ofNullable(missing.get(requireNonNull(kind, "kind")));
   }
 

@@ -4,7 +4,9 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Plan;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -19,7 +21,7 @@ final class PlanReport implements Plan {
   private final long[] nanos = new long[3];
   private Planner.Choice choice;
   private int[] workerOfChunk;
-  private String notes = "";
+  private final List<String> notes = new ArrayList<>(0);
 
   PlanReport(String device, Planner.Choice choice) {
     this.device = device;
@@ -38,7 +40,7 @@ final class PlanReport implements Plan {
   }
 
   void note(String note) {
-    notes += "; " + note;
+    notes.add(note);
   }
 
   void fellBack(String note) {
@@ -68,7 +70,10 @@ final class PlanReport implements Plan {
 
   @Override
   public String explain() {
-    return strategy() + ": " + choice.why() + notes;
+    return strategy()
+        + ": "
+        + choice.why()
+        + notes.stream().map(note -> "; " + note).collect(Collectors.joining());
   }
 
   @Override

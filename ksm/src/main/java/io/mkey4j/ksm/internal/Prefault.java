@@ -15,7 +15,10 @@ final class Prefault {
 
   // Small enough to balance the threads and to stop soon; whole huge pages, so none is shared.
   private static final long SLICE = 4 << 20;
-  private static final int SAMPLES = 32;
+  // A sample costs a system call, so a range gets one for every 16 MiB, within these bounds.
+  private static final long BYTES_PER_SAMPLE = 16 << 20;
+  private static final int MIN_SAMPLES = 4;
+  private static final int MAX_SAMPLES = 32;
   private static final int MAX_SLICES = 1 << 20;
 
   private final Workers workers;
@@ -68,9 +71,10 @@ final class Prefault {
   }
 
   private static boolean looksResident(Order order) {
-    for (int i = 0; i < SAMPLES; i++) {
+    long samples = Math.max(MIN_SAMPLES, Math.min(order.length() / BYTES_PER_SAMPLE, MAX_SAMPLES));
+    for (int i = 0; i < samples; i++) {
       // Backwards, because a pool tends to be touched from its start.
-      if (!Libc.isResident(order.end() - 1 - (order.length() - 1) / (SAMPLES - 1) * i)) {
+      if (!Libc.isResident(order.end() - 1 - (order.length() - 1) / (samples - 1) * i)) {
         return false;
       }
     }

@@ -15,6 +15,9 @@ final class Registrar {
   /** Pinned memory, and how it came about. */
   record Outcome(Pinned pinned, PlanReport plan) {}
 
+  // With so many chunks a thread, a separate pass over the pages costs more than its balance gains.
+  private static final int CHUNKS_TO_BALANCE = 16;
+
   private final Card card;
   private final Workers workers;
   private final Planner planner;
@@ -83,7 +86,11 @@ final class Registrar {
       report.fellBack(
           "ordering is strict, because relaxed ordering cannot sit under an atomic key");
     }
-    if (planner.worthPrefaulting(order)) {
+    if (report.cuts().count() >= (long) CHUNKS_TO_BALANCE * workers.threads()) {
+      report.note(
+          "pages are faulted in as their chunks are pinned, because there are enough chunks to keep"
+              + " every thread busy");
+    } else if (planner.worthPrefaulting(order)) {
       prefault.run(job, report);
     }
     Pinned pinned = pin(job, report);

@@ -6,6 +6,7 @@ import io.mkey4j.verbs.internal.Teardown;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -18,6 +19,8 @@ import org.jspecify.annotations.Nullable;
  * lock is held while anything is released.
  */
 public abstract class Resource {
+  // The JVM takes a slow path for an object's first identity hash, and every key needs one.
+  private final int hash = ThreadLocalRandom.current().nextInt();
   private volatile boolean open = true;
   private boolean released;
   private boolean waiting;
@@ -107,6 +110,16 @@ public abstract class Resource {
         }
       }
     }
+  }
+
+  @Override
+  public final boolean equals(@Nullable Object other) {
+    return this == other;
+  }
+
+  @Override
+  public final int hashCode() {
+    return hash;
   }
 
   private void releaseAfter(List<Resource> stillOpen) {

@@ -196,8 +196,10 @@ public final class VerbsPd implements Pd {
 
     VerbsMr(long mr) {
       this.mr = mr;
-      this.lkey = Structs.intAt(mr + MR_LKEY);
-      this.rkey = Structs.intAt(mr + MR_RKEY);
+      // One native read for both: they are neighbours, and both platforms are little-endian.
+      long keys = Structs.pointerAt(mr + MR_LKEY);
+      this.lkey = (int) keys;
+      this.rkey = (int) (keys >>> ((MR_RKEY - MR_LKEY) * Byte.SIZE));
     }
 
     @Override

@@ -40,14 +40,14 @@ public final class CoreSettings {
       new Setting<>(
               "ksm.threshold",
               Values::parseSize,
-              "1g",
+              "256m",
               "From this size up, a range is registered as chunks under one KSM key.")
           .formerly("ib_reg_mt_thresh");
   public static final Setting<Long> CHUNK_SIZE =
       new Setting<>(
               "ksm.chunk_size",
               CoreSettings::chunkSize,
-              "256m",
+              "64m",
               "The size of a chunk, a power of two; it doubles until the list fits the device.")
           .formerly("ib_reg_mt_chunk");
   public static final Setting<Integer> THREADS =
