@@ -10,7 +10,7 @@
   </parent>
 
   <artifactId>mkey4j-stress</artifactId>
-  <description>jcstress tests of the registration cache</description>
+  <description>The races, the soak and the fuzzer</description>
 
   <properties>
     <maven.install.skip>true</maven.install.skip>
@@ -20,12 +20,21 @@
   <dependencies>
     <dependency>
       <groupId>io.mkey4j</groupId>
-      <artifactId>mkey4j-ksm</artifactId>
+      <artifactId>mkey4j-gpu-bridge</artifactId>
     </dependency>
     <dependency>
       <groupId>org.openjdk.jcstress</groupId>
       <artifactId>jcstress-core</artifactId>
       <version>${jcstress.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.mkey4j</groupId>
+      <artifactId>mkey4j-testkit</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>com.code-intelligence</groupId>
+      <artifactId>jazzer</artifactId>
+      <version>0.30.0</version>
     </dependency>
   </dependencies>
 
