@@ -9,7 +9,18 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.Libc;
 import io.mkey4j.verbs.internal.LibcAbi;
 import java.util.concurrent.TimeUnit;
-import org.openjdk.jmh.annotations.*;
+import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.BenchmarkMode;
+import org.openjdk.jmh.annotations.Fork;
+import org.openjdk.jmh.annotations.Measurement;
+import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Param;
+import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.Setup;
+import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.TearDown;
+import org.openjdk.jmh.annotations.Warmup;
 
 /** One acquire and close that hits, with the addresses of {@code rcache_hit.c}. */
 @State(Scope.Benchmark)
@@ -25,6 +36,9 @@ public class CacheBenchmark {
 
   @Param({"1", "1024", "65536"})
   public int regions;
+
+  @Param("mlx5_0")
+  public String device;
 
   private KeyDomain domain;
   private RegistrationCache cache;
@@ -44,9 +58,7 @@ public class CacheBenchmark {
   @Setup
   public void fill() {
     // Read-only, so that the stand-in maps the zero page and the regions take no memory.
-    domain =
-        KeyDomain.open(
-            RegisterBenchmark.DEVICE, Settings.defaults().with("cache.policy", "manual"));
+    domain = KeyDomain.open(device, Settings.defaults().with("cache.policy", "manual"));
     cache = domain.cache();
     base =
         Libc.mmap(

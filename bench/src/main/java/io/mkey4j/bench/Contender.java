@@ -2,47 +2,66 @@ package io.mkey4j.bench;
 
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
-import java.util.List;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.function.UnaryOperator;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.openjdk.jmh.runner.Runner;
+import org.openjdk.jmh.runner.RunnerException;
 import org.openjdk.jmh.runner.options.ChainedOptionsBuilder;
 import org.openjdk.jmh.runner.options.OptionsBuilder;
 import org.openjdk.jmh.runner.options.VerboseMode;
 
-/** One side of a comparison. Each call of {@code time} measures afresh; less is faster. */
-record Contender(String name, Callable<Double> time) {
-  /** The median time of one JMH benchmark method, in the unit that its class declares. */
+/**
+ * One side of a comparison. Each call of {@code measure} measures afresh, and gives figures by
+ * name. The one named {@link #TIME} is compared; less is faster.
+ */
+record Contender(String name, Callable<Map<String, Double>> measure) {
+  static final String TIME = "time";
+
+  /** The median time of a JMH benchmark method, in the unit that its class declares. */
   static Contender jmh(
       String name, Class<?> benchmark, String method, UnaryOperator<ChainedOptionsBuilder> shape) {
-    var options =
-        shape
-            .apply(
-                new OptionsBuilder()
-                    .include(Pattern.quote(benchmark.getName() + "." + method) + "$")
-                    .shouldFailOnError(true)
-                    .verbosity(VerboseMode.SILENT))
-            .build();
-    return new Contender(
-        name,
-        () -> new Runner(options).runSingle().getPrimaryResult().getStatistics().getPercentile(50));
+    return new Contender(name, () -> Map.of(TIME, runJmh(benchmark, method, shape)));
   }
 
-  /** The median of the times that a program prints, one on each line. */
-  static Contender program(String name, Object... command) {
-    List<String> words = Stream.of(command).map(String::valueOf).toList();
-    return new Contender(name, () -> run(words));
+  static double runJmh(
+      Class<?> benchmark, String method, UnaryOperator<ChainedOptionsBuilder> shape)
+      throws RunnerException {
+    ChainedOptionsBuilder options =
+        new OptionsBuilder()
+            .include(Pattern.quote(benchmark.getName() + "." + method) + "$")
+            .shouldFailOnError(true)
+            .verbosity(VerboseMode.SILENT);
+    return new Runner(shape.apply(options).build())
+        .runSingle()
+        .getPrimaryResult()
+        .getStatistics()
+        .getPercentile(50);
   }
 
-  private static double run(List<String> command) throws IOException, InterruptedException {
-    Process process =
-        new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
+  /** What one of the C programs that {@code bench/run} built prints. */
+  static String runPeer(String program, Map<String, String> environment, Object... arguments)
+      throws IOException, InterruptedException {
+    Path peers = Path.of(System.getProperty("bench.peers", "."));
+    if (Files.exists(peers.resolve(program + ".missing"))) {
+      throw new IOException(Files.readString(peers.resolve(program + ".missing")).strip());
+    }
+    ProcessBuilder builder =
+        new ProcessBuilder(
+            Stream.concat(Stream.of(peers.resolve(program)), Stream.of(arguments))
+                .map(String::valueOf)
+                .toList());
+    builder.environment().putAll(environment);
+    Process process = builder.redirectErrorStream(true).start();
     String output = new String(process.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
     if (process.waitFor() != 0) {
-      throw new IOException(command + " exited with " + process.exitValue());
+      throw new IOException(
+          "%s exited with %s: %s".formatted(program, process.exitValue(), output.strip()));
     }
-    return Spread.of(output.lines().mapToDouble(Double::parseDouble).toArray()).median();
+    return output;
   }
 }

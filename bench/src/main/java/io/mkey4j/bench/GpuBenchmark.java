@@ -8,7 +8,18 @@ import io.mkey4j.ksm.Settings;
 import io.mkey4j.verbs.Access;
 import java.util.HexFormat;
 import java.util.concurrent.TimeUnit;
-import org.openjdk.jmh.annotations.*;
+import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.BenchmarkMode;
+import org.openjdk.jmh.annotations.Fork;
+import org.openjdk.jmh.annotations.Measurement;
+import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Param;
+import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.Setup;
+import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.TearDown;
+import org.openjdk.jmh.annotations.Warmup;
 
 /** Opens another JVM's token, takes a key, and closes both. */
 @State(Scope.Benchmark)
@@ -27,16 +38,16 @@ public class GpuBenchmark {
   @Param("64")
   public String cacheSize;
 
+  @Param("mlx5_0")
+  public String device;
+
   private KeyDomain domain;
   private GpuBridge bridge;
   private byte[] bytes;
 
   @Setup
   public void open() {
-    domain =
-        KeyDomain.open(
-            RegisterBenchmark.DEVICE,
-            Settings.defaults().with("gpu.cuda.ipc_cache_size", cacheSize));
+    domain = KeyDomain.open(device, Settings.defaults().with("gpu.cuda.ipc_cache_size", cacheSize));
     bridge = GpuBridge.on(domain);
     bytes = HexFormat.of().parseHex(token);
   }

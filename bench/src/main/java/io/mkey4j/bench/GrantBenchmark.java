@@ -9,7 +9,18 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.Pd;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
-import org.openjdk.jmh.annotations.*;
+import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.BenchmarkMode;
+import org.openjdk.jmh.annotations.Fork;
+import org.openjdk.jmh.annotations.Measurement;
+import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Param;
+import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.Setup;
+import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.TearDown;
+import org.openjdk.jmh.annotations.Warmup;
 
 /** Makes and closes a key to 64 MiB of a resident pool, in three ways. */
 @State(Scope.Benchmark)
@@ -22,6 +33,9 @@ import org.openjdk.jmh.annotations.*;
 public class GrantBenchmark {
   private static final long PART = 64L << 20;
 
+  @Param("mlx5_0")
+  public String device;
+
   private KeyDomain domain;
   private Registration pool;
   private Devx devx;
@@ -29,7 +43,7 @@ public class GrantBenchmark {
 
   @Setup
   public void open() {
-    domain = KeyDomain.open(RegisterBenchmark.DEVICE, Settings.defaults().with("mlx5.devx", "yes"));
+    domain = KeyDomain.open(device, Settings.defaults().with("mlx5.devx", "yes"));
     pool = domain.allocate(4 * PART, Access.REMOTE_READ_WRITE);
     devx = Devx.prove(Pd.of(domain.protectionDomain()));
     layout =

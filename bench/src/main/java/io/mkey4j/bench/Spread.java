@@ -13,6 +13,6 @@ record Spread(double median, double min, double max) {
 
   @Override
   public String toString() {
-    return String.format(Locale.ROOT, "%.3f (%.3f to %.3f)", median, min, max);
+    return String.format(Locale.ROOT, "%.4g (%.4g to %.4g)", median, min, max);
   }
 }

@@ -24,6 +24,7 @@ import picocli.CommandLine.UnmatchedArgumentException;
       ParamsCommand.class,
       VersionCommand.class
     },
+    footer = "%nIn a checkout, ./mkey4j bench runs the benchmarks.",
     exitCodeListHeading = "%nExit codes:%n",
     exitCodeList = {"0:success", "1:the command failed", "2:bad usage"})
 public final class Main {

@@ -1,0 +1,284 @@
+package io.mkey4j.bench;
+
+import static io.mkey4j.bench.Workload.C_ONE;
+import static io.mkey4j.bench.Workload.C_THREADS;
+import static io.mkey4j.bench.Workload.OURS;
+import static io.mkey4j.bench.Workload.UCX;
+import static io.mkey4j.bench.Workload.UCX_THREADS;
+
+import io.mkey4j.gpu.GpuBridge;
+import io.mkey4j.gpu.GpuBuffer;
+import io.mkey4j.gpu.GpuExport;
+import io.mkey4j.gpu.Vendor;
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.verbs.RdmaException;
+import java.util.HexFormat;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.BiFunction;
+import java.util.function.Consumer;
+
+/** What is compared, section by section, with the targets. */
+final class Sections {
+  private static final long KIB = 1 << 10;
+  private static final long MIB = 1 << 20;
+  private static final long GIB = 1 << 30;
+  private static final String ALLOWANCE = "C + 10% + 1 us";
+
+  private final String device;
+  private final boolean quick;
+  private final Consumer<Comparison> results;
+  private final int threads = Math.min(Runtime.getRuntime().availableProcessors(), 16);
+  private final int rounds;
+
+  Sections(String device, boolean quick, int rounds, Consumer<Comparison> results) {
+    this.device = device;
+    this.quick = quick;
+    this.rounds = rounds;
+    this.results = results;
+  }
+
+  /** By the names that {@code --only} takes, in the order in which they run. */
+  Map<String, Runnable> all() {
+    Map<String, Runnable> all = new LinkedHashMap<>();
+    all.put("sizes", this::sizes);
+    all.put("untouched", this::untouched);
+    all.put("resident", this::resident);
+    all.put("threads", this::threads);
+    all.put("allocate", this::allocate);
+    all.put("cache", this::cache);
+    all.put("grant", this::grant);
+    all.put("gpu", this::gpu);
+    all.put("logging", this::logging);
+    return all;
+  }
+
+  private void sizes() {
+    // Enough small registrations for the compiler to finish with them.
+    Comparison.measure(
+        "", "", "", 10, 0, List.of(new Workload(device, 4 * KIB, true, false, false).ours()));
+    for (boolean resident : new boolean[] {false, true}) {
+      for (long size :
+          quick
+              ? List.of(4 * KIB, MIB, 32 * MIB)
+              : List.of(4 * KIB, 64 * KIB, MIB, 4 * MIB, 8 * MIB, 16 * MIB, 32 * MIB, 128 * MIB)) {
+        Workload work = new Workload(device, size, resident, false, false);
+        results.accept(
+            compare(
+                    resident
+                        ? "Resident, against one ibv_reg_mr"
+                        : "Untouched, against one ibv_reg_mr",
+                    work,
+                    work.ours(),
+                    work.c(C_ONE, 1))
+                .derive(ALLOWANCE, C_ONE, time -> time * 1.1 + 0.001)
+                .target(ALLOWANCE, 1));
+      }
+    }
+  }
+
+  private void untouched() {
+    for (long size :
+        quick ? List.of(256 * MIB, GIB) : List.of(256 * MIB, 800 * MIB, GIB, 2 * GIB, 8 * GIB)) {
+      Comparison result =
+          againstAll("Untouched", new Workload(device, size, false, false, false))
+              .target(UCX_THREADS, 1)
+              .target(C_THREADS, 0.95);
+      results.accept(size <= 2 * GIB ? result.target(UCX, 1.6) : result);
+    }
+    results.accept(againstAll("Untouched", new Workload(device, GIB, false, true, false)));
+  }
+
+  private void resident() {
+    String group = "Resident, register plus release";
+    for (long size : quick ? List.of(GIB) : List.of(GIB, 8 * GIB)) {
+      results.accept(
+          againstAll(group, new Workload(device, size, true, false, true))
+              .target(UCX, 1)
+              .target(UCX_THREADS, 1));
+    }
+    if (!quick) {
+      results.accept(againstAll(group, new Workload(device, GIB, true, true, true)));
+    }
+  }
+
+  private void threads() {
+    Workload work = new Workload(device, quick ? 256 * MIB : GIB, false, false, false);
+    for (int count = 1; count < 2 * threads; count *= 2) {
+      int used = Math.min(count, threads);
+      results.accept(
+          Comparison.measure(
+              "Threads, " + work.label() + " untouched",
+              String.valueOf(used),
+              "ms",
+              1,
+              rounds,
+              List.of(work.ours(OURS, "register", String.valueOf(used)), work.c(C_THREADS, used))));
+    }
+  }
+
+  private void allocate() {
+    Workload work = new Workload(device, quick ? GIB : 2 * GIB, false, false, false);
+    String plain = "mmap plus ibv_reg_mr";
+    results.accept(
+        compare(
+                "Allocate and register",
+                work,
+                work.ours(OURS, "allocate", "auto"),
+                work.c(plain, 1),
+                work.ucx("UCX's own allocation", 0, "allocate"))
+            .target(plain, 5));
+  }
+
+  private void cache() {
+    // Regions, threads, and the target in tenths.
+    int[][] shapes =
+        quick
+            ? new int[][] {{1024, 1, 15}, {1024, 2, 50}}
+            : new int[][] {
+              {1024, 1, 15}, {65536, 1, 15}, {1024, 2, 50}, {65536, 2, 50}, {1, 2, 50}, {1024, 8, 0}
+            };
+    for (int[] shape : shapes) {
+      Contender ucx =
+          new Contender(
+              UCX,
+              () ->
+                  Map.of(
+                      Contender.TIME,
+                      Double.parseDouble(
+                          Contender.runPeer("rcache_hit", Map.of(), shape[0], shape[1]))));
+      results.accept(
+          forked(
+                  "Cache hit",
+                  "%s regions, %s threads".formatted(shape[0], shape[1]),
+                  "ns",
+                  hit(OURS, shape[0], shape[1]),
+                  ucx)
+              .target(UCX, shape[2] / 10.0));
+    }
+    Contender jucx =
+        Contender.jmh(
+            "JUCX",
+            JucxBenchmark.class,
+            "hit",
+            options ->
+                options.jvmArgsAppend(
+                    "-Djava.library.path=" + System.getProperty("bench.ucx") + "/lib"));
+    results.accept(
+        forked("Cache hit, against JUCX", "1 region, 1 thread", "ns", hit(OURS, 1, 1), jucx)
+            .target("JUCX", 100));
+  }
+
+  private void grant() {
+    BiFunction<String, String, Contender> way =
+        (name, method) ->
+            Contender.jmh(
+                name, GrantBenchmark.class, method, options -> options.param("device", device));
+    results.accept(
+        forked(
+                "Grant and revoke",
+                "64 MiB",
+                "us",
+                way.apply(OURS, "grant"),
+                way.apply("the two commands alone", "commands"),
+                way.apply("registering again", "registerAgain"))
+            .derive("the commands + 5 us", "the two commands alone", time -> time + 5)
+            .target("the commands + 5 us", 1));
+  }
+
+  private void gpu() {
+    String group = "Open and register another JVM's CUDA memory";
+    try (KeyDomain domain = KeyDomain.open(device);
+        GpuBridge bridge = GpuBridge.on(domain);
+        GpuBuffer buffer = bridge.gpus(Vendor.CUDA).get(0).allocate(2 * MIB);
+        GpuExport export = bridge.export(buffer.address(), buffer.length())) {
+      String token = HexFormat.of().formatHex(export.token());
+      BiFunction<String, String, Contender> with =
+          (name, size) ->
+              Contender.jmh(
+                  name,
+                  GpuBenchmark.class,
+                  "openAndAcquire",
+                  options ->
+                      options
+                          .param("device", device)
+                          .param("token", token)
+                          .param("cacheSize", size));
+      results.accept(
+          forked(group, "2 MiB", "us", with.apply("cached", "64"), with.apply("uncached", "0")));
+    } catch (RdmaException noGpu) {
+      results.accept(
+          forked(
+              group,
+              "2 MiB",
+              "us",
+              new Contender(
+                  "cached",
+                  () -> {
+                    throw noGpu;
+                  })));
+    }
+  }
+
+  private void logging() {
+    // The no-operation logger's check is a constant, which the compiler removes.
+    Contender silent =
+        hit(
+            "no logging",
+            1024,
+            1,
+            "-Dslf4j.internal.verbosity=ERROR",
+            "-Dslf4j.provider=org.slf4j.helpers.NOP_FallbackServiceProvider");
+    results.accept(
+        forked(
+                "Cache hit with trace off",
+                "1024 regions",
+                "ns",
+                hit("with Logback", 1024, 1),
+                silent)
+            .derive("no logging + 2 ns", "no logging", time -> time + 2)
+            .target("no logging + 2 ns", 1));
+  }
+
+  private Contender hit(String name, int regions, int hitters, String... jvmOptions) {
+    return Contender.jmh(
+        name,
+        CacheBenchmark.class,
+        "hit",
+        options ->
+            options
+                .param("device", device)
+                .param("regions", String.valueOf(regions))
+                .threads(hitters)
+                .jvmArgsAppend(jvmOptions));
+  }
+
+  private Comparison againstAll(String group, Workload work) {
+    return compare(
+        group,
+        work,
+        work.ours(),
+        work.c(C_ONE, 1),
+        work.c(C_THREADS, threads),
+        work.ucx(UCX, 0),
+        work.ucx(UCX_THREADS, threads));
+  }
+
+  private Comparison compare(String group, Workload work, Contender... contenders) {
+    boolean vast = work.size() > 2 * GIB;
+    return Comparison.measure(
+        group,
+        work.label(),
+        "ms",
+        vast && work.resident() ? 0 : 1,
+        vast ? Math.min(rounds, 3) : rounds,
+        List.of(contenders));
+  }
+
+  // A forked benchmark warms itself up.
+  private Comparison forked(String group, String label, String unit, Contender... contenders) {
+    return Comparison.measure(
+        group, label, unit, 0, quick ? 1 : Math.min(rounds, 5), List.of(contenders));
+  }
+}
