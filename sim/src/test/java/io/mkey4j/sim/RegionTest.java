@@ -19,7 +19,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 class RegionTest extends Fixture {
   @Test
   void badArgumentsGiveEinval() {
-    use(SimulatedDevice.builder().maxMrSize(MIB).atomics(false));
+    use(SimulatedDevice.builder().maxMrSize(MIB).atomics(false).onDemandPaging(false));
     assertErrno(EINVAL, () -> pd.register(base, 8, base + 1, 0));
     assertErrno(EINVAL, () -> pd.register(-PAGE, 2L * PAGE, 0, 0));
     for (long length : new long[] {0, -1, MIB + 1}) {
