@@ -63,8 +63,7 @@ class RevocationTest extends OnRig {
                     () -> {
                       for (int i = 0; i < 4000; i++) {
                         try (Grant grant = pool.grant(0, 8, RW)) {
-                          // Each of the other threads may have made a key that it has not counted
-                          // yet.
+                          // Each other thread may have made a key and not yet counted it.
                           assertThat(
                                   made.incrementAndGet()
                                       - revokedAt.getOrDefault(grant.rkey(), -9999))
@@ -77,6 +76,8 @@ class RevocationTest extends OnRig {
         .limit(4)
         .toList()
         .forEach(CompletableFuture::join);
+    // How many placeholders are live now depends on the schedule, but none outlasts its window.
+    churn(pool, new Random(1), 1, 2 * 1024);
     assertThat(device.liveKeys()).isLessThan(20);
   }
 

@@ -40,8 +40,7 @@ final class MemoryHandle extends RegistrationHandle implements OwnedMemory {
         throw e;
       }
     }
-    // Before Linux 6.2, pinning forces a write fault even for reading, which needs a private
-    // mapping.
+    // Before Linux 6.2, pinning forces a write fault even for reading, so it needs a private map.
     MemoryHandle copy =
         own(domain, Pages.map(file, offset, length, LibcAbi.MAP_PRIVATE), length, access, reason);
     copy.memory

@@ -13,9 +13,8 @@ import java.nio.file.Path;
 
 /** What the process holds, once the garbage collector has had its turn. */
 record Footprint(long descriptors, long threads, long mappings, long nativeBytes, long heapBytes) {
-  // The JVM and glibc keep some stacks, arenas and compiled code. A leak of 4 bytes, or of one
-  // mapping
-  // in 10,000, for each of a million operations would still show.
+  // The JVM and glibc keep some stacks, arenas and compiled code. Over a million operations, a
+  // leak of 4 bytes in each, or of one mapping in 10,000, would still show.
   private static final long SPARE_MAPPINGS = 64;
   private static final long SPARE_BYTES = 3 << 20;
 

@@ -54,8 +54,7 @@ final class CacheLease implements Lease {
     return (int) (keys >>> Integer.SIZE);
   }
 
-  // Within 35 bytes of bytecode, so that it is inlined on the cold path of a try-with-resources
-  // too.
+  // Within 35 bytes of bytecode, so that even the cold path of a try-with-resources inlines it.
   @Override
   public void close() {
     if (!closed) {
