@@ -30,8 +30,8 @@ import org.slf4j.LoggerFactory;
  * known. So we use a clean tag: one that no free index has lately been revoked with. A tag is used
  * until it stops being clean, which spends them slowly. When none is left, a placeholder with no
  * rights takes the index that firmware hands out next, and its tags are clean again. Firmware that
- * does not hand back the index just freed defeats that; then the new value is checked after the
- * fact.
+ * does not hand back the index just freed defeats that, and so can another thread; then the new
+ * value is checked after the fact.
  */
 final class ReuseGuard {
   static final int WINDOW = 1024;
@@ -57,6 +57,7 @@ final class ReuseGuard {
   private final Map<Integer, Index> indexes = new HashMap<>();
   private final int[] freeIndexesWithTag = new int[TAGS];
   private final int[] creatingWithTag = new int[TAGS];
+  private final BitSet creatingTags = new BitSet(TAGS);
   private final Object parking = new Object();
   private @Nullable ScratchRegion scratch;
   private @Nullable Index lastFreed;
@@ -79,12 +80,11 @@ final class ReuseGuard {
       while (chosen == NO_TAG && park()) {
         chosen = takeCleanTag();
       }
-      DevxKey key = make(maker, chosen != NO_TAG ? chosen : takeLikeliestTag());
+      DevxKey key = chosen == NO_TAG ? maker.apply(likeliestTag()) : make(maker, chosen);
       if (accept(key, attempt == TAGS)) {
         return key;
       }
-      key.destroy();
-      setFree(key.value(), true);
+      free(key);
     }
   }
 
@@ -95,11 +95,8 @@ final class ReuseGuard {
       index.revocations[keyTag]++;
       index.tags.set(keyTag);
       revoked.add(new Revoked(key.value(), created));
-      setFree(key.value(), true);
-      // A creation that chose this tag while it was clean could otherwise be given this index.
-      Monitors.await(this, () -> creatingWithTag[keyTag] == 0);
     }
-    key.destroy();
+    free(key);
   }
 
   /** Parks every revoked index that firmware would hand out next, for a key that has no tag. */
@@ -142,12 +139,25 @@ final class ReuseGuard {
     }
   }
 
+  private void free(DevxKey key) {
+    synchronized (this) {
+      // Noted first, because the index may be another thread's as soon as the key is gone.
+      if (setFree(key.value(), true)) {
+        BitSet tags = requireNonNull(indexes.get(key.value() >>> 8)).tags;
+        // A creation that chose one of these tags while it was clean could be given this index.
+        Monitors.await(this, () -> !tags.intersects(creatingTags));
+      }
+    }
+    key.destroy();
+  }
+
   private DevxKey make(IntFunction<DevxKey> maker, int chosen) {
     try {
       return maker.apply(chosen);
     } finally {
       synchronized (this) {
         if (--creatingWithTag[chosen] == 0) {
+          creatingTags.clear(chosen);
           notifyAll();
         }
       }
@@ -178,18 +188,18 @@ final class ReuseGuard {
     for (int step = 0; step < TAGS; step++, tag = (tag + 1) % TAGS) {
       if (freeIndexesWithTag[tag] == 0) {
         creatingWithTag[tag]++;
+        creatingTags.set(tag);
         return tag;
       }
     }
     return NO_TAG;
   }
 
-  private synchronized int takeLikeliestTag() {
+  private synchronized int likeliestTag() {
     int step = 0;
     do {
       tag = (tag + 1) % TAGS;
     } while (lastFreed != null && lastFreed.tags.get(tag) && ++step <= TAGS);
-    creatingWithTag[tag]++;
     return tag;
   }
 
@@ -242,8 +252,7 @@ final class ReuseGuard {
 
   private void dropPlaceholder(DevxKey key) {
     try {
-      setFree(key.value(), true);
-      key.destroy();
+      free(key);
     } finally {
       synchronized (this) {
         placeholders--;
