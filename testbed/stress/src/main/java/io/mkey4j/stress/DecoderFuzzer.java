@@ -8,6 +8,7 @@ import io.mkey4j.ksm.internal.settings.Setting;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.settings.SettingsFile;
 import io.mkey4j.verbs.RemoteKey;
+import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;
@@ -24,7 +25,13 @@ public final class DecoderFuzzer {
     if (input.length == 0) {
       return;
     }
-    byte[] bytes = Arrays.copyOfRange(input, 1, input.length);
+    byte[] rest = Arrays.copyOfRange(input, 1, input.length);
+    byte[] bytes =
+        switch (input[0] & 7) {
+          case 5 -> framed(rest, 0x4d4b5801, 60);
+          case 6 -> framed(rest, 0x4d4b4701, 160);
+          default -> rest;
+        };
     try {
       byte[] again =
           switch (input[0] & 3) {
@@ -43,6 +50,11 @@ public final class DecoderFuzzer {
         throw refused;
       }
     }
+  }
+
+  // The fuzzer does not find a token's magic and exact size by itself, so half get them.
+  private static byte[] framed(byte[] body, int header, int size) {
+    return ByteBuffer.allocate(size).putInt(header).put(Arrays.copyOf(body, size - 4)).array();
   }
 
   // A name's length also picks a setting, so that the fuzzer need not find the names.

@@ -33,6 +33,9 @@ record Footprint(long descriptors, long threads, long mappings, long nativeBytes
       System.gc();
       Thread.sleep(100);
     }
+    // HotSpot frees its compiler's spare arenas every 5 seconds. Counted in, they would hide a
+    // leak.
+    Thread.sleep(5500);
     MallocInfo malloc =
         (MallocInfo)
             NativeLibrary.getInstance("c")
