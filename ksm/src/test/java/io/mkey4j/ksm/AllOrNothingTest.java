@@ -32,13 +32,14 @@ import org.junit.jupiter.params.provider.ValueSource;
 class AllOrNothingTest extends OnRig {
   private final SimulatedDevice device = simulate(SimulatedDevice.builder().maxMrSize(MIB));
   private final KeyDomain domain = domain(CHUNKED);
-  private final long address = untouched(16 * MIB).address();
-  private final Request request = Request.of(address, 16 * MIB, RW);
+  // Few enough chunks to go through every phase.
+  private final long address = untouched(15 * MIB).address();
+  private final Request request = Request.of(address, 15 * MIB, RW);
   private final CountDownLatch reached = new CountDownLatch(1);
   private final CountDownLatch proceed = new CountDownLatch(1);
 
   @ParameterizedTest
-  @ValueSource(ints = {0, 7, 15, -1})
+  @ValueSource(ints = {0, 7, 14, -1})
   void aFailedChunkUndoesTheOthers(int chunk) {
     device.onRegister(
         (at, length) -> chunk < 0 || at == address + (long) chunk * MIB ? LibcAbi.EIO : 0);
@@ -192,7 +193,7 @@ class AllOrNothingTest extends OnRig {
         request.progress(
             (phase, done, total) -> seen.computeIfAbsent(phase, p -> new ArrayList<>()).add(done)));
     assertThat(seen.keySet()).containsExactly(Phase.values());
-    seen.values().forEach(done -> assertThat(done).isSorted().endsWith(16L * MIB));
+    seen.values().forEach(done -> assertThat(done).isSorted().endsWith(15L * MIB));
   }
 
   @Test

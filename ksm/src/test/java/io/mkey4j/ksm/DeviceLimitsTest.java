@@ -19,6 +19,16 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class DeviceLimitsTest extends OnRig {
   @Test
+  void withFourChunksForEachThreadThePinningTakesTheFaults() {
+    KeyDomain domain = domain(CHUNKED);
+    Plan few = domain.register(untouched(14 * MIB).address(), 14 * MIB, RW).plan();
+    Plan many = domain.register(untouched(16 * MIB).address(), 16 * MIB, RW).plan();
+    assertThat(few.time(Phase.FAULT)).isPositive();
+    assertThat(many.time(Phase.FAULT)).isZero();
+    assertThat(many.explain()).contains("faulted in as their chunks are pinned");
+  }
+
+  @Test
   void memlockIsNamedWithItsFigures() {
     simulate(SimulatedDevice.builder().memlock(8 * MIB));
     KeyDomain domain = domain(CHUNKED);

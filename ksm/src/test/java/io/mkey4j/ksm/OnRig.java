@@ -27,7 +27,7 @@ public abstract class OnRig {
   protected static final Access RW = Access.REMOTE_READ_WRITE;
   protected static final Settings PLAIN = Settings.defaults().with("ksm.threads", "4");
 
-  /** Everything is prefaulted, and cut into chunks of 1 MiB where there is KSM. */
+  /** Cut into chunks of 1 MiB where there is KSM, and prefaulted below 16 of them. */
   protected static final Settings CHUNKED =
       PLAIN
           .with("ksm.threshold", "0")

@@ -16,7 +16,7 @@ final class Registrar {
   record Outcome(Pinned pinned, PlanReport plan) {}
 
   // With so many chunks a thread, a separate pass over the pages costs more than its balance gains.
-  private static final int CHUNKS_TO_BALANCE = 16;
+  private static final int CHUNKS_TO_BALANCE = 4;
 
   private final Card card;
   private final Workers workers;

@@ -9,6 +9,7 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.IntConsumer;
 import org.jspecify.annotations.Nullable;
 
@@ -20,6 +21,7 @@ public final class Workers {
   }
 
   private static final AtomicInteger THREAD_NUMBER = new AtomicInteger();
+  private static final long SETTLING_NANOS = 50_000;
 
   private final int threads;
   private final ThreadPoolExecutor pool;
@@ -84,8 +86,14 @@ public final class Workers {
   }
 
   private void callHelpers(@Nullable Executor callers, Batch batch) {
+    int before = pool.getPoolSize();
     for (int helper = 1; helper < Math.min(threads, batch.count); helper++) {
       executor(callers).execute(batch::help);
+    }
+    // A thread that has just started may be queued on this one's processor, and stay there for
+    // 10 ms while another is idle. After a short sleep the kernel has parted them.
+    if (pool.getPoolSize() > before) {
+      LockSupport.parkNanos(SETTLING_NANOS);
     }
   }
 
