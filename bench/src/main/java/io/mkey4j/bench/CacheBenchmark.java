@@ -58,7 +58,7 @@ public class CacheBenchmark {
   @Setup
   public void fill() {
     // Read-only, so that the stand-in maps the zero page and the regions take no memory.
-    domain = KeyDomain.open(device, Settings.defaults().with("cache.policy", "manual"));
+    domain = KeyDomain.open(device, Settings.defaults());
     cache = domain.cache();
     base =
         Libc.mmap(
@@ -69,7 +69,8 @@ public class CacheBenchmark {
             -1,
             0);
     for (int region = 0; region < regions; region++) {
-      cache.acquire(base + region * STRIDE, SIZE, Access.REMOTE_READ).close();
+      // Closing the domain ends the attachments.
+      cache.attach(base + region * STRIDE, SIZE, Access.REMOTE_READ);
     }
   }
 

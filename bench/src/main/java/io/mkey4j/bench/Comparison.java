@@ -5,9 +5,11 @@ import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Random;
 import java.util.TreeMap;
 import java.util.function.DoubleUnaryOperator;
 import java.util.stream.IntStream;
@@ -15,8 +17,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Measures every contender once in each round, and takes ratios within a round, so that a machine
- * whose speed drifts affects both sides. The order reverses from round to round. The first
- * contender is ours.
+ * whose speed drifts affects both sides. Each round is shuffled, because a run leaves its mark on
+ * the next. The first contender is ours.
  */
 final class Comparison {
   /** A contender's figures, by name and round; or why it was not run. */
@@ -56,9 +58,11 @@ final class Comparison {
       List<Contender> contenders) {
     Comparison comparison = new Comparison(group, label, unit);
     contenders.forEach(contender -> comparison.sides.add(new Side(contender.name())));
+    List<Integer> order = new ArrayList<>(IntStream.range(0, contenders.size()).boxed().toList());
+    Random random = new Random(1);
     for (int round = -warmUps; round < rounds; round++) {
-      for (int turn = 0; turn < contenders.size(); turn++) {
-        int index = round % 2 == 0 ? turn : contenders.size() - 1 - turn;
+      Collections.shuffle(order, random);
+      for (int index : order) {
         take(contenders.get(index), comparison.sides.get(index), round >= 0);
       }
     }

@@ -266,13 +266,13 @@ final class Sections {
   }
 
   private Comparison compare(String group, Workload work, Contender... contenders) {
-    boolean vast = work.size() > 2 * GIB;
+
     return Comparison.measure(
         group,
         work.label(),
         "ms",
-        vast && work.resident() ? 0 : 1,
-        vast ? Math.min(rounds, 3) : rounds,
+        work.vast() && work.resident() ? 0 : 1,
+        work.vast() ? Math.min(rounds, 5) : rounds,
         List.of(contenders));
   }
 

@@ -81,7 +81,7 @@ public final class Suite implements Callable<Integer> {
         new Sections(
                 report.device(),
                 quick,
-                quick ? 3 : 7,
+                quick ? 3 : 15,
                 result -> {
                   results.add(result);
                   System.out.println(result.text());

@@ -3,6 +3,8 @@ package io.mkey4j.bench;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.internal.settings.Values;
+import io.mkey4j.verbs.internal.Libc;
+import io.mkey4j.verbs.internal.LibcAbi;
 import io.mkey4j.verbs.internal.SystemFiles;
 import java.io.IOException;
 import java.nio.file.Path;
@@ -31,6 +33,7 @@ record Workload(String device, long size, boolean resident, boolean huge, boolea
       Pattern.compile("\\bregister_ms=(\\S+).* deregister_ms=(\\S+)");
   private static final long BATCH_BYTES = 64L << 20;
   private static final int BATCH_RUNS = 5;
+  private static final long PRIMING_SLACK = 128L << 20;
 
   Contender ours(String name, String method, String threads) {
     return contender(
@@ -98,6 +101,11 @@ record Workload(String device, long size, boolean resident, boolean huge, boolea
     return contender(name, () -> times(Contender.runPeer("ucx_register", environment, arguments)));
   }
 
+  /** Too large to repeat often, or to prime in reasonable time. */
+  boolean vast() {
+    return size > 2L << 30;
+  }
+
   String label() {
     return Values.formatSize(size) + (huge ? ", huge pages" : "");
   }
@@ -107,6 +115,9 @@ record Workload(String device, long size, boolean resident, boolean huge, boolea
         name,
         () -> {
           checkMemory();
+          if (!vast()) {
+            primeFreeMemory();
+          }
           Map<String, Double> figures = new HashMap<>(measure.call());
           figures.put(
               Contender.TIME,
@@ -126,6 +137,16 @@ record Workload(String device, long size, boolean resident, boolean huge, boolea
     if (size > available / 4 * 3) {
       throw new IOException("only " + (available >> 20) + " MiB of memory is available");
     }
+  }
+
+  // A hypervisor takes back pages that have been free for a while, and whoever touches them next
+  // pays several times the usual. So every contender starts on pages that were just in use.
+  private void primeFreeMemory() {
+    long length = size * count() + PRIMING_SLACK;
+    long address = Libc.mapAnonymous(length);
+    Libc.madvise(address, length, LibcAbi.MADV_HUGEPAGE);
+    Libc.madvise(address, length, LibcAbi.MADV_POPULATE_WRITE);
+    Libc.munmap(address, length);
   }
 
   private Map<String, Double> times(String output) throws IOException {
