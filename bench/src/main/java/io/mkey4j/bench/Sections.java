@@ -151,7 +151,7 @@ final class Sections {
       results.accept(
           forked(
                   "Cache hit",
-                  "%s regions, %s threads".formatted(shape[0], shape[1]),
+                  "regions: %s, threads: %s".formatted(shape[0], shape[1]),
                   "ns",
                   hit(OURS, shape[0], shape[1]),
                   ucx)
@@ -166,7 +166,7 @@ final class Sections {
                 options.jvmArgsAppend(
                     "-Djava.library.path=" + System.getProperty("bench.ucx") + "/lib"));
     results.accept(
-        forked("Cache hit, against JUCX", "1 region, 1 thread", "ns", hit(OURS, 1, 1), jucx)
+        forked("Cache hit, against JUCX", "regions: 1, threads: 1", "ns", hit(OURS, 1, 1), jucx)
             .target("JUCX", 100));
   }
 
@@ -266,7 +266,6 @@ final class Sections {
   }
 
   private Comparison compare(String group, Workload work, Contender... contenders) {
-
     return Comparison.measure(
         group,
         work.label(),
