@@ -18,7 +18,7 @@ class ComparisonTest {
   private final StringBuilder order = new StringBuilder();
 
   @Test
-  void ratiosAreTakenWithinRoundsThatAlternateAndWarmUpsDoNotCount() {
+  void ratiosAreTakenWithinShuffledRoundsAndWarmUpsDoNotCount() {
     Comparison runs =
         Comparison.measure(
             "g",
@@ -29,10 +29,7 @@ class ComparisonTest {
             List.of(
                 scripted("a", 99.0, 1.0, 10.0, 2.0, 1.0), scripted("b", 1.0, 4.0, 10.0, 4.0, 3.0)));
     assertThat(runs.speedOver("b")).contains(new Spread(2.5, 1, 4));
-    assertThat(order.toString())
-        .matches("(ab|ba){5}")
-        .matches("(..)*ab(..)*")
-        .matches("(..)*ba(..)*");
+    assertThat(order).hasToString("abbaabbaab");
     assertThat(runs.target("b", 2.5).text()).contains("met");
     assertThat(runs.target("b", 2.6).text()).contains("MISSED");
   }

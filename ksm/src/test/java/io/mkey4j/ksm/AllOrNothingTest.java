@@ -26,24 +26,25 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
-import org.junit.jupiter.params.provider.ValueSource;
 
 class AllOrNothingTest extends OnRig {
   private final SimulatedDevice device = simulate(SimulatedDevice.builder().maxMrSize(MIB));
   private final KeyDomain domain = domain(CHUNKED);
+  private final long address = untouched(16 * MIB).address();
+  private final Request request = Request.of(address, 16 * MIB, RW);
   // Few enough chunks to go through every phase.
-  private final long address = untouched(15 * MIB).address();
-  private final Request request = Request.of(address, 15 * MIB, RW);
+  private final Request prefaulted = Request.of(address, 15 * MIB, RW);
   private final CountDownLatch reached = new CountDownLatch(1);
   private final CountDownLatch proceed = new CountDownLatch(1);
 
   @ParameterizedTest
-  @ValueSource(ints = {0, 7, 14, -1})
-  void aFailedChunkUndoesTheOthers(int chunk) {
+  @CsvSource({"16, 0", "16, 7", "16, 15", "16, -1", "15, 0", "15, 7", "15, 14", "15, -1"})
+  void aFailedChunkUndoesTheOthers(long chunks, int chunk) {
     device.onRegister(
         (at, length) -> chunk < 0 || at == address + (long) chunk * MIB ? LibcAbi.EIO : 0);
-    assertThat(failure(Reason.UNKNOWN, () -> domain.register(request)).errno())
+    assertThat(failure(Reason.UNKNOWN, () -> domain.register(address, chunks * MIB, RW)).errno())
         .isEqualTo(LibcAbi.EIO);
     assertThat(device.liveRegions()).isZero();
   }
@@ -71,18 +72,20 @@ class AllOrNothingTest extends OnRig {
     assertThat(device.liveRegions()).isZero();
   }
 
-  @Test
-  void aThreadThatCannotStartFailsTheRegistration() {
+  // The fault pass, where there is one, starts three threads first.
+  @ParameterizedTest
+  @CsvSource({"16, 1", "15, 4"})
+  void aThreadThatCannotStartFailsTheRegistration(long chunks, int starts) {
     AtomicInteger calls = new AtomicInteger();
     Executor failsInThePinPhase =
         task -> {
-          if (calls.incrementAndGet() > 4) {
+          if (calls.incrementAndGet() > starts) {
             throw new OutOfMemoryError("unable to create native thread");
           }
           new Thread(task).start();
         };
-    assertThatThrownBy(() -> domain.register(request.executor(failsInThePinPhase)))
-        .hasMessage("unable to create native thread");
+    Request failing = Request.of(address, chunks * MIB, RW).executor(failsInThePinPhase);
+    assertThatThrownBy(() -> domain.register(failing)).hasMessage("unable to create native thread");
     assertThat(device.liveRegions()).isZero();
   }
 
@@ -190,7 +193,7 @@ class AllOrNothingTest extends OnRig {
   void progressRisesToTheTotalInEachPhase() {
     Map<Phase, List<Long>> seen = new LinkedHashMap<>();
     domain.register(
-        request.progress(
+        prefaulted.progress(
             (phase, done, total) -> seen.computeIfAbsent(phase, p -> new ArrayList<>()).add(done)));
     assertThat(seen.keySet()).containsExactly(Phase.values());
     seen.values().forEach(done -> assertThat(done).isSorted().endsWith(15L * MIB));
@@ -207,7 +210,7 @@ class AllOrNothingTest extends OnRig {
   }
 
   private Request pausingIn(Phase wanted) {
-    return request.progress(
+    return prefaulted.progress(
         (phase, done, total) -> {
           if (phase == wanted) {
             reached.countDown();

@@ -19,16 +19,6 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class DeviceLimitsTest extends OnRig {
   @Test
-  void withFourChunksForEachThreadThePinningTakesTheFaults() {
-    KeyDomain domain = domain(CHUNKED);
-    Plan few = domain.register(untouched(14 * MIB).address(), 14 * MIB, RW).plan();
-    Plan many = domain.register(untouched(16 * MIB).address(), 16 * MIB, RW).plan();
-    assertThat(few.time(Phase.FAULT)).isPositive();
-    assertThat(many.time(Phase.FAULT)).isZero();
-    assertThat(many.explain()).contains("faulted in as their chunks are pinned");
-  }
-
-  @Test
   void memlockIsNamedWithItsFigures() {
     simulate(SimulatedDevice.builder().memlock(8 * MIB));
     KeyDomain domain = domain(CHUNKED);
@@ -106,11 +96,15 @@ class DeviceLimitsTest extends OnRig {
     assertShowsExactly(key, memory, 0);
   }
 
-  @Test
-  void manyChunksNeedNoSeparateFaultPass() {
-    Plan plan = domain(CHUNKED).register(untouched(64 * MIB).address(), 64 * MIB, RW).plan();
-    assertThat(plan.explain()).contains("as their chunks are pinned");
-    assertThat(plan.time(Phase.FAULT)).isZero();
+  @ParameterizedTest
+  @ValueSource(longs = {16, 64})
+  void fromFourChunksForEachThreadThePinningTakesTheFaults(long chunks) {
+    KeyDomain domain = domain(CHUNKED);
+    Plan few = domain.register(untouched(14 * MIB).address(), 14 * MIB, RW).plan();
+    Plan many = domain.register(untouched(chunks * MIB).address(), chunks * MIB, RW).plan();
+    assertThat(few.time(Phase.FAULT)).isPositive();
+    assertThat(many.time(Phase.FAULT)).isZero();
+    assertThat(many.explain()).contains("faulted in as their chunks are pinned");
   }
 
   @Test
