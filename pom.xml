@@ -5,7 +5,7 @@
 
   <groupId>io.mkey4j</groupId>
   <artifactId>mkey4j-parent</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <packaging>pom</packaging>
   <name>mkey4j</name>
   <description>RDMA memory keys for the JVM</description>

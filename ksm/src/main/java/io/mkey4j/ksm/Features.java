@@ -10,7 +10,7 @@ import java.util.OptionalLong;
 
 /** What this build of mkey4j has, and what of that works in this process. Immutable. */
 public interface Features {
-  /** The library's version, such as {@code 0.1.0}. */
+  /** The library's version, such as {@code 0.2.0}. */
   static String version() {
     return Version.read();
   }
