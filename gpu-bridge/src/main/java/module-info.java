@@ -9,7 +9,7 @@ module io.mkey4j.gpu {
   exports io.mkey4j.gpu;
 
   provides io.mkey4j.ksm.internal.settings.Component with
-      io.mkey4j.gpu.internal.GpuComponent;
+      io.mkey4j.gpu.internal.bridge.GpuComponent;
 
   // JNA reads the fields of structs that are passed by value.
   opens io.mkey4j.gpu.internal.driver to

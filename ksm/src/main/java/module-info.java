@@ -8,11 +8,19 @@ module io.mkey4j.ksm {
   requires org.slf4j;
 
   exports io.mkey4j.ksm;
-  exports io.mkey4j.ksm.internal to
+  exports io.mkey4j.ksm.internal.lifecycle to
+      io.mkey4j.gpu;
+  exports io.mkey4j.ksm.internal.settings to
+      io.mkey4j.gpu;
+  exports io.mkey4j.ksm.internal.observe to
+      io.mkey4j.gpu;
+  exports io.mkey4j.ksm.internal.spi to
+      io.mkey4j.gpu;
+  exports io.mkey4j.ksm.internal.pin to
       io.mkey4j.gpu;
   exports io.mkey4j.ksm.internal.cache to
       io.mkey4j.gpu;
-  exports io.mkey4j.ksm.internal.settings to
+  exports io.mkey4j.ksm.internal.domain to
       io.mkey4j.gpu;
 
   uses io.mkey4j.ksm.internal.settings.Component;

@@ -5,7 +5,9 @@ module io.mkey4j.mlx5 {
   requires transitive io.mkey4j.verbs;
   requires com.sun.jna;
 
-  exports io.mkey4j.mlx5.internal to
+  exports io.mkey4j.mlx5.internal.command to
       io.mkey4j.sim,
+      io.mkey4j.ksm;
+  exports io.mkey4j.mlx5.internal.devx to
       io.mkey4j.ksm;
 }

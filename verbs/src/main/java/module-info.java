@@ -8,9 +8,27 @@ module io.mkey4j.verbs {
 
   exports io.mkey4j.verbs;
   exports io.mkey4j.verbs.disni;
-  exports io.mkey4j.verbs.internal to
+  exports io.mkey4j.verbs.internal.util to
       io.mkey4j.mlx5,
       io.mkey4j.sim,
       io.mkey4j.ksm,
       io.mkey4j.gpu;
+  exports io.mkey4j.verbs.internal.ffi to
+      io.mkey4j.mlx5,
+      io.mkey4j.sim,
+      io.mkey4j.ksm,
+      io.mkey4j.gpu;
+  exports io.mkey4j.verbs.internal.os to
+      io.mkey4j.mlx5,
+      io.mkey4j.sim,
+      io.mkey4j.ksm,
+      io.mkey4j.gpu;
+  exports io.mkey4j.verbs.internal.seam to
+      io.mkey4j.mlx5,
+      io.mkey4j.sim,
+      io.mkey4j.ksm,
+      io.mkey4j.gpu;
+  exports io.mkey4j.verbs.internal.ibv to
+      io.mkey4j.mlx5,
+      io.mkey4j.ksm;
 }

@@ -1,6 +1,6 @@
 package io.mkey4j.bench;
 
-import io.mkey4j.verbs.internal.Libc;
+import io.mkey4j.verbs.internal.os.Libc;
 import java.util.concurrent.TimeUnit;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.BenchmarkMode;

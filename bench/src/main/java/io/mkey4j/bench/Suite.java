@@ -2,7 +2,7 @@ package io.mkey4j.bench;
 
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.seam.Pd;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

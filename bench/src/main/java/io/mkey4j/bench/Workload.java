@@ -3,9 +3,9 @@ package io.mkey4j.bench;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.internal.settings.Values;
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.LibcAbi;
-import io.mkey4j.verbs.internal.SystemFiles;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.HashMap;

@@ -4,7 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.google.gson.JsonParser;
 import io.mkey4j.sim.SimulatedDevice;
-import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.seam.Pd;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

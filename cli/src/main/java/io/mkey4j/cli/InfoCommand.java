@@ -1,5 +1,6 @@
 package io.mkey4j.cli;
 
+import io.mkey4j.cli.internal.report.InfoReport;
 import io.mkey4j.ksm.Features;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;

@@ -1,6 +1,8 @@
 package io.mkey4j.cli;
 
 import com.google.gson.GsonBuilder;
+import io.mkey4j.cli.internal.report.ProgressPrinter;
+import io.mkey4j.cli.internal.report.Report;
 import java.io.PrintWriter;
 import java.io.Writer;
 import picocli.CommandLine.Option;

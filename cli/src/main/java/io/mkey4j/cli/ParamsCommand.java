@@ -1,5 +1,6 @@
 package io.mkey4j.cli;
 
+import io.mkey4j.cli.internal.report.ParamsReport;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;

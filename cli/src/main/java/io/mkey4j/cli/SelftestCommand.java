@@ -1,13 +1,21 @@
 package io.mkey4j.cli;
 
+import io.mkey4j.cli.internal.report.SelftestReport;
+import io.mkey4j.cli.internal.selftest.Control;
+import io.mkey4j.cli.internal.selftest.LocalChecks;
+import io.mkey4j.cli.internal.selftest.Outcome;
+import io.mkey4j.cli.internal.selftest.PairChecks;
+import io.mkey4j.cli.internal.selftest.Traffic;
+import io.mkey4j.cli.internal.target.Device;
+import io.mkey4j.cli.internal.target.Failure;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.sim.internal.DeviceKind;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.Pd;
-import io.mkey4j.verbs.internal.Peer;
-import io.mkey4j.verbs.internal.Port;
-import io.mkey4j.verbs.internal.QueuePeer;
+import io.mkey4j.verbs.internal.qp.Port;
+import io.mkey4j.verbs.internal.qp.QueuePeer;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Peer;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;

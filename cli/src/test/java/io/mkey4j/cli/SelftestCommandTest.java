@@ -2,14 +2,20 @@ package io.mkey4j.cli;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.mkey4j.cli.internal.report.SelftestReport;
+import io.mkey4j.cli.internal.selftest.Control;
+import io.mkey4j.cli.internal.selftest.LocalChecks;
+import io.mkey4j.cli.internal.selftest.Outcome;
+import io.mkey4j.cli.internal.selftest.Subject;
+import io.mkey4j.cli.internal.selftest.Traffic;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.mlx5.internal.DevxChannel;
+import io.mkey4j.mlx5.internal.command.DevxChannel;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.ChildJvm;
 import io.mkey4j.testkit.ProcessResult;
-import io.mkey4j.verbs.internal.Pd;
-import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Peer;
 import java.io.IOException;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Proxy;

@@ -14,8 +14,8 @@ import io.mkey4j.testkit.Rig;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
-import io.mkey4j.verbs.internal.Pd;
-import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Peer;
 import java.util.List;
 
 /** What an example may take for granted. Closing it fails on a leaked or misused key. */

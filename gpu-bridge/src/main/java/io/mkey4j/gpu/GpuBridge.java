@@ -1,10 +1,10 @@
 package io.mkey4j.gpu;
 
-import io.mkey4j.gpu.internal.Bridge;
+import io.mkey4j.gpu.internal.bridge.Bridge;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.ObservableCache;
 import io.mkey4j.ksm.Registration;
-import io.mkey4j.ksm.internal.Domain;
+import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import java.nio.ByteBuffer;

@@ -1,7 +1,7 @@
 package io.mkey4j.ksm;
 
-import io.mkey4j.ksm.internal.Survey;
-import io.mkey4j.ksm.internal.Version;
+import io.mkey4j.ksm.internal.probe.Survey;
+import io.mkey4j.ksm.internal.probe.Version;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.verbs.RdmaException;
 import java.util.List;

@@ -1,13 +1,13 @@
 package io.mkey4j.ksm;
 
-import io.mkey4j.ksm.internal.Devices;
-import io.mkey4j.ksm.internal.Domain;
-import io.mkey4j.ksm.internal.Group;
+import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.ksm.internal.domain.Group;
+import io.mkey4j.ksm.internal.probe.Devices;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
-import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.seam.Pd;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.util.List;

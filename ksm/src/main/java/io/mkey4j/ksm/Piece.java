@@ -1,6 +1,6 @@
 package io.mkey4j.ksm;
 
-import io.mkey4j.verbs.internal.Ranges;
+import io.mkey4j.verbs.internal.util.Ranges;
 
 /** Part of a registration, for {@link KeyDomain#gather}. Immutable. */
 public final class Piece {

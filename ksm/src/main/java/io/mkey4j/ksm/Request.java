@@ -2,8 +2,8 @@ package io.mkey4j.ksm;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.ksm.internal.Backing;
-import io.mkey4j.ksm.internal.Order;
+import io.mkey4j.ksm.internal.spi.Backing;
+import io.mkey4j.ksm.internal.spi.Order;
 import io.mkey4j.verbs.Access;
 import java.nio.ByteBuffer;
 import java.util.concurrent.Executor;

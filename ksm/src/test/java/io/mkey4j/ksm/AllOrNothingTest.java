@@ -9,7 +9,7 @@ import io.mkey4j.sim.RegionHook;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
-import io.mkey4j.verbs.internal.LibcAbi;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;

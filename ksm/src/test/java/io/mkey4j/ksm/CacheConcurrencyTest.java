@@ -6,7 +6,7 @@ import io.mkey4j.sim.RegionHook;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.LibcAbi;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.util.List;
 import java.util.Random;
 import java.util.concurrent.Callable;

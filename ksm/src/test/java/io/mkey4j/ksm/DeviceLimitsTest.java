@@ -10,7 +10,7 @@ import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
-import io.mkey4j.verbs.internal.LibcAbi;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;

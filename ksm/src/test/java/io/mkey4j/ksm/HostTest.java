@@ -9,10 +9,10 @@ import io.mkey4j.testkit.ProcessResult;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.LibcAbi;
-import io.mkey4j.verbs.internal.Pd;
-import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Peer;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 

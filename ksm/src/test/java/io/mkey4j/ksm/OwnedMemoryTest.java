@@ -7,9 +7,9 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.Mappings;
-import io.mkey4j.verbs.internal.SystemFiles;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.Mappings;
+import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.io.UncheckedIOException;

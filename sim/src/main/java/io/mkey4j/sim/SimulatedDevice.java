@@ -9,7 +9,7 @@ import io.mkey4j.sim.internal.SimPeer;
 import io.mkey4j.sim.internal.Specification;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.Memlock;
+import io.mkey4j.verbs.internal.os.Memlock;
 import java.util.List;
 
 /**

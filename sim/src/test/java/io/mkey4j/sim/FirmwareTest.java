@@ -1,13 +1,13 @@
 package io.mkey4j.sim;
 
-import static io.mkey4j.verbs.internal.LibcAbi.*;
+import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.mkey4j.mlx5.internal.DevxChannel;
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.Mr;
-import io.mkey4j.verbs.internal.Peer;
-import io.mkey4j.verbs.internal.VerbsAbi;
+import io.mkey4j.mlx5.internal.command.DevxChannel;
+import io.mkey4j.verbs.internal.ibv.VerbsAbi;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.seam.Peer;
 import java.util.Arrays;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;

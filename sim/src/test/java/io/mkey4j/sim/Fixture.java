@@ -1,16 +1,16 @@
 package io.mkey4j.sim;
 
-import static io.mkey4j.verbs.internal.LibcAbi.*;
+import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
-import io.mkey4j.mlx5.internal.DevxChannel;
+import io.mkey4j.mlx5.internal.command.DevxChannel;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.Mr;
-import io.mkey4j.verbs.internal.Pd;
-import io.mkey4j.verbs.internal.Ranges;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;

@@ -1,14 +1,14 @@
 package io.mkey4j.sim;
 
-import static io.mkey4j.verbs.internal.LibcAbi.*;
+import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.Memlock;
-import io.mkey4j.verbs.internal.Mr;
-import io.mkey4j.verbs.internal.VerbsAbi;
+import io.mkey4j.verbs.internal.ibv.VerbsAbi;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.seam.Mr;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;

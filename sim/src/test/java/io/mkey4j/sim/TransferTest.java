@@ -2,10 +2,10 @@ package io.mkey4j.sim;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.LibcAbi;
-import io.mkey4j.verbs.internal.Pd;
-import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Peer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Random;

@@ -1,6 +1,6 @@
 package io.mkey4j.verbs;
 
-import io.mkey4j.verbs.internal.VerbsAbi;
+import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import java.util.List;
 import java.util.StringJoiner;
 import java.util.stream.IntStream;

@@ -1,6 +1,6 @@
 package io.mkey4j.verbs;
 
-import io.mkey4j.verbs.internal.VerbsPd;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 
 /**
  * The protection domain (PD) that keys and queue pairs must share. Instances come from this

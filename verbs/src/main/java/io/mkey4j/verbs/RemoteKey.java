@@ -1,6 +1,6 @@
 package io.mkey4j.verbs;
 
-import io.mkey4j.verbs.internal.Ranges;
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Objects;

@@ -3,7 +3,7 @@ package io.mkey4j.verbs;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
-import io.mkey4j.verbs.internal.Ranges;
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;

@@ -1,7 +1,7 @@
 package io.mkey4j.sim.internal;
 
-import io.mkey4j.verbs.internal.Pd;
-import io.mkey4j.verbs.internal.SystemFiles;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.nio.file.Path;
 
 /** What stands behind a device's name, so that no figure passes for a card's when it is not. */

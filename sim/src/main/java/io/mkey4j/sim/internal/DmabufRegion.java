@@ -1,10 +1,10 @@
 package io.mkey4j.sim.internal;
 
-import static io.mkey4j.verbs.internal.LibcAbi.*;
+import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
-import io.mkey4j.verbs.internal.Errno;
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.Mr;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.seam.Mr;
 
 /** A region over a dma-buf, which the model reaches through a mapping of its own. */
 record DmabufRegion(Mr region, long mapping, long size) implements Mr {

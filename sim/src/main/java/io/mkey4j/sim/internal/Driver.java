@@ -1,12 +1,12 @@
 package io.mkey4j.sim.internal;
 
-import static io.mkey4j.verbs.internal.LibcAbi.*;
+import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
 import io.mkey4j.sim.RegionHook;
-import io.mkey4j.verbs.internal.Errno;
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.Mr;
-import io.mkey4j.verbs.internal.Ranges;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.util.Ranges;
 
 /** The kernel's part: registering and releasing memory regions. */
 public final class Driver {

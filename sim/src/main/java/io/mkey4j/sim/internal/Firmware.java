@@ -3,8 +3,8 @@ package io.mkey4j.sim.internal;
 import static io.mkey4j.sim.internal.CapabilityPages.*;
 import static io.mkey4j.sim.internal.Refusal.*;
 
-import io.mkey4j.verbs.internal.Ranges;
-import io.mkey4j.verbs.internal.VerbsAbi;
+import io.mkey4j.verbs.internal.ibv.VerbsAbi;
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;

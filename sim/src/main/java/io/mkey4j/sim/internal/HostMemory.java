@@ -1,14 +1,14 @@
 package io.mkey4j.sim.internal;
 
-import static io.mkey4j.verbs.internal.LibcAbi.*;
+import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
 import com.sun.jna.Memory;
 import com.sun.jna.Native;
 import com.sun.jna.Pointer;
-import io.mkey4j.verbs.internal.Errno;
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.Library;
-import io.mkey4j.verbs.internal.Mappings;
+import io.mkey4j.verbs.internal.ffi.Library;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.Mappings;
 
 /** This process's memory, reached through the kernel so that a bad address is only an error. */
 final class HostMemory {

@@ -2,7 +2,7 @@ package io.mkey4j.sim.internal;
 
 import static io.mkey4j.sim.internal.Refusal.*;
 
-import io.mkey4j.verbs.internal.VerbsAbi;
+import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import java.nio.ByteBuffer;
 
 /**

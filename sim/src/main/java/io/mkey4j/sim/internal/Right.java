@@ -1,6 +1,6 @@
 package io.mkey4j.sim.internal;
 
-import io.mkey4j.verbs.internal.VerbsAbi;
+import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 
 /** What an access needs from every key on its way. The bits are those of verbs. */
 public enum Right {

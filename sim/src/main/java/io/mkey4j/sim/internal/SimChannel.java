@@ -1,10 +1,10 @@
 package io.mkey4j.sim.internal;
 
-import static io.mkey4j.verbs.internal.LibcAbi.*;
+import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
-import io.mkey4j.mlx5.internal.DevxChannel;
+import io.mkey4j.mlx5.internal.command.DevxChannel;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.Errno;
+import io.mkey4j.verbs.internal.os.Errno;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 

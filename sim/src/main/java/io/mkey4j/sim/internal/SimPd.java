@@ -1,13 +1,13 @@
 package io.mkey4j.sim.internal;
 
-import io.mkey4j.mlx5.internal.DevxChannel;
-import io.mkey4j.verbs.internal.DeviceAttributes;
-import io.mkey4j.verbs.internal.Errno;
-import io.mkey4j.verbs.internal.LibcAbi;
-import io.mkey4j.verbs.internal.Memlock;
-import io.mkey4j.verbs.internal.Mr;
-import io.mkey4j.verbs.internal.Pd;
-import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.mlx5.internal.command.DevxChannel;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.seam.DeviceAttributes;
+import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Peer;
 import java.util.Optional;
 
 /** A simulated protection domain, alone on its context. */

@@ -1,7 +1,7 @@
 package io.mkey4j.sim.internal;
 
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.verbs.internal.seam.Peer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.ArrayList;

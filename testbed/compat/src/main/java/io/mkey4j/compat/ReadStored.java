@@ -9,7 +9,7 @@ import io.mkey4j.gpu.GpuImport;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.ksm.internal.ExportToken;
+import io.mkey4j.ksm.internal.key.ExportToken;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RemoteKey;

@@ -1,6 +1,6 @@
 package io.mkey4j.testkit;
 
-import io.mkey4j.verbs.internal.InC;
+import io.mkey4j.verbs.internal.ffi.InC;
 import java.io.IOException;
 import java.lang.reflect.Field;
 import java.nio.file.Files;

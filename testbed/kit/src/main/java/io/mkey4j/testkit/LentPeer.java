@@ -1,6 +1,6 @@
 package io.mkey4j.testkit;
 
-import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.verbs.internal.seam.Peer;
 
 /** A peer that its borrower cannot close. */
 record LentPeer(Peer peer) implements Peer {

@@ -1,12 +1,12 @@
 package io.mkey4j.testkit;
 
-import static io.mkey4j.verbs.internal.LibcAbi.*;
+import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
-import io.mkey4j.verbs.internal.Errno;
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.Ranges;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;

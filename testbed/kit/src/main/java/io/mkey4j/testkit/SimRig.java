@@ -2,7 +2,7 @@ package io.mkey4j.testkit;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.sim.internal.SimPd;
-import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.verbs.internal.seam.Pd;
 import java.util.List;
 import java.util.stream.Stream;
 

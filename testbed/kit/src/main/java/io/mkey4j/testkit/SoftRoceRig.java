@@ -1,7 +1,7 @@
 package io.mkey4j.testkit;
 
-import io.mkey4j.mlx5.internal.Mlx5;
-import io.mkey4j.verbs.internal.Pd;
+import io.mkey4j.mlx5.internal.devx.Mlx5;
+import io.mkey4j.verbs.internal.seam.Pd;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.UncheckedIOException;

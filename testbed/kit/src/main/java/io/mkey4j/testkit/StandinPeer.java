@@ -1,9 +1,9 @@
 package io.mkey4j.testkit;
 
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.Errno;
-import io.mkey4j.verbs.internal.LibcAbi;
-import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.seam.Peer;
 
 /** A peer's access on the stand-in. */
 final class StandinPeer implements Peer {

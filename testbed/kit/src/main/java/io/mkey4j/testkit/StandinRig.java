@@ -1,8 +1,8 @@
 package io.mkey4j.testkit;
 
-import io.mkey4j.mlx5.internal.Mlx5;
-import io.mkey4j.verbs.internal.Pd;
-import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.mlx5.internal.devx.Mlx5;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Peer;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;

@@ -3,8 +3,8 @@ package io.mkey4j.testkit;
 import static java.util.Objects.requireNonNull;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.mkey4j.mlx5.internal.Commands;
-import io.mkey4j.mlx5.internal.Field;
+import io.mkey4j.mlx5.internal.command.Commands;
+import io.mkey4j.mlx5.internal.command.Field;
 import java.io.IOException;
 import java.nio.file.Path;
 import org.junit.jupiter.api.Tag;

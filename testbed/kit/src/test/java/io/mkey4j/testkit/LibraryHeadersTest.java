@@ -4,10 +4,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.jupiter.params.provider.Arguments.arguments;
 
-import io.mkey4j.mlx5.internal.Mlx5Abi;
-import io.mkey4j.verbs.internal.InC;
-import io.mkey4j.verbs.internal.LibcAbi;
-import io.mkey4j.verbs.internal.VerbsAbi;
+import io.mkey4j.mlx5.internal.devx.Mlx5Abi;
+import io.mkey4j.verbs.internal.ffi.InC;
+import io.mkey4j.verbs.internal.ibv.VerbsAbi;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;

@@ -3,9 +3,9 @@ package io.mkey4j.testkit;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
-import io.mkey4j.verbs.internal.Libc;
-import io.mkey4j.verbs.internal.LibcAbi;
-import io.mkey4j.verbs.internal.Mappings;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.Mappings;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -6,8 +6,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.Mr;
-import io.mkey4j.verbs.internal.Peer;
+import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.seam.Peer;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 

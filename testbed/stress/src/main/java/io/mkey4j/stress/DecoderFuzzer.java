@@ -1,8 +1,8 @@
 package io.mkey4j.stress;
 
-import io.mkey4j.gpu.internal.IpcToken;
+import io.mkey4j.gpu.internal.ipc.IpcToken;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.ksm.internal.ExportToken;
+import io.mkey4j.ksm.internal.key.ExportToken;
 import io.mkey4j.ksm.internal.settings.Assignment;
 import io.mkey4j.ksm.internal.settings.Setting;
 import io.mkey4j.ksm.internal.settings.SettingValues;

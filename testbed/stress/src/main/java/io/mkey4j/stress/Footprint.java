@@ -4,7 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import com.sun.jna.NativeLibrary;
 import com.sun.jna.Structure;
-import io.mkey4j.verbs.internal.SystemFiles;
+import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.io.File;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;

@@ -8,7 +8,7 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RemoteKey;
-import io.mkey4j.verbs.internal.Ranges;
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.util.LinkedList;
 import java.util.List;
 

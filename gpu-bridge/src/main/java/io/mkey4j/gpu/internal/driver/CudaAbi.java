@@ -1,6 +1,6 @@
 package io.mkey4j.gpu.internal.driver;
 
-import io.mkey4j.verbs.internal.InC;
+import io.mkey4j.verbs.internal.ffi.InC;
 
 /** Constants of the CUDA driver API. */
 @InC.Headers({"cuda.h"})

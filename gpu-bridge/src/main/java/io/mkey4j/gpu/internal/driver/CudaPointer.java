@@ -2,7 +2,7 @@ package io.mkey4j.gpu.internal.driver;
 
 import static io.mkey4j.gpu.internal.driver.CudaAbi.*;
 
-import io.mkey4j.verbs.internal.Libc;
+import io.mkey4j.verbs.internal.os.Libc;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 

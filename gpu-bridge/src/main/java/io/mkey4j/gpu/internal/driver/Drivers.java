@@ -4,7 +4,7 @@ import com.sun.jna.NativeLibrary;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
-import io.mkey4j.verbs.internal.Library;
+import io.mkey4j.verbs.internal.ffi.Library;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Collectors;

@@ -3,7 +3,7 @@ package io.mkey4j.gpu.internal.driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
-import io.mkey4j.verbs.internal.Structs;
+import io.mkey4j.verbs.internal.ffi.Structs;
 import java.nio.ByteBuffer;
 import java.util.Locale;
 import java.util.UUID;

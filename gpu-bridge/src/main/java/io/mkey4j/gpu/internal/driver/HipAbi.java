@@ -1,6 +1,6 @@
 package io.mkey4j.gpu.internal.driver;
 
-import io.mkey4j.verbs.internal.InC;
+import io.mkey4j.verbs.internal.ffi.InC;
 
 /** Constants that HIP 5 to 7 share; {@link HipFlavour} has those that differ. */
 @InC.Headers({"hip/hip_runtime_api.h", "hsa/hsa_ext_amd.h"})

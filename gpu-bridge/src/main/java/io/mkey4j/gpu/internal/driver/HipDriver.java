@@ -6,7 +6,7 @@ import com.sun.jna.NativeLibrary;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
-import io.mkey4j.verbs.internal.Structs;
+import io.mkey4j.verbs.internal.ffi.Structs;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.HashMap;

@@ -1,6 +1,6 @@
 package io.mkey4j.gpu.internal.driver;
 
-import io.mkey4j.verbs.internal.InC;
+import io.mkey4j.verbs.internal.ffi.InC;
 
 /** Constants of Level Zero. Each struct has its type tag, then its size and offsets. */
 @InC.Headers({"level_zero/ze_api.h"})

@@ -2,7 +2,7 @@ package io.mkey4j.gpu.internal.driver;
 
 import static io.mkey4j.gpu.internal.driver.ZeAbi.*;
 
-import io.mkey4j.verbs.internal.Structs;
+import io.mkey4j.verbs.internal.ffi.Structs;
 import java.nio.ByteBuffer;
 
 /** One device's immediate command list, which only one thread may use at a time. */

@@ -2,7 +2,7 @@ package io.mkey4j.gpu.internal.driver;
 
 import com.sun.jna.Memory;
 import com.sun.jna.Pointer;
-import io.mkey4j.verbs.internal.Structs;
+import io.mkey4j.verbs.internal.ffi.Structs;
 import java.nio.ByteBuffer;
 
 /** Level Zero's structs, zeroed and tagged, as even its outputs must be. */

@@ -1,2 +1,2 @@
-/** The vendors' bindings. Outside the API promise. */
+/** Binds CUDA, HIP and Level Zero. */
 package io.mkey4j.gpu.internal.driver;

@@ -2,7 +2,7 @@ package io.mkey4j.gpu.internal.driver;
 
 import com.sun.jna.NativeLibrary;
 import io.mkey4j.gpu.Vendor;
-import io.mkey4j.verbs.internal.Structs;
+import io.mkey4j.verbs.internal.ffi.Structs;
 import java.util.Objects;
 
 /** The stand-in drivers, their test hooks, and what an application would do with them directly. */

@@ -2,7 +2,8 @@ package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.CacheEvent.Cause;
 import io.mkey4j.ksm.CacheEvent.Kind;
-import io.mkey4j.verbs.internal.Teardown;
+import io.mkey4j.ksm.internal.observe.Tracer;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Predicate;

@@ -1,7 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.Lease;
-import io.mkey4j.ksm.internal.OpenKey;
+import io.mkey4j.ksm.internal.key.OpenKey;
 import io.mkey4j.verbs.Access;
 
 /**

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.internal.settings.CoreSettings;
+import io.mkey4j.ksm.internal.settings.Policy;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 
 /**

@@ -1,6 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.Pinned;
+import io.mkey4j.ksm.internal.pin.Pinned;
 import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
 import org.jspecify.annotations.Nullable;
 

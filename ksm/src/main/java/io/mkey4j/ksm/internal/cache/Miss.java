@@ -1,7 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.Pinned;
 import io.mkey4j.ksm.internal.cache.Entry.Tenure;
+import io.mkey4j.ksm.internal.pin.Pinned;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import java.util.ArrayList;

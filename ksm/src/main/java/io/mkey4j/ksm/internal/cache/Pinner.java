@@ -1,6 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.Pinned;
+import io.mkey4j.ksm.internal.pin.Pinned;
 import io.mkey4j.verbs.Access;
 
 /** How a cache makes and releases registrations. It calls these with no lock held. */

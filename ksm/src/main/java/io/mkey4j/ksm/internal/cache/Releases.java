@@ -1,6 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.Monitors;
+import io.mkey4j.ksm.internal.lifecycle.Monitors;
 
 /**
  * Releases each entry's registration once, outside the cache's lock, and lets others wait for that.

@@ -3,8 +3,8 @@ package io.mkey4j.ksm.internal.cache;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.CacheEvent.Cause;
-import io.mkey4j.ksm.internal.Pinned;
 import io.mkey4j.ksm.internal.cache.Entry.Tenure;
+import io.mkey4j.ksm.internal.pin.Pinned;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;

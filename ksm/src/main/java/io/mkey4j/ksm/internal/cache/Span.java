@@ -1,6 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.verbs.internal.VerbsAbi;
+import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 
 /** A range with rights, as {@link SpanIndex} holds it. */
 class Span {

@@ -1,2 +1,2 @@
-/** The registration cache, and the tracer that every cache uses. Outside the API promise. */
+/** Caches registrations. */
 package io.mkey4j.ksm.internal.cache;

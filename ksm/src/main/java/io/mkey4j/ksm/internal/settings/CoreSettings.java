@@ -1,7 +1,6 @@
 package io.mkey4j.ksm.internal.settings;
 
-import io.mkey4j.ksm.internal.cache.Policy;
-import io.mkey4j.mlx5.internal.KeyLayout;
+import io.mkey4j.mlx5.internal.command.KeyLayout;
 import java.util.List;
 
 /** The settings of the {@code ksm} module and those below it. */

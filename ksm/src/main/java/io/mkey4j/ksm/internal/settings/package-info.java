@@ -1,2 +1,2 @@
-/** How settings are declared and read. Outside the API promise. */
+/** Declares and parses settings. */
 package io.mkey4j.ksm.internal.settings;

@@ -1,0 +1,161 @@
+package io.mkey4j.cli.internal.report;
+
+import com.google.gson.JsonArray;
+import com.google.gson.JsonObject;
+import io.mkey4j.cli.internal.target.Sizes;
+import io.mkey4j.ksm.Feature;
+import io.mkey4j.ksm.Features;
+import io.mkey4j.ksm.KeyKind;
+import io.mkey4j.ksm.Probe;
+import io.mkey4j.sim.internal.DeviceKind;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.function.BiConsumer;
+
+/** What {@code info} prints. */
+public record InfoReport(Features features) implements Report {
+  private static final String ROW = "%-8s %-9s %-9s %-7s %s";
+
+  @Override
+  public String text() {
+    List<String> lines = new ArrayList<>(List.of("mkey4j " + Features.version(), ""));
+    lines.add(ROW.formatted("feature", "built in", "loadable", "usable", "library"));
+    for (Feature feature : features.all()) {
+      lines.add(
+          ROW.formatted(
+              feature.name(),
+              yesNo(feature.builtIn()),
+              yesNo(feature.loadable()),
+              yesNo(feature.usable()),
+              feature.library().map(Path::toString).orElse("-")));
+    }
+    lines.add("");
+    lines.addAll(reasons());
+    for (Probe.Device device : features.rdma().devices()) {
+      lines.addAll(describe(device));
+      lines.add("");
+    }
+    lines.add("memlock     " + memlock());
+    lines.add("huge pages  " + features.hugePageMode().orElse("unknown"));
+    return String.join(System.lineSeparator(), lines);
+  }
+
+  @Override
+  public JsonObject json() {
+    JsonObject json = new JsonObject();
+    json.addProperty("version", Features.version());
+    JsonObject byName = new JsonObject();
+    features.all().forEach(feature -> byName.add(feature.name(), toJson(feature)));
+    json.add("features", byName);
+    JsonArray devices = new JsonArray();
+    features.rdma().devices().forEach(device -> devices.add(toJson(device)));
+    json.add("devices", devices);
+    features.memlockLimit().ifPresent(limit -> json.add("memlock", memlockJson(limit)));
+    features.hugePageMode().ifPresent(mode -> json.addProperty("huge_pages", mode));
+    return json;
+  }
+
+  // With no device, several features have one reason.
+  private List<String> reasons() {
+    Map<String, List<String>> byReason = new LinkedHashMap<>();
+    for (Feature feature : features.all()) {
+      feature
+          .reason()
+          .ifPresent(
+              why -> byReason.computeIfAbsent(why, k -> new ArrayList<>()).add(feature.name()));
+    }
+    List<String> lines = new ArrayList<>();
+    byReason.forEach((why, names) -> lines.add(String.join(", ", names) + ": " + why));
+    if (!lines.isEmpty()) {
+      lines.add("");
+    }
+    return lines;
+  }
+
+  private static List<String> describe(Probe.Device device) {
+    List<String> lines = new ArrayList<>(List.of(device.explain()));
+    if (device.usable()) {
+      BiConsumer<String, Object> row =
+          (name, value) -> lines.add("  %-20s%s".formatted(name, value));
+      if (DeviceKind.isStandIn(device.name())) {
+        row.accept("device", DeviceKind.STAND_IN.describe(device.name()));
+      }
+      row.accept("firmware", device.firmware());
+      device.limits().forEach((name, n) -> row.accept(name, n == Long.MAX_VALUE ? "unlimited" : n));
+      for (KeyKind kind : KeyKind.values()) {
+        row.accept(
+            word(kind) + " keys",
+            device.missingCapability(kind).map(why -> "no: " + why).orElse("yes"));
+      }
+    }
+    return lines;
+  }
+
+  private String memlock() {
+    if (features.memlockLimit().isEmpty()) {
+      return "unknown";
+    }
+    long limit = features.memlockLimit().getAsLong();
+    return (limit == Long.MAX_VALUE ? "unlimited" : Sizes.format(limit))
+        + (features.memlockLifted() ? ", lifted by CAP_IPC_LOCK" : "");
+  }
+
+  private JsonObject memlockJson(long limit) {
+    JsonObject json = new JsonObject();
+    json.addProperty("unlimited", limit == Long.MAX_VALUE);
+    if (limit != Long.MAX_VALUE) {
+      json.addProperty("bytes", limit);
+    }
+    json.addProperty("cap_ipc_lock", features.memlockLifted());
+    return json;
+  }
+
+  private static JsonObject toJson(Feature feature) {
+    JsonObject json = new JsonObject();
+    json.addProperty("built_in", feature.builtIn());
+    json.addProperty("loadable", feature.loadable());
+    json.addProperty("usable", feature.usable());
+    feature.library().ifPresent(file -> json.addProperty("library", file.toString()));
+    feature.reason().ifPresent(why -> json.addProperty("reason", why));
+    return json;
+  }
+
+  private static JsonObject toJson(Probe.Device device) {
+    JsonObject json = new JsonObject();
+    json.addProperty("name", device.name());
+    json.addProperty("usable", device.usable());
+    if (!device.usable()) {
+      json.addProperty("reason", device.explain());
+      return json;
+    }
+    json.addProperty("stand_in", DeviceKind.isStandIn(device.name()));
+    json.addProperty("firmware", device.firmware());
+    json.addProperty("ksm", device.ksm());
+    JsonObject limits = new JsonObject();
+    device.limits().forEach(limits::addProperty);
+    json.add("limits", limits);
+    JsonArray supported = new JsonArray();
+    JsonObject unsupported = new JsonObject();
+    for (KeyKind kind : KeyKind.values()) {
+      device
+          .missingCapability(kind)
+          .ifPresentOrElse(
+              why -> unsupported.addProperty(word(kind), why), () -> supported.add(word(kind)));
+    }
+    json.add("key_kinds", supported);
+    json.add("unsupported", unsupported);
+    return json;
+  }
+
+  private static String word(KeyKind kind) {
+    return kind.name().toLowerCase(Locale.ROOT);
+  }
+
+  private static String yesNo(boolean fact) {
+    return fact ? "yes" : "no";
+  }
+}

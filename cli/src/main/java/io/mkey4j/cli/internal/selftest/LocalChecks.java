@@ -1,0 +1,179 @@
+package io.mkey4j.cli.internal.selftest;
+
+import io.mkey4j.cli.internal.target.Failure;
+import io.mkey4j.cli.internal.target.GpuMemory;
+import io.mkey4j.gpu.Vendor;
+import io.mkey4j.ksm.Feature;
+import io.mkey4j.ksm.Features;
+import io.mkey4j.ksm.Grant;
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.KeyKind;
+import io.mkey4j.ksm.Plan;
+import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.Request;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.qp.QueuePair;
+import io.mkey4j.verbs.internal.qp.QueuePeer;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Peer;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/** The checks of one process, which is its own peer. */
+public final class LocalChecks {
+  private static final int GRANTS = 300;
+
+  private final Pd pd;
+  private final Settings settings;
+  private final List<String> required;
+  private final @Nullable Traffic traffic;
+  private final List<Outcome> outcomes = new ArrayList<>();
+
+  /** {@code traffic} is null on a device with no queue pairs. */
+  public LocalChecks(Pd pd, Settings settings, List<String> required, @Nullable Traffic traffic) {
+    this.pd = pd;
+    this.settings = settings;
+    this.required = required;
+    this.traffic = traffic;
+  }
+
+  public List<Outcome> run(Features features) {
+    for (Subject subject : Subject.all()) {
+      check(
+          subject.name(),
+          subject.feature(),
+          bench -> {
+            Offer offer = subject.make().apply(bench);
+            String proved = traffic().prove(offer, Witness.of(bench.memory));
+            bench.revoke();
+            traffic().revoked(offer.key());
+            return proved + "; revoked";
+          });
+    }
+    check("firmware.placeholder-parking", "ksm", this::parking);
+    check("firmware.flush-key", "verbs", this::flush);
+    check("lkey.direct", "verbs", bench -> localKey(bench, Plan.Strategy.DIRECT));
+    check("lkey.chunked", "ksm", bench -> localKey(bench, Plan.Strategy.CHUNKED));
+    for (Vendor vendor : Vendor.values()) {
+      String name = vendor.toString().toLowerCase(Locale.ROOT);
+      check("gpu." + name, name, bench -> gpu(bench, vendor, features.get(name)));
+    }
+    outcomes.add(bytesMoved(traffic == null ? 0 : traffic.moved()));
+    return outcomes;
+  }
+
+  static Outcome bytesMoved(long bytes) {
+    return Outcome.of(
+        "bytes-moved",
+        true,
+        () -> {
+          if (bytes == 0) {
+            throw new Failure("no byte moved, so nothing is proved");
+          }
+          return bytes + " bytes compared";
+        });
+  }
+
+  private void check(String name, String feature, Function<Workbench, String> body) {
+    outcomes.add(
+        Outcome.of(
+            name,
+            required.contains(feature),
+            () -> {
+              try (Workbench bench = new Workbench(pd, settings)) {
+                return body.apply(bench);
+              }
+            }));
+  }
+
+  private Traffic traffic() {
+    if (traffic == null) {
+      throw new Skip(pd.deviceName() + " has no queue pairs", false);
+    }
+    return traffic;
+  }
+
+  private String parking(Workbench bench) {
+    Registration pool = LibraryKeys.registered(bench, Plan.Strategy.CHUNKED, Access.REMOTE_READ);
+    Map<Integer, RemoteKey> revoked = new LinkedHashMap<>();
+    for (int i = 0; i < GRANTS; i++) {
+      try (Grant grant = pool.grant(0, 64, Access.REMOTE_READ)) {
+        if (revoked.put(grant.rkey(), grant.remote()) != null) {
+          throw new Failure("grant " + i + " has the value of a revoked one");
+        }
+      }
+    }
+    try (Grant live = pool.grant(0, 64, Access.REMOTE_READ)) {
+      traffic().prove(Offer.of(live.remote(), LibraryKeys.START), Witness.of(bench.memory));
+      revoked.values().forEach(traffic()::revoked);
+    }
+    return "%s grants on %s indexes all differ, and stay refused"
+        .formatted(GRANTS, revoked.keySet().stream().map(key -> key >>> 8).distinct().count());
+  }
+
+  private String flush(Workbench bench) {
+    KeyDomain domain = LibraryKeys.domain(bench, KeyKind.FLUSH);
+    RemoteKey flush = domain.flushKey();
+    Registration target =
+        bench.register(
+            domain, Request.of(bench.at(0), 4096, Access.REMOTE_READ_WRITE).relaxedOrdering(true));
+    Peer peer = traffic().peer();
+    byte[] bytes = traffic().pattern(4096);
+    peer.write(target.rkey(), target.iova(), bytes);
+    peer.read(flush.rkey(), flush.iova(), 8);
+    traffic().same("a flushed write", bytes, bench.memory.get(bench.at(0), bytes.length));
+    Traffic.refused("a read past the flush key", () -> peer.read(flush.rkey(), flush.iova(), 9));
+    Traffic.refused(
+        "a write to the flush key", () -> peer.write(flush.rkey(), flush.iova(), new byte[1]));
+    return "a relaxed write is in memory after a read of the flush key";
+  }
+
+  private String localKey(Workbench bench, Plan.Strategy strategy) {
+    Registration key = LibraryKeys.registered(bench, strategy, Access.LOCAL_WRITE);
+    if (!(traffic().peer() instanceof QueuePeer peer)) {
+      throw new Skip("the simulator posts no work requests", true);
+    }
+    int size = 256;
+    long far = bench.at(0);
+    int rkey = bench.region(0, size, Access.REMOTE_READ_WRITE).rkey();
+    List<Long> places =
+        new ArrayList<>(List.of(key.address(), key.address() + key.length() - size));
+    key.plan().chunks().stream().skip(1).forEach(chunk -> places.add(chunk.address() - size / 2));
+    for (long place : places) {
+      QueuePair.Span span = new QueuePair.Span(place, size, key.lkey());
+      byte[] bytes = traffic().pattern(size);
+      bench.memory.put(far, bytes);
+      peer.use(pair -> pair.read(span, far, rkey));
+      traffic().same("a read into the local key", bytes, bench.memory.get(place, size));
+      bytes = traffic().pattern(size);
+      bench.memory.put(place, bytes);
+      peer.use(pair -> pair.write(span, far, rkey));
+      traffic().same("a write from the local key", bytes, peer.read(rkey, far, size));
+    }
+    return "source and target of work requests at both ends and %s cuts"
+        .formatted(places.size() - 2);
+  }
+
+  private String gpu(Workbench bench, Vendor vendor, Feature feature) {
+    if (!feature.usable()) {
+      throw new Skip(feature.reason().orElse("not usable"), false);
+    }
+    KeyDomain domain = bench.domain(Plan.Strategy.DIRECT);
+    GpuMemory memory = new GpuMemory(domain, vendor, Workbench.SIZE, 0);
+    bench.later(memory::close);
+    Registration key = memory.register(domain, Workbench.SIZE, (phase, done, total) -> {});
+    bench.later(key::close);
+    Offer offer = new Offer(key.remote(), List.of(new Offer.Extent(0, Workbench.SIZE)));
+    String proved = traffic().prove(offer, Witness.of(memory));
+    bench.revoke();
+    traffic().revoked(offer.key());
+    return memory.describe() + ": " + proved + "; revoked";
+  }
+}

@@ -1,0 +1,71 @@
+package io.mkey4j.cli.internal.selftest;
+
+import io.mkey4j.cli.internal.target.Failure;
+import io.mkey4j.mlx5.internal.command.RefusedCommand;
+import io.mkey4j.verbs.RdmaException;
+import java.util.Locale;
+import java.util.function.Supplier;
+
+/** How one check ended. {@code command} is a refused firmware command in hex, or empty. */
+public record Outcome(
+    String name, Status status, String detail, String command, int syndrome, double seconds) {
+  public enum Status {
+    PASSED,
+    FAILED,
+    SKIPPED
+  }
+
+  /**
+   * Runs a check that returns what it proved. If it is required, only an optional part may be
+   * skipped.
+   */
+  public static Outcome of(String name, boolean required, Supplier<String> check) {
+    long start = System.nanoTime();
+    Status status = Status.FAILED;
+    String detail;
+    String command = "";
+    int syndrome = 0;
+    try {
+      detail = check.get();
+      status = Status.PASSED;
+    } catch (Skip e) {
+      detail = String.valueOf(e.getMessage());
+      if (required && !e.optional) {
+        detail = "required, but " + detail;
+      } else {
+        status = Status.SKIPPED;
+      }
+      if (e.getSuppressed().length > 0) {
+        status = Status.FAILED;
+        detail = describe(e);
+      }
+    } catch (RuntimeException e) {
+      detail = describe(e);
+      for (Throwable cause = e; cause != null; cause = cause.getCause()) {
+        if (cause instanceof RefusedCommand refused) {
+          command = refused.hex();
+        } else if (cause instanceof RdmaException rdma && rdma.syndrome() != 0) {
+          syndrome = rdma.syndrome();
+        }
+      }
+    }
+    return new Outcome(name, status, detail, command, syndrome, (System.nanoTime() - start) / 1e9);
+  }
+
+  public String word() {
+    return status.name().toLowerCase(Locale.ROOT);
+  }
+
+  public String evidence() {
+    return command.isEmpty() ? "" : "syndrome 0x%x, command %s".formatted(syndrome, command);
+  }
+
+  private static String describe(RuntimeException e) {
+    boolean expected = e instanceof Failure || e instanceof RdmaException || e instanceof Skip;
+    StringBuilder text = new StringBuilder(String.valueOf(expected ? e.getMessage() : e));
+    for (Throwable also : e.getSuppressed()) {
+      text.append("; also: ").append(also.getMessage());
+    }
+    return text.toString();
+  }
+}

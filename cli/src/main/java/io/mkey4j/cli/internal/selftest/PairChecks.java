@@ -1,0 +1,233 @@
+package io.mkey4j.cli.internal.selftest;
+
+import io.mkey4j.cli.internal.target.Failure;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.verbs.internal.qp.Port;
+import io.mkey4j.verbs.internal.qp.QueuePair;
+import io.mkey4j.verbs.internal.qp.QueuePeer;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/** The checks between two processes. Each in turn offers its keys while the other proves them. */
+public final class PairChecks implements Witness {
+  private static final byte[] NOTHING = {};
+
+  private final Pd pd;
+  private final Port port;
+  private final Settings settings;
+  private final Duration timeout;
+  private final Control control;
+  private final List<Outcome> outcomes = new ArrayList<>();
+  private @Nullable Workbench offered;
+  private @Nullable QueuePair responder;
+
+  public PairChecks(Pd pd, Port port, Settings settings, Duration timeout, Control control) {
+    this.pd = pd;
+    this.port = port;
+    this.settings = settings;
+    this.timeout = timeout;
+    this.control = control;
+  }
+
+  public List<Outcome> run(boolean listener, List<String> required) {
+    if (listener) {
+      outcomes.add(Outcome.of("serve", true, this::serve));
+    }
+    if (!control.broken()) {
+      outcomes.add(Outcome.of("drive", true, () -> drive(required)));
+    }
+    if (!listener && !control.broken()) {
+      outcomes.add(Outcome.of("serve", true, this::serve));
+    }
+    return outcomes;
+  }
+
+  @Override
+  public byte[] get(int offset, int length) {
+    return control
+        .ask(Control.Type.GET, ByteBuffer.allocate(8).putInt(offset).putInt(length).array())
+        .array();
+  }
+
+  @Override
+  public void put(int offset, byte[] bytes) {
+    control.ask(
+        Control.Type.PUT, ByteBuffer.allocate(4 + bytes.length).putInt(offset).put(bytes).array());
+  }
+
+  private String drive(List<String> required) {
+    List<Outcome> mine = new ArrayList<>();
+    try (QueuePeer peer = new QueuePeer(pd, this::connect, () -> {})) {
+      Traffic traffic = new Traffic(peer, pd.attributes().atomics());
+      for (Subject subject : Subject.all()) {
+        if (control.broken()) {
+          break;
+        }
+        mine.add(
+            Outcome.of(
+                "peer." + subject.name(),
+                required.contains(subject.feature()),
+                () -> {
+                  Offer offer = Offer.decode(control.ask(Control.Type.OFFER, utf8(subject.name())));
+                  String proved = traffic.prove(offer, this);
+                  control.ask(Control.Type.REVOKE, NOTHING);
+                  traffic.revoked(offer.key());
+                  return proved + "; revoked";
+                }));
+      }
+      mine.add(LocalChecks.bytesMoved(traffic.moved()));
+    }
+    outcomes.addAll(mine);
+    control.send(
+        Control.Type.DONE,
+        utf8(
+            mine.stream()
+                .filter(each -> each.status() == Outcome.Status.FAILED)
+                .map(Outcome::name)
+                .collect(Collectors.joining(", "))));
+    return "the peer has the results for its keys";
+  }
+
+  private QueuePair connect() {
+    QueuePair pair = new QueuePair(pd, port, timeout);
+    try {
+      join(pair, control.ask(Control.Type.CONNECT, endpoint(pair)));
+      return pair;
+    } catch (RuntimeException e) {
+      Teardown.undo(e, pair::close);
+      throw e;
+    }
+  }
+
+  private String serve() {
+    try {
+      Control.Message request = control.receive();
+      for (; request.type() != Control.Type.DONE; request = control.receive()) {
+        reply(request);
+      }
+      String failed = Control.text(request.body());
+      if (!failed.isEmpty()) {
+        throw new Failure("these failed at the peer: " + failed);
+      }
+      return "the peer found no fault in this side's keys";
+    } finally {
+      Teardown.all(this::hangUp, this::withdraw);
+    }
+  }
+
+  private void reply(Control.Message request) {
+    byte[] body;
+    Control.Type type = Control.Type.OK;
+    try {
+      body = answer(request.type(), request.body());
+    } catch (Skip e) {
+      type = Control.Type.SKIP;
+      body = utf8((e.optional ? "?" : "!") + e.getMessage());
+    } catch (RuntimeException e) {
+      Outcome failure =
+          Outcome.of(
+              "serve." + request.type().name().toLowerCase(Locale.ROOT),
+              true,
+              () -> {
+                throw e;
+              });
+      if (outcomes.size() > Subject.all().size()) {
+        throw e;
+      }
+      outcomes.add(failure);
+      type = Control.Type.ERROR;
+      body = utf8(failure.detail());
+    }
+    control.send(type, body);
+  }
+
+  private byte[] answer(Control.Type type, ByteBuffer body) {
+    switch (type) {
+      case OFFER -> {
+        String name = Control.text(body);
+        Subject subject =
+            Subject.all().stream()
+                .filter(each -> each.name().equals(name))
+                .findFirst()
+                .orElseThrow(() -> new Skip("this release has no such check", false));
+        withdraw();
+        offered = new Workbench(pd, settings);
+        return subject.make().apply(offered).encode();
+      }
+      case CONNECT -> {
+        hangUp();
+        QueuePair pair = new QueuePair(pd, port, timeout);
+        responder = pair;
+        join(pair, body);
+        return endpoint(pair);
+      }
+      case GET -> {
+        int offset = body.getInt();
+        int length = body.getInt();
+        Ranges.checkPart(offset, length, Workbench.SIZE);
+        Ranges.checkPart(0, length, Control.MAX_BODY);
+        return Witness.of(offered().memory).get(offset, length);
+      }
+      case PUT -> {
+        int offset = body.getInt();
+        byte[] bytes = new byte[body.remaining()];
+        body.get(bytes);
+        Ranges.checkPart(offset, bytes.length, Workbench.SIZE);
+        Witness.of(offered().memory).put(offset, bytes);
+      }
+      case REVOKE -> offered().revoke();
+      default -> throw new Failure(type + " is not a request");
+    }
+    return NOTHING;
+  }
+
+  private Workbench offered() {
+    if (offered == null) {
+      throw new Failure("no key is on offer");
+    }
+    return offered;
+  }
+
+  private void withdraw() {
+    Workbench old = offered;
+    offered = null;
+    if (old != null) {
+      old.close();
+    }
+  }
+
+  private void hangUp() {
+    if (responder != null) {
+      responder.close();
+    }
+  }
+
+  private byte[] endpoint(QueuePair pair) {
+    return ByteBuffer.allocate(28)
+        .putInt(port.lid())
+        .putInt(port.mtu())
+        .putLong(port.gidHigh())
+        .putLong(port.gidLow())
+        .putInt(pair.number())
+        .array();
+  }
+
+  private void join(QueuePair pair, ByteBuffer far) {
+    pair.connect(
+        new Port(0, far.getInt(), far.getInt(), port.ethernet(), 0, far.getLong(), far.getLong()),
+        far.getInt());
+  }
+
+  private static byte[] utf8(String text) {
+    return text.getBytes(StandardCharsets.UTF_8);
+  }
+}

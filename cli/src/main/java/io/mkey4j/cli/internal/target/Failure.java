@@ -1,0 +1,10 @@
+package io.mkey4j.cli.internal.target;
+
+/** A command cannot go on, for a reason that its message gives in full. */
+public final class Failure extends RuntimeException {
+  private static final long serialVersionUID = 1;
+
+  public Failure(String message) {
+    super(message);
+  }
+}

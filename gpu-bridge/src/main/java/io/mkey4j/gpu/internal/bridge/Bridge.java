@@ -1,0 +1,299 @@
+package io.mkey4j.gpu.internal.bridge;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.gpu.Gpu;
+import io.mkey4j.gpu.GpuAllocation;
+import io.mkey4j.gpu.GpuBridge;
+import io.mkey4j.gpu.GpuBuffer;
+import io.mkey4j.gpu.GpuExport;
+import io.mkey4j.gpu.GpuImport;
+import io.mkey4j.gpu.GpuLease;
+import io.mkey4j.gpu.Vendor;
+import io.mkey4j.gpu.internal.driver.Driver;
+import io.mkey4j.gpu.internal.driver.Driver.Allocation;
+import io.mkey4j.gpu.internal.ipc.CachedKey;
+import io.mkey4j.gpu.internal.ipc.Exporter;
+import io.mkey4j.gpu.internal.ipc.HandleCache;
+import io.mkey4j.gpu.internal.ipc.ImportedMemory;
+import io.mkey4j.gpu.internal.ipc.Importer;
+import io.mkey4j.gpu.internal.ipc.IpcToken;
+import io.mkey4j.gpu.internal.memory.Backend;
+import io.mkey4j.gpu.internal.memory.Copy;
+import io.mkey4j.gpu.internal.memory.LocalMemory;
+import io.mkey4j.ksm.ObservableCache;
+import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.internal.domain.DeviceKeys;
+import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.ksm.internal.lifecycle.Callbacks;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.spi.Backing;
+import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.nio.ByteBuffer;
+import java.nio.ReadOnlyBufferException;
+import java.nio.file.Path;
+import java.util.EnumMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** The one implementation of {@link GpuBridge}. */
+public final class Bridge extends Resource implements GpuBridge {
+  private static final Logger LOG = LoggerFactory.getLogger(GpuBridge.class);
+
+  private record Located(Backend backend, Allocation allocation) {}
+
+  private record Found(Gpu gpu, long address, long length, long bufferId)
+      implements GpuAllocation {}
+
+  private final Map<Vendor, Backend> backends = new EnumMap<>(Vendor.class);
+  private final Path sysfs;
+  private final DeviceKeys keys;
+  private final Exporter exporter = new Exporter();
+  private final Importer importer;
+
+  private Bridge(Domain domain, Backend.Loader loader, Path sysfs) {
+    this.sysfs = sysfs;
+    for (Vendor vendor : Vendor.values()) {
+      backends.put(vendor, new Backend(vendor, domain.settings(), loader));
+    }
+    keys = new DeviceKeys("gpu", domain, this, this::backingOf);
+    importer = new Importer(this, keys);
+  }
+
+  public static GpuBridge open(Domain domain) {
+    return open(domain, Backend.Loader.SYSTEM, Path.of("/sys"));
+  }
+
+  static GpuBridge open(Domain domain, Backend.Loader loader, Path sysfs) {
+    return domain.whileOpen(
+        () -> {
+          Bridge bridge = new Bridge(domain, loader, sysfs);
+          bridge.dependOn(List.of(domain));
+          return bridge;
+        });
+  }
+
+  @Override
+  public List<Gpu> gpus(Vendor vendor) {
+    Backend backend = backend(vendor);
+    return whileOpen(
+        () ->
+            backend.driver().devices().stream()
+                .<Gpu>map(device -> new OneGpu(this, backend, device, sysfs))
+                .toList());
+  }
+
+  @Override
+  public Optional<GpuAllocation> find(long pointer) {
+    return whileOpen(
+        () ->
+            Optional.ofNullable(locate(pointer))
+                .map(
+                    at ->
+                        new Found(
+                            gpus(at.backend.vendor()).get(at.allocation.device()),
+                            at.allocation.base(),
+                            at.allocation.size(),
+                            at.allocation.bufferId())));
+  }
+
+  @Override
+  public GpuLease acquire(long pointer, long length, Access access) {
+    Ranges.checkAddress(pointer, length);
+    return whileOpen(
+        () -> {
+          HandleCache.Entry mapping = importer.retainAt(pointer, length);
+          if (mapping == null) {
+            keys.cache().dropStale(pointer, length, local(pointer, length)::outdates);
+          }
+          return CachedKey.acquire(keys, pointer, length, access, mapping);
+        });
+  }
+
+  @Override
+  public Registration register(long pointer, long length, Access access) {
+    Order order = Order.of(pointer, length, access).withReason("gpu");
+    return whileOpen(
+        () -> {
+          HandleCache.Entry mapping = importer.retainAt(pointer, length);
+          Runnable release = mapping == null ? () -> {} : mapping::release;
+          try {
+            return keys.register(order.withBacking(backingOf(pointer, length)), release);
+          } catch (RuntimeException e) {
+            Teardown.undo(e, release);
+            throw e;
+          }
+        });
+  }
+
+  @Override
+  public GpuExport export(long pointer, long length) {
+    Ranges.checkAddress(pointer, length);
+    return whileOpen(
+        () -> {
+          if (!(backingOf(pointer, length) instanceof LocalMemory memory)) {
+            throw new IllegalArgumentException(
+                "0x%x is imported memory, which cannot be exported again: pass its token on"
+                    .formatted(pointer));
+          }
+          if (memory.segments().size() > 1) {
+            throw new IllegalArgumentException(
+                "%s bytes at 0x%x span %s allocations, but an export is of one"
+                    .formatted(length, pointer, memory.segments().size()));
+          }
+          return exporter.export(this, memory.backend(), memory.segments().get(0), pointer, length);
+        });
+  }
+
+  @Override
+  public GpuImport open(byte[] bytes) {
+    IpcToken token = IpcToken.decode(bytes);
+    return whileOpen(() -> importer.open(backend(token.vendor()), token));
+  }
+
+  @Override
+  public void copyToGpu(long pointer, ByteBuffer source) {
+    copy(pointer, source, true);
+  }
+
+  @Override
+  public void copyToHost(ByteBuffer target, long pointer) {
+    if (target.isReadOnly()) {
+      throw new ReadOnlyBufferException();
+    }
+    copy(pointer, target, false);
+  }
+
+  @Override
+  public void flush() {
+    checkOpen();
+    Teardown.all(
+        keys.cache()::flush, () -> backends.values().forEach(backend -> backend.handles().flush()));
+  }
+
+  @Override
+  public ObservableCache keyCache() {
+    return keys.cache();
+  }
+
+  @Override
+  public ObservableCache ipcCache(Vendor vendor) {
+    return backend(vendor).handles();
+  }
+
+  /** Throws if the allocation of one of this process's own tokens has been freed. */
+  public void checkUnchanged(IpcToken token) {
+    if (find(token.base()).filter(now -> now.bufferId() == token.bufferId()).isEmpty()) {
+      throw new RdmaException(Reason.STALE_TOKEN, "the allocation of " + token + " has been freed");
+    }
+  }
+
+  /** Drops what is cached of memory that is about to be freed. */
+  void forget(Backend backend, long pointer, long length) {
+    Teardown.all(
+        () -> keys.cache().invalidate(pointer, length),
+        () -> backend.handles().invalidate(exporter.key(pointer, length, 0)));
+  }
+
+  @Override
+  public void close() {
+    Callbacks.checkOutside(this);
+    super.close();
+  }
+
+  @Override
+  protected void foundOpen(List<Resource> stillOpen) {
+    LOG.warn("closing {} also closes the {} that were still open", this, stillOpen.size());
+    // Buffers are among them, and no key may outlive its memory.
+    Teardown.all(
+        stillOpen.stream()
+            .filter(open -> !(open instanceof GpuBuffer))
+            .<Runnable>map(open -> open::close)
+            .toArray(Runnable[]::new));
+    keys.close();
+  }
+
+  @Override
+  protected void release() {
+    Teardown.all(
+        keys::close,
+        exporter::stop,
+        () ->
+            Teardown.all(
+                backends.values().stream()
+                    .<Runnable>map(backend -> backend::close)
+                    .toArray(Runnable[]::new)));
+  }
+
+  @Override
+  public String toString() {
+    return "the GPU bridge";
+  }
+
+  private Backend backend(Vendor vendor) {
+    return requireNonNull(backends.get(vendor), "vendor");
+  }
+
+  private Backing backingOf(long pointer, long length) {
+    ImportedMemory imported = importer.memoryAt(pointer, length);
+    return imported != null ? imported : local(pointer, length);
+  }
+
+  private LocalMemory local(long pointer, long length) {
+    Located at = locate(pointer);
+    if (at == null) {
+      throw new RdmaException(
+          Reason.BAD_ADDRESS,
+          "0x%x is not device memory of any GPU library in use here (%s); KeyDomain registers host memory"
+              .formatted(
+                  pointer,
+                  backends.values().stream()
+                      .filter(backend -> backend.openDriver() != null)
+                      .map(Backend::vendor)
+                      .toList()));
+    }
+    return LocalMemory.from(at.backend, at.allocation, pointer, length, sysfs);
+  }
+
+  private @Nullable Located locate(long pointer) {
+    for (Backend backend : backends.values()) {
+      Driver driver = backend.openDriver();
+      Allocation allocation = driver == null ? null : driver.find(pointer);
+      if (allocation != null) {
+        return new Located(backend, allocation);
+      }
+    }
+    // Last, because asking the loader is slow. Another thread may have opened a driver meanwhile.
+    for (Backend backend : backends.values()) {
+      Allocation allocation = backend.joinIfInProcess() ? backend.driver().find(pointer) : null;
+      if (allocation != null) {
+        return new Located(backend, allocation);
+      }
+    }
+    return null;
+  }
+
+  private void copy(long pointer, ByteBuffer buffer, boolean toGpu) {
+    enter();
+    try {
+      if (!buffer.hasRemaining()) {
+        return;
+      }
+      Ranges.checkAddress(pointer, buffer.remaining());
+      LocalMemory memory = local(pointer, buffer.remaining());
+      new Copy(memory.backend().driver(), memory.segments().get(0).device(), toGpu)
+          .run(pointer, buffer);
+    } finally {
+      exit();
+    }
+  }
+}

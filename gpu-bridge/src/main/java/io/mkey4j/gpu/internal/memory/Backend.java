@@ -1,0 +1,133 @@
+package io.mkey4j.gpu.internal.memory;
+
+import io.mkey4j.gpu.GpuBridge;
+import io.mkey4j.gpu.Vendor;
+import io.mkey4j.gpu.internal.driver.Driver;
+import io.mkey4j.gpu.internal.driver.Driver.Allocation;
+import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
+import io.mkey4j.gpu.internal.driver.Drivers;
+import io.mkey4j.gpu.internal.ipc.HandleCache;
+import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.ksm.internal.settings.Wish;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.util.Teardown;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * One vendor within a bridge: its settings, its handle cache, and its driver once that is needed.
+ */
+public final class Backend {
+  /** Where drivers come from: {@link Drivers}, except in tests. */
+  public interface Loader {
+    Loader SYSTEM =
+        new Loader() {
+          @Override
+          public Driver open(Vendor vendor, String library, boolean asyncCopies) {
+            return Drivers.open(vendor, library, asyncCopies);
+          }
+
+          @Override
+          public boolean inProcess(Vendor vendor, String library) {
+            return Drivers.inProcess(vendor, library);
+          }
+        };
+
+    Driver open(Vendor vendor, String library, boolean asyncCopies);
+
+    boolean inProcess(Vendor vendor, String library);
+  }
+
+  private static final Logger LOG = LoggerFactory.getLogger(GpuBridge.class);
+
+  private final Vendor vendor;
+  private final Loader loader;
+  private final SettingValues values;
+  private final GpuSettings settings;
+  private final Wish dmabuf;
+  private final HandleCache handles;
+  private volatile @Nullable Driver driver;
+
+  public Backend(Vendor vendor, SettingValues values, Loader loader) {
+    this.vendor = vendor;
+    this.loader = loader;
+    this.values = values;
+    this.settings = GpuSettings.of(vendor);
+    this.dmabuf = values.get(settings.dmabuf());
+    this.handles = new HandleCache(vendor + "-ipc", values.get(settings.ipcCacheSize()));
+  }
+
+  public Vendor vendor() {
+    return vendor;
+  }
+
+  public Wish dmabuf() {
+    return dmabuf;
+  }
+
+  public HandleCache handles() {
+    return handles;
+  }
+
+  public @Nullable Driver openDriver() {
+    return driver;
+  }
+
+  public Driver driver() {
+    Driver open = driver;
+    return open != null ? open : load();
+  }
+
+  /** Opens the driver if the application uses it, as it must to have pointers from it. */
+  public boolean joinIfInProcess() {
+    try {
+      if (driver == null
+          && values.get(settings.enable())
+          && loader.inProcess(vendor, values.get(settings.library()))) {
+        load();
+      }
+    } catch (RdmaException e) {
+      LOG.debug("{} is in the process, but not usable: {}", vendor, e.getMessage());
+    }
+    return driver != null;
+  }
+
+  /** Null if importers will have to do without, and so cannot register the memory. */
+  public @Nullable Dmabuf dmabufForImporters(Allocation allocation) {
+    try {
+      return dmabuf == Wish.NO
+          ? null
+          : driver().exportDmabuf(allocation, allocation.base(), allocation.size());
+    } catch (RdmaException e) {
+      if (dmabuf == Wish.YES) {
+        throw e;
+      }
+      LOG.warn(
+          "{} memory at 0x{} is exported for GPU access alone: {}",
+          vendor,
+          Long.toHexString(allocation.base()),
+          e.getMessage());
+      return null;
+    }
+  }
+
+  public void close() {
+    Driver open = driver;
+    Teardown.all(handles::close, open == null ? () -> {} : open::close);
+  }
+
+  private synchronized Driver load() {
+    if (!values.get(settings.enable())) {
+      throw new RdmaException(
+          RdmaException.Reason.UNAVAILABLE, settings.enable().name() + " is no");
+    }
+    Driver open = driver;
+    if (open == null) {
+      open =
+          loader.open(vendor, values.get(settings.library()), values.get(settings.memcpyAsync()));
+      driver = open;
+    }
+    return open;
+  }
+}

@@ -1,0 +1,56 @@
+package io.mkey4j.gpu.internal.memory;
+
+import io.mkey4j.gpu.Vendor;
+import io.mkey4j.ksm.internal.settings.Setting;
+import io.mkey4j.ksm.internal.settings.Values;
+import io.mkey4j.ksm.internal.settings.Wish;
+import java.util.stream.Stream;
+
+/** One vendor's settings. Every vendor has the same set. */
+public record GpuSettings(
+    Setting<Boolean> enable,
+    Setting<String> library,
+    Setting<Wish> dmabuf,
+    Setting<Integer> ipcCacheSize,
+    Setting<Boolean> memcpyAsync) {
+  public static GpuSettings of(Vendor vendor) {
+    String prefix = "gpu." + vendor + ".";
+    Setting<Boolean> memcpyAsync =
+        new Setting<>(
+            prefix + "memcpy_async",
+            Values::parseBoolean,
+            "no",
+            "Copy on a private stream, so as not to wait for the application's work.");
+    return new GpuSettings(
+        new Setting<>(
+            prefix + "enable",
+            Values::parseBoolean,
+            "yes",
+            "Whether this vendor's library may be used at all."),
+        new Setting<>(
+            prefix + "library",
+            Values::parseName,
+            "auto",
+            "The library's path or soname; auto tries the vendor's own."),
+        new Setting<>(
+            prefix + "dmabuf",
+            Values::parseWish,
+            "try",
+            "Register through dma-buf; with try, fall back to the peer-memory module; with no, use"
+                + " only that."),
+        new Setting<>(
+            prefix + "ipc_cache_size",
+            text -> Values.parseCount(text, 0, Integer.MAX_VALUE),
+            "64",
+            "Beyond this many exported and opened allocations, idle ones are closed."),
+        vendor == Vendor.HIP
+            ? memcpyAsync
+                .formerly("accelerator_rocm_memcpy_async")
+                .formerly("mpi_accelerator_rocm_memcpy_async")
+            : memcpyAsync);
+  }
+
+  public Stream<Setting<?>> all() {
+    return Stream.of(enable, library, dmabuf, ipcCacheSize, memcpyAsync);
+  }
+}

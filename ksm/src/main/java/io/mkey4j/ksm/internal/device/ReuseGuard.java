@@ -1,0 +1,303 @@
+package io.mkey4j.ksm.internal.device;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.observe.KeyLog;
+import io.mkey4j.mlx5.internal.command.DevxKey;
+import io.mkey4j.mlx5.internal.devx.Devx;
+import io.mkey4j.mlx5.internal.devx.ScratchRegion;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.BitSet;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.IntFunction;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Makes DevX keys so that a destroyed key's value does not come back within the next 1,024.
+ *
+ * <p>A value is firmware's index plus our 8-bit tag, and the tag is chosen before the index is
+ * known. So we use a clean tag: one that no free index has lately been revoked with. A tag is used
+ * until it stops being clean, which spends them slowly. When none is left, a placeholder with no
+ * rights takes the index that firmware hands out next, and its tags are clean again. Firmware that
+ * does not hand back the index just freed defeats that, and so can another thread; then the new
+ * value is checked after the fact.
+ */
+final class ReuseGuard {
+  static final int WINDOW = 1024;
+
+  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+  private static final int PLACEHOLDER_TAG = 0xff;
+  private static final int TAGS = PLACEHOLDER_TAG;
+  private static final int NO_TAG = -1;
+
+  private record Revoked(int value, long at) {}
+
+  /** An index that has lately been revoked. */
+  private static final class Index {
+    final int[] revocations = new int[TAGS];
+    final BitSet tags = new BitSet(TAGS);
+    boolean free;
+    @Nullable DevxKey placeholder;
+  }
+
+  private final Pd pd;
+  private final Devx devx;
+  private final Deque<Revoked> revoked = new ArrayDeque<>();
+  private final Map<Integer, Index> indexes = new HashMap<>();
+  private final int[] freeIndexesWithTag = new int[TAGS];
+  private final int[] creatingWithTag = new int[TAGS];
+  private final BitSet creatingTags = new BitSet(TAGS);
+  private final Object parking = new Object();
+  private @Nullable ScratchRegion scratch;
+  private @Nullable Index lastFreed;
+  private int tag;
+  private long created;
+  private long noParkingUntil;
+  private int placeholders;
+  private boolean warned;
+
+  ReuseGuard(Pd pd, Devx devx) {
+    this.pd = pd;
+    this.devx = devx;
+  }
+
+  /** {@code maker} creates a key with the tag that it is given. */
+  DevxKey create(IntFunction<DevxKey> maker) {
+    expire().forEach(this::dropPlaceholder);
+    for (int attempt = 0; ; attempt++) {
+      int chosen = takeCleanTag();
+      while (chosen == NO_TAG && park()) {
+        chosen = takeCleanTag();
+      }
+      DevxKey key = chosen == NO_TAG ? maker.apply(likeliestTag()) : make(maker, chosen);
+      if (accept(key, attempt == TAGS)) {
+        return key;
+      }
+      free(key);
+    }
+  }
+
+  void destroy(DevxKey key) {
+    int keyTag = key.value() & 0xff;
+    synchronized (this) {
+      Index index = indexes.computeIfAbsent(key.value() >>> 8, unused -> new Index());
+      index.revocations[keyTag]++;
+      index.tags.set(keyTag);
+      revoked.add(new Revoked(key.value(), created));
+    }
+    free(key);
+  }
+
+  /** Parks every revoked index that firmware would hand out next, for a key that has no tag. */
+  void parkAll() {
+    boolean parked = true;
+    while (parked) {
+      parked = park();
+    }
+  }
+
+  /** The device's keys that placeholders take up. */
+  synchronized int overhead() {
+    return placeholders + (scratch == null ? 0 : 1);
+  }
+
+  /** Gives every parked index back to the device, and says whether there was any. */
+  boolean giveUp() {
+    synchronized (parking) {
+      List<DevxKey> parked = new ArrayList<>();
+      ScratchRegion region;
+      synchronized (this) {
+        indexes.values().forEach(index -> takePlaceholder(index, parked));
+        region = scratch;
+        scratch = null;
+        if (region == null) {
+          return false;
+        }
+        noParkingUntil = created + TAGS;
+      }
+      Teardown teardown = new Teardown();
+      parked.forEach(key -> teardown.run(() -> dropPlaceholder(key)));
+      synchronized (this) {
+        // Another thread may be destroying an expired one, which still points at the region.
+        Monitors.await(this, () -> placeholders == 0);
+      }
+      setFree(region.lkey(), true);
+      teardown.run(region::close);
+      teardown.finish();
+      return true;
+    }
+  }
+
+  private void free(DevxKey key) {
+    synchronized (this) {
+      // Noted first, because the index may be another thread's as soon as the key is gone.
+      if (setFree(key.value(), true)) {
+        BitSet tags = requireNonNull(indexes.get(key.value() >>> 8)).tags;
+        // A creation that chose one of these tags while it was clean could be given this index.
+        Monitors.await(this, () -> !tags.intersects(creatingTags));
+      }
+    }
+    key.destroy();
+  }
+
+  private DevxKey make(IntFunction<DevxKey> maker, int chosen) {
+    try {
+      return maker.apply(chosen);
+    } finally {
+      synchronized (this) {
+        if (--creatingWithTag[chosen] == 0) {
+          creatingTags.clear(chosen);
+          notifyAll();
+        }
+      }
+    }
+  }
+
+  private synchronized boolean accept(DevxKey key, boolean lastAttempt) {
+    setFree(key.value(), false);
+    Index index = indexes.get(key.value() >>> 8);
+    if (index != null && index.tags.get(key.value() & 0xff)) {
+      if (!lastAttempt && (index.tags.cardinality() < TAGS || created >= noParkingUntil)) {
+        return false;
+      }
+      if (!warned) {
+        warned = true;
+        LOG.warn(
+            "{} has no key to spare for a placeholder, so a revoked rkey has come back sooner than"
+                + " {} keys later",
+            pd.deviceName(),
+            WINDOW);
+      }
+    }
+    created++;
+    return true;
+  }
+
+  private synchronized int takeCleanTag() {
+    for (int step = 0; step < TAGS; step++, tag = (tag + 1) % TAGS) {
+      if (freeIndexesWithTag[tag] == 0) {
+        creatingWithTag[tag]++;
+        creatingTags.set(tag);
+        return tag;
+      }
+    }
+    return NO_TAG;
+  }
+
+  private synchronized int likeliestTag() {
+    int step = 0;
+    do {
+      tag = (tag + 1) % TAGS;
+    } while (lastFreed != null && lastFreed.tags.get(tag) && ++step <= TAGS);
+    return tag;
+  }
+
+  /** Takes the next index off the device, and says whether it was one that needed it. */
+  private boolean park() {
+    synchronized (parking) {
+      synchronized (this) {
+        if (created < noParkingUntil || indexes.isEmpty()) {
+          return false;
+        }
+      }
+      boolean useful;
+      try {
+        useful = scratch == null ? makeScratch() || makePlaceholder() : makePlaceholder();
+      } catch (RdmaException deviceIsFull) {
+        useful = false;
+      }
+      synchronized (this) {
+        if (!useful && Arrays.stream(freeIndexesWithTag).allMatch(count -> count > 0)) {
+          noParkingUntil = created + TAGS;
+        }
+      }
+      return useful;
+    }
+  }
+
+  // What placeholders point at. It takes an index too.
+  private boolean makeScratch() {
+    ScratchRegion region = new ScratchRegion(pd, Access.LOCAL_READ);
+    synchronized (this) {
+      scratch = region;
+      return setFree(region.lkey(), false);
+    }
+  }
+
+  private boolean makePlaceholder() {
+    KeyLog.key(pd.deviceName(), "placeholder-key", 0, ScratchRegion.LENGTH, 0);
+    DevxKey key =
+        devx.create(requireNonNull(scratch).layout(), Access.LOCAL_READ, PLACEHOLDER_TAG, 0);
+    synchronized (this) {
+      placeholders++;
+      if (setFree(key.value(), false)) {
+        requireNonNull(indexes.get(key.value() >>> 8)).placeholder = key;
+        return true;
+      }
+    }
+    dropPlaceholder(key);
+    return false;
+  }
+
+  private void dropPlaceholder(DevxKey key) {
+    try {
+      free(key);
+    } finally {
+      synchronized (this) {
+        placeholders--;
+        notifyAll();
+      }
+    }
+  }
+
+  /** Says whether the value's index has lately been revoked. */
+  private synchronized boolean setFree(int value, boolean free) {
+    Index index = indexes.get(value >>> 8);
+    if (index != null && index.free != free) {
+      index.free = free;
+      for (int each = index.tags.nextSetBit(0); each >= 0; each = index.tags.nextSetBit(each + 1)) {
+        freeIndexesWithTag[each] += free ? 1 : -1;
+      }
+      lastFreed = free ? index : lastFreed;
+    }
+    return index != null;
+  }
+
+  /** Forgets old revocations, and returns the placeholders that are then of no use. */
+  private synchronized List<DevxKey> expire() {
+    List<DevxKey> useless = new ArrayList<>();
+    while (!revoked.isEmpty() && created - revoked.getFirst().at > WINDOW) {
+      int value = revoked.removeFirst().value;
+      Index index = requireNonNull(indexes.get(value >>> 8));
+      if (--index.revocations[value & 0xff] == 0) {
+        index.tags.clear(value & 0xff);
+        freeIndexesWithTag[value & 0xff] -= index.free ? 1 : 0;
+      }
+      if (index.tags.isEmpty()) {
+        indexes.remove(value >>> 8);
+        takePlaceholder(index, useless);
+      }
+    }
+    return useless;
+  }
+
+  private static void takePlaceholder(Index index, List<DevxKey> into) {
+    if (index.placeholder != null) {
+      into.add(index.placeholder);
+      index.placeholder = null;
+    }
+  }
+}

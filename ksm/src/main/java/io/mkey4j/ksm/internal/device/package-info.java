@@ -1,0 +1,2 @@
+/** Makes and counts one adapter's regions and keys. */
+package io.mkey4j.ksm.internal.device;

@@ -1,0 +1,286 @@
+package io.mkey4j.ksm.internal.domain;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.DomainStats;
+import io.mkey4j.ksm.Grant;
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.KeyKind;
+import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.PendingRegistration;
+import io.mkey4j.ksm.Piece;
+import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.Registrations;
+import io.mkey4j.ksm.Request;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.ksm.internal.cache.CacheOptions;
+import io.mkey4j.ksm.internal.cache.Pinner;
+import io.mkey4j.ksm.internal.cache.RegionCache;
+import io.mkey4j.ksm.internal.device.Card;
+import io.mkey4j.ksm.internal.device.Support;
+import io.mkey4j.ksm.internal.key.DomainKeys;
+import io.mkey4j.ksm.internal.key.ExportToken;
+import io.mkey4j.ksm.internal.key.OpenRegistration;
+import io.mkey4j.ksm.internal.key.RegistrationHandle;
+import io.mkey4j.ksm.internal.lifecycle.Callbacks;
+import io.mkey4j.ksm.internal.lifecycle.Reaper;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Workers;
+import io.mkey4j.ksm.internal.pin.Job;
+import io.mkey4j.ksm.internal.pin.Pinned;
+import io.mkey4j.ksm.internal.pin.Prefault;
+import io.mkey4j.ksm.internal.pin.Registrar;
+import io.mkey4j.ksm.internal.settings.CoreSettings;
+import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.ksm.internal.spi.Backing;
+import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.ProtectionDomain;
+import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.function.BooleanSupplier;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** The one implementation of {@link KeyDomain}. */
+public final class Domain extends Resource implements KeyDomain {
+  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+  private static final int KEYS_TO_LIST = 20;
+
+  private final Card card;
+  private final boolean ownsPd;
+  private final boolean recordsLeakSites;
+  private final Workers workers;
+  private final Registrar registrar;
+  private final RegionCache cache;
+  private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
+  private final SettingValues settings;
+  private final Support support;
+  private final DomainKeys keys;
+  private final List<Domain> self = List.of(this);
+
+  public Domain(Pd pd, boolean ownsPd, SettingValues settings, Prefault.Kernel kernel) {
+    this.card =
+        new Card(
+            pd,
+            settings.get(CoreSettings.DEVX),
+            settings.get(CoreSettings.SHOW_KEYS),
+            this::relieve);
+    this.ownsPd = ownsPd;
+    this.recordsLeakSites = settings.get(CoreSettings.LEAK_SITES);
+    this.settings = settings;
+    this.support = new Support(card);
+    this.keys = new DomainKeys(this);
+    this.workers = new Workers(settings.get(CoreSettings.THREADS));
+    this.registrar = new Registrar(card, workers, settings, kernel);
+    this.cache =
+        new RegionCache(
+            "host",
+            this,
+            pinner("cache", (address, length) -> Backing.HOST),
+            CacheOptions.from(settings));
+    caches.add(cache);
+  }
+
+  public static Domain borrowing(Pd pd, Settings settings) {
+    return new Domain(pd, false, SettingValues.of(settings), Libc::madvise);
+  }
+
+  /** Takes over the PD, even if this fails. */
+  public static Domain owning(Pd pd, SettingValues settings) {
+    try {
+      return new Domain(pd, true, settings, Libc::madvise);
+    } catch (RuntimeException e) {
+      Teardown.undo(e, pd::close);
+      throw e;
+    }
+  }
+
+  public static Domain of(KeyDomain domain) {
+    if (requireNonNull(domain, "domain") instanceof Domain ours) {
+      return ours;
+    }
+    throw new IllegalArgumentException(
+        "a key domain must come from KeyDomain.open or KeyDomain.on");
+  }
+
+  public SettingValues settings() {
+    return settings;
+  }
+
+  /** Those that give way when the device runs short. */
+  List<RegionCache> caches() {
+    return caches;
+  }
+
+  public boolean recordsLeakSites() {
+    return recordsLeakSites;
+  }
+
+  public Support support() {
+    return support;
+  }
+
+  Workers workers() {
+    return workers;
+  }
+
+  public Registrar registrar() {
+    return registrar;
+  }
+
+  public Card card() {
+    return card;
+  }
+
+  @Override
+  public ProtectionDomain protectionDomain() {
+    checkOpen();
+    return card.pd();
+  }
+
+  @Override
+  public Registration register(Request request) {
+    return register(Order.of(request), () -> false);
+  }
+
+  @Override
+  public PendingRegistration registerAsync(Request request) {
+    Order order = Order.of(request);
+    Pending pending = new Pending(cancelled -> register(order, cancelled));
+    checkOpen();
+    try {
+      workers.executor(order.executor()).execute(pending);
+    } catch (RejectedExecutionException e) {
+      checkOpen();
+      throw e;
+    }
+    return pending;
+  }
+
+  public Registration register(Order order, BooleanSupplier cancelled) {
+    enter();
+    try {
+      OpenRegistration registration =
+          new OpenRegistration(this, order, registrar.register(new Job(this, order, cancelled)));
+      registration.dependOn(self);
+      return new RegistrationHandle(registration);
+    } finally {
+      exit();
+    }
+  }
+
+  @Override
+  public OwnedMemory allocate(long length, Access access) {
+    return whileOpen(() -> MemoryHandle.allocate(this, length, access));
+  }
+
+  @Override
+  public OwnedMemory map(Path file, long offset, long length, Access access) {
+    return whileOpen(() -> MemoryHandle.map(this, file, offset, length, access));
+  }
+
+  @Override
+  public DomainStats stats() {
+    return card.stats();
+  }
+
+  @Override
+  public String dump() {
+    return Dump.of(this);
+  }
+
+  @Override
+  public Registrations registerSegments(Request request) {
+    return Group.segments(this, Order.of(request));
+  }
+
+  @Override
+  public Grant gather(List<Piece> pieces, Access access, long iova) {
+    return whileOpen(() -> keys.gather(List.copyOf(pieces), iova, access));
+  }
+
+  @Override
+  public Grant importKey(byte[] token) {
+    return whileOpen(() -> keys.importKey(ExportToken.decode(token)));
+  }
+
+  @Override
+  public RemoteKey flushKey() {
+    return whileOpen(keys::flushKey);
+  }
+
+  @Override
+  public Optional<String> missingCapability(KeyKind kind) {
+    return whileOpen(() -> support.missing(kind));
+  }
+
+  @Override
+  public RegionCache cache() {
+    return cache;
+  }
+
+  private boolean relieve(long bytes) {
+    return caches.stream().anyMatch(each -> each.relieve(bytes));
+  }
+
+  @Override
+  public void close() {
+    Callbacks.checkOutside(this);
+    try {
+      super.close();
+    } finally {
+      workers.shutDown();
+      Reaper.endIfIdle();
+    }
+  }
+
+  @Override
+  protected void foundOpen(List<Resource> stillOpen) {
+    LOG.warn(
+        "closing {} also closes the {} that were still open: {}",
+        this,
+        stillOpen.size(),
+        stillOpen.stream().limit(KEYS_TO_LIST).toList());
+  }
+
+  @Override
+  protected void release() {
+    long leased = cache.leased();
+    if (leased > 0) {
+      LOG.warn("closing {} also ends the leases on {} cache entries", this, leased);
+    }
+    Teardown.all(
+        cache::close, keys::close, card::giveUpPlaceholders, ownsPd ? card.pd()::close : () -> {});
+  }
+
+  @Override
+  public String toString() {
+    return "the key domain on " + card.name();
+  }
+
+  Pinner pinner(String reason, DeviceKeys.Resolver resolver) {
+    return new Pinner() {
+      @Override
+      public Pinned pin(long address, long length, Access access) {
+        Order order =
+            Order.of(address, length, access)
+                .withReason(reason)
+                .withBacking(resolver.backingOf(address, length));
+        return registrar.register(new Job(Domain.this, order, () -> false)).pinned();
+      }
+
+      @Override
+      public void release(Pinned pinned) {
+        registrar.release(pinned);
+      }
+    };
+  }
+}

@@ -1,0 +1,2 @@
+/** Wires the other packages into a key domain. */
+package io.mkey4j.ksm.internal.domain;

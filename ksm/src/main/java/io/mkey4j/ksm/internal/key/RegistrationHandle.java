@@ -1,0 +1,108 @@
+package io.mkey4j.ksm.internal.key;
+
+import io.mkey4j.ksm.ExportedKey;
+import io.mkey4j.ksm.Grant;
+import io.mkey4j.ksm.Plan;
+import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.verbs.Access;
+import java.lang.ref.Reference;
+
+/**
+ * What the application holds of a registration. The domain holds only what is behind it, so the
+ * garbage collector can tell when the application has dropped it unclosed.
+ */
+public class RegistrationHandle implements Registration {
+  private final OpenRegistration open;
+
+  public RegistrationHandle(OpenRegistration open) {
+    this.open = open;
+    open.reportWhenDropped(this);
+  }
+
+  static OpenRegistration behind(Registration registration, Domain domain) {
+    if (registration instanceof RegistrationHandle handle && handle.open.belongsTo(domain)) {
+      return handle.open;
+    }
+    throw new IllegalArgumentException(registration + " does not belong to " + domain);
+  }
+
+  @Override
+  public long address() {
+    return open.pinned().address();
+  }
+
+  @Override
+  public Plan plan() {
+    return open.plan();
+  }
+
+  @Override
+  public long iova() {
+    return open.iova();
+  }
+
+  @Override
+  public long length() {
+    return open.length();
+  }
+
+  @Override
+  public int lkey() {
+    return open.lkey();
+  }
+
+  @Override
+  public int rkey() {
+    return open.rkey();
+  }
+
+  @Override
+  public Access access() {
+    return open.access();
+  }
+
+  @Override
+  public Grant grant(long offset, long length, Access access) {
+    return open.derive(keys -> keys.grant("grant", offset, length, access, iova() + offset));
+  }
+
+  @Override
+  public Grant rebased(long offset, long length, Access access, long iova) {
+    return open.derive(keys -> keys.grant("rebased-key", offset, length, access, iova));
+  }
+
+  @Override
+  public Grant atomicKey() {
+    return open.derive(Derivations::atomic);
+  }
+
+  @Override
+  public Grant symmetricKey(int slot, Access access, long iova) {
+    return open.derive(keys -> keys.symmetric(slot, iova, access));
+  }
+
+  @Override
+  public ExportedKey export(Access access) {
+    return open.derive(keys -> keys.export(access));
+  }
+
+  @Override
+  public void prefetch(long offset, long length) {
+    open.prefetch(offset, length);
+  }
+
+  @Override
+  public void close() {
+    try {
+      open.close();
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  @Override
+  public String toString() {
+    return open.toString();
+  }
+}

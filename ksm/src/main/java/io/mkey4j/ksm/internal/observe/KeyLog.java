@@ -1,0 +1,105 @@
+package io.mkey4j.ksm.internal.observe;
+
+import io.mkey4j.ksm.Plan;
+import io.mkey4j.ksm.internal.device.Card;
+import io.mkey4j.ksm.internal.pin.Pinned;
+import io.mkey4j.mlx5.internal.command.KeyLayout;
+import io.mkey4j.verbs.Access;
+import java.nio.charset.StandardCharsets;
+import java.util.HexFormat;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** The trace of every registration and key list. With trace off, nothing here allocates. */
+public final class KeyLog {
+  private static final Logger LOG = LoggerFactory.getLogger("io.mkey4j.keys");
+
+  private KeyLog() {}
+
+  /** The line that opens every registration and every key list. */
+  public static void key(
+      String device, @Nullable String reason, long address, long length, long iova) {
+    if (LOG.isTraceEnabled()) {
+      LOG.trace(
+          "device={} reason={} address=0x{} length={} iova=0x{}",
+          device,
+          field(reason),
+          Long.toHexString(address),
+          length,
+          Long.toHexString(iova));
+    }
+  }
+
+  public static void entries(Card card, KeyLayout layout) {
+    if (LOG.isTraceEnabled()) {
+      int index = 0;
+      for (KeyLayout.Entry entry : layout.entries()) {
+        LOG.trace(
+            "  entry={} at=0x{} bytes={} lkey={}",
+            index++,
+            Long.toHexString(entry.address()),
+            entry.bytes(),
+            keyText(card, entry.lkey()));
+      }
+    }
+  }
+
+  public static void created(Card card, KeyLayout layout, Access access, int key) {
+    if (LOG.isTraceEnabled()) {
+      LOG.trace(
+          "  created on {}: mode={} window=0x{}+{} entries={} entity_size={} access={} key={}",
+          card.name(),
+          layout.mode(),
+          Long.toHexString(layout.start()),
+          layout.length(),
+          layout.entries().size(),
+          layout.entitySize(),
+          access,
+          keyText(card, key));
+    }
+  }
+
+  public static void registered(Card card, Pinned pinned, Plan.Strategy strategy) {
+    if (LOG.isTraceEnabled()) {
+      LOG.trace(
+          "  registered on {}: strategy={} regions={} access={} lkey={}",
+          card.name(),
+          strategy,
+          pinned.regionCount(),
+          pinned.access(),
+          keyText(card, pinned.lkey()));
+    }
+  }
+
+  public static void refused(String device, RuntimeException failure) {
+    LOG.debug("  refused on {}: {}", device, failure.getMessage());
+  }
+
+  /** A caller's text as one field of one line: whatever could split it is percent-encoded. */
+  public static String field(@Nullable String text) {
+    if (text == null || text.isEmpty()) {
+      return "none";
+    }
+    StringBuilder field = new StringBuilder();
+    text.codePoints()
+        .forEach(
+            c -> {
+              if (Character.isLetterOrDigit(c)
+                  || (c > ' ' && c < 0x7f && "=%\"\\".indexOf(c) < 0)) {
+                field.appendCodePoint(c);
+              } else {
+                field.append(
+                    HexFormat.of()
+                        .withPrefix("%")
+                        .withUpperCase()
+                        .formatHex(Character.toString(c).getBytes(StandardCharsets.UTF_8)));
+              }
+            });
+    return field.toString();
+  }
+
+  private static String keyText(Card card, int key) {
+    return card.showsKeys() ? "0x" + Integer.toHexString(key) : "***";
+  }
+}

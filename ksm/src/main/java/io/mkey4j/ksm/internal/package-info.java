@@ -1,2 +1,0 @@
-/** How keys are made. Outside the API promise. */
-package io.mkey4j.ksm.internal;

@@ -1,0 +1,87 @@
+package io.mkey4j.ksm.internal.pin;
+
+import io.mkey4j.ksm.Phase;
+import io.mkey4j.ksm.internal.lifecycle.Workers;
+import io.mkey4j.ksm.internal.plan.Cuts;
+import io.mkey4j.ksm.internal.plan.PlanReport;
+import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import java.util.concurrent.atomic.AtomicInteger;
+
+/** Faults pages in on several threads. It never changes a byte. */
+public final class Prefault {
+  /** How pages are brought in: {@link Libc#madvise}, except in tests. */
+  public interface Kernel {
+    int madvise(long address, long length, int advice);
+  }
+
+  // Small enough to balance the threads and to stop soon; whole huge pages, so none is shared.
+  private static final long SLICE = 4 << 20;
+  // A sample costs a system call, so a range gets one for every 16 MiB, within these bounds.
+  private static final long BYTES_PER_SAMPLE = 16 << 20;
+  private static final int MIN_SAMPLES = 4;
+  private static final int MAX_SAMPLES = 32;
+  private static final int MAX_SLICES = 1 << 20;
+
+  private final Workers workers;
+  private final Kernel kernel;
+
+  Prefault(Workers workers, Kernel kernel) {
+    this.workers = workers;
+    this.kernel = kernel;
+  }
+
+  /** Does what it can, and says what that was. Pinning is left to judge a bad range. */
+  void run(Job job, PlanReport report) {
+    Order order = job.order();
+    if (workers.threads() == 1) {
+      report.note("pages were not faulted in first, because ksm.threads is 1");
+      return;
+    }
+    if (looksResident(order)) {
+      report.note("the sampled pages were resident, so none was faulted in first");
+      return;
+    }
+    long start = System.nanoTime();
+    long size = Math.max(SLICE, Long.highestOneBit(order.length() / MAX_SLICES));
+    Cuts slices = new Cuts(order.address(), order.length(), size);
+    int advice = order.writes() ? LibcAbi.MADV_POPULATE_WRITE : LibcAbi.MADV_POPULATE_READ;
+    AtomicInteger refusal = new AtomicInteger();
+    workers.forEach(
+        order.executor(),
+        (int) slices.count(),
+        (index, worker) -> {
+          job.checkWanted();
+          if (refusal.get() == 0) {
+            refusal.compareAndSet(
+                0, kernel.madvise(slices.start(index), slices.length(index), advice));
+          }
+          job.advance(Phase.FAULT, slices.length(index));
+        });
+    report.spent(Phase.FAULT, start);
+    if (refusal.get() == 0) {
+      report.note("pages were faulted in by up to " + workers.threads() + " threads");
+    } else {
+      report.fellBack(
+          "went on without prefaulting: madvise(MADV_POPULATE) failed with "
+              + Errno.describe(refusal.get())
+              + (refusal.get() == LibcAbi.EINVAL
+                  ? ", as it does before Linux 5.14, and for a mapping that does not allow the"
+                      + " access"
+                  : ""));
+    }
+  }
+
+  private static boolean looksResident(Order order) {
+    long samples = Math.max(MIN_SAMPLES, Math.min(order.length() / BYTES_PER_SAMPLE, MAX_SAMPLES));
+    for (int i = 0; i < samples; i++) {
+      // Backwards, because a pool tends to be touched from its start.
+      if (!Libc.isResident(order.end() - 1 - (order.length() - 1) / (samples - 1) * i)) {
+        return false;
+      }
+    }
+    return true;
+  }
+}

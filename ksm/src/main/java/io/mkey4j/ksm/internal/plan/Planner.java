@@ -1,0 +1,133 @@
+package io.mkey4j.ksm.internal.plan;
+
+import io.mkey4j.ksm.Plan.Strategy;
+import io.mkey4j.ksm.internal.settings.CoreSettings;
+import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.ksm.internal.settings.Values;
+import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.mlx5.internal.command.Capabilities;
+import io.mkey4j.mlx5.internal.command.KeyLayout;
+import io.mkey4j.verbs.RdmaException;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/** Chooses how to register a range. Pure arithmetic over the settings and the device's limits. */
+public final class Planner {
+  /** A choice, with its grounds. */
+  record Choice(Strategy strategy, Cuts cuts, String why) {}
+
+  private final String device;
+  private final long prefaultThreshold;
+  private final long threshold;
+  private final long chunkSize;
+  private final long maxMrSize;
+  private final @Nullable Capabilities ksm;
+  private final String whyNoKsm;
+  private final String small;
+  private final String belowThreshold;
+
+  public Planner(
+      String device,
+      SettingValues settings,
+      long maxMrSize,
+      @Nullable Capabilities ksm,
+      String whyNoKsm) {
+    this.prefaultThreshold = settings.get(CoreSettings.PREFAULT_THRESHOLD);
+    this.threshold = settings.get(CoreSettings.THRESHOLD);
+    this.chunkSize = settings.get(CoreSettings.CHUNK_SIZE);
+    this.device = device;
+    this.maxMrSize = maxMrSize;
+    this.ksm = ksm;
+    this.whyNoKsm = whyNoKsm;
+    this.small =
+        "the range is below ksm.prefault_threshold (" + Values.formatSize(prefaultThreshold) + ")";
+    this.belowThreshold = "the range is below ksm.threshold (" + Values.formatSize(threshold) + ")";
+  }
+
+  public Choice plan(Order order) {
+    Optional<String> special = order.backing().whyOneRegion();
+    if (special.isPresent()) {
+      return unchunked(order, special.get());
+    }
+    if (order.length() < threshold && order.length() <= maxMrSize) {
+      return whole(order, worthPrefaulting(order) ? belowThreshold : small);
+    }
+    if (ksm == null) {
+      return unchunked(order, "there is no KSM: " + whyNoKsm);
+    }
+    if (order.atomic() && !ksm.atomicKeys()) {
+      return unchunked(order, "the device has no atomic KSM keys (umr_modify_atomic_disabled)");
+    }
+    long largest = Math.min(KeyLayout.MAX_ENTRY_BYTES, Long.highestOneBit(maxMrSize));
+    for (long size = Math.max(Math.min(chunkSize, largest), ksm.minEntitySize());
+        size <= largest;
+        size *= 2) {
+      Cuts cuts = new Cuts(order.address(), order.length(), size);
+      if (Layouts.entryCount(cuts, order.iova(), alignment(order)) <= ksm.maxEntries()) {
+        return new Choice(Strategy.CHUNKED, cuts, whyChunked(cuts, ksm));
+      }
+    }
+    return unchunked(
+        order,
+        "no chunk size up to %s fits it into the device's %s entries"
+            .formatted(Values.formatSize(largest), ksm.maxEntries()));
+  }
+
+  /** One memory region, if the device allows one so large. */
+  public Choice whole(Order order, String why) {
+    return new Choice(
+        worthPrefaulting(order) ? Strategy.PREFAULTED : Strategy.DIRECT,
+        Cuts.none(order.address(), order.length()),
+        why);
+  }
+
+  public boolean fitsOneKey(Order order) {
+    try {
+      plan(order);
+      return true;
+    } catch (RdmaException tooLarge) {
+      return false;
+    }
+  }
+
+  public boolean fitsOneRegion(Order order) {
+    return order.length() <= maxMrSize;
+  }
+
+  public boolean worthPrefaulting(Order order) {
+    return order.length() >= prefaultThreshold && order.backing().whyOneRegion().isEmpty();
+  }
+
+  public int alignment(Order order) {
+    return ksm != null && order.atomic() ? ksm.atomicAlignment() : 1;
+  }
+
+  private Choice unchunked(Order order, String why) {
+    if (!fitsOneRegion(order)) {
+      throw new RdmaException(
+          RdmaException.Reason.TOO_LARGE,
+          "one key on %s cannot cover %s bytes: its max_mr_size is %s, and %s. KeyDomain.registerSegments gives a list of keys"
+              .formatted(device, order.length(), maxMrSize, why));
+    }
+    return whole(order, "not chunked, because " + why);
+  }
+
+  private String whyChunked(Cuts cuts, Capabilities limits) {
+    String why =
+        cuts.length() >= threshold
+            ? "the range reaches ksm.threshold (" + Values.formatSize(threshold) + ")"
+            : "the range is beyond the device's max_mr_size (" + Values.formatSize(maxMrSize) + ")";
+    why += ", so chunks of " + Values.formatSize(cuts.size()) + " are joined under one key";
+    if (cuts.size() > chunkSize) {
+      why +=
+          "; ksm.chunk_size (%s) grew to fit the device: at most %s entries, of at least %s"
+              .formatted(
+                  Values.formatSize(chunkSize),
+                  limits.maxEntries(),
+                  Values.formatSize(limits.minEntitySize()));
+    } else if (cuts.size() < chunkSize) {
+      why += "; ksm.chunk_size (" + Values.formatSize(chunkSize) + ") shrank to fit max_mr_size";
+    }
+    return why;
+  }
+}

@@ -1,0 +1,2 @@
+/** Finds and opens devices, and reports features. */
+package io.mkey4j.ksm.internal.probe;

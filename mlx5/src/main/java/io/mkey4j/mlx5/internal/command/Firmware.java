@@ -1,0 +1,79 @@
+package io.mkey4j.mlx5.internal.command;
+
+import io.mkey4j.mlx5.internal.command.Commands.Header;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import java.nio.ByteBuffer;
+import java.util.function.Supplier;
+
+/** Sends commands, and turns a refusal into an exception with errno, status and syndrome. */
+public final class Firmware {
+  private static final int LIMIT_EXCEEDED = 8;
+
+  private final DevxChannel channel;
+
+  /** An object, with the reply that announced it. */
+  public record Created(DevxChannel.Handle handle, ByteBuffer reply) {}
+
+  public Firmware(DevxChannel channel) {
+    this.channel = channel;
+  }
+
+  public ByteBuffer general(String command, byte[] in, int replySize) {
+    byte[] out = new byte[replySize];
+    try {
+      channel.general(in, out);
+      return ByteBuffer.wrap(out);
+    } catch (RdmaException e) {
+      throw refusal(command, e, in, out);
+    }
+  }
+
+  public Created create(Supplier<String> command, byte[] in, int replySize) {
+    byte[] out = new byte[replySize];
+    try {
+      return new Created(channel.create(in, out), ByteBuffer.wrap(out));
+    } catch (RdmaException e) {
+      throw refusal(command.get(), e, in, out);
+    }
+  }
+
+  private static RdmaException refusal(String command, RdmaException cause, byte[] in, byte[] out) {
+    if (cause.errno() != LibcAbi.EREMOTEIO) {
+      return Errno.explained(cause, cause.reason(), command + ": " + cause.getMessage());
+    }
+    int status = (int) Header.STATUS.get(ByteBuffer.wrap(out));
+    int syndrome = (int) Header.SYNDROME.get(ByteBuffer.wrap(out));
+    String message =
+        "firmware refused %s with %s, status 0x%x (%s), syndrome 0x%x"
+            .formatted(
+                command, Errno.describe(cause.errno()), status, statusName(status), syndrome);
+    return new RdmaException(
+        status == LIMIT_EXCEEDED ? Reason.OUT_OF_KEYS : Reason.FIRMWARE,
+        message,
+        cause.errno(),
+        status,
+        syndrome,
+        new RefusedCommand(in, cause));
+  }
+
+  private static String statusName(int status) {
+    return switch (status) {
+      case 1 -> "internal error";
+      case 2 -> "bad opcode";
+      case 3 -> "bad parameter";
+      case 4 -> "bad system state";
+      case 5 -> "bad resource";
+      case 6 -> "resource busy";
+      case LIMIT_EXCEEDED -> "limit exceeded";
+      case 9 -> "bad resource state";
+      case 0xa -> "bad index";
+      case 0xf -> "no resources";
+      case 0x50 -> "bad input length";
+      case 0x51 -> "bad output length";
+      default -> "unknown";
+    };
+  }
+}

@@ -1,0 +1,66 @@
+package io.mkey4j.mlx5.internal.command;
+
+import io.mkey4j.mlx5.internal.command.Commands.CreateKey;
+import io.mkey4j.mlx5.internal.command.Commands.Header;
+import io.mkey4j.verbs.Access;
+import java.nio.ByteBuffer;
+import java.util.List;
+
+/**
+ * An indirect key: a window of card addresses over a list of other keys.
+ *
+ * @param entitySize what every entry covers (KSM mode), or 0 where each has its own size (KLM mode)
+ */
+public record KeyLayout(long start, long length, long entitySize, List<Entry> entries) {
+  /** The most that one entry covers. */
+  public static final long MAX_ENTRY_BYTES = 1L << 31;
+
+  /** The ioctl that carries a command has a 16-bit length. */
+  public static final int MAX_ENTRIES = (0xffff - CreateKey.SIZE) / CreateKey.ENTRY_SIZE;
+
+  /** {@code bytes} bytes of key {@code lkey}, from {@code address} in that key's own addresses. */
+  public record Entry(long bytes, int lkey, long address) {}
+
+  /**
+   * The CREATE_MKEY command.
+   *
+   * @param index the key's index, or 0 to let firmware pick
+   */
+  public byte[] encode(int pdn, Access access, int tag, int index) {
+    byte[] bytes = new byte[CreateKey.SIZE + entries.size() * CreateKey.ENTRY_SIZE];
+    ByteBuffer command = ByteBuffer.wrap(bytes);
+    Header.OPCODE.set(command, CreateKey.OPCODE);
+    CreateKey.CHOSEN_INDEX.set(command, index);
+    CreateKey.ATOMIC.set(command, bit(access, Access.REMOTE_ATOMIC));
+    CreateKey.REMOTE_WRITE.set(command, bit(access, Access.REMOTE_WRITE));
+    CreateKey.REMOTE_READ.set(command, bit(access, Access.REMOTE_READ));
+    CreateKey.LOCAL_WRITE.set(command, bit(access, Access.LOCAL_WRITE));
+    CreateKey.LOCAL_READ.set(command, 1);
+    CreateKey.MODE.set(command, entitySize == 0 ? CreateKey.MODE_KLM : CreateKey.MODE_KSM);
+    CreateKey.QPN.set(command, CreateKey.ANY_QP);
+    CreateKey.TAG.set(command, tag);
+    CreateKey.PD.set(command, pdn);
+    CreateKey.START.set(command, start);
+    CreateKey.LENGTH.set(command, length);
+    CreateKey.LIST_SIZE.set(command, entries.size());
+    CreateKey.LOG_ENTITY.set(command, entitySize == 0 ? 0 : Long.numberOfTrailingZeros(entitySize));
+    CreateKey.LIST_ACTUAL_SIZE.set(command, entries.size());
+    int base = CreateKey.SIZE;
+    for (Entry entry : entries) {
+      CreateKey.ENTRY_BYTES.set(command, base, entry.bytes());
+      CreateKey.ENTRY_KEY.set(command, base, Integer.toUnsignedLong(entry.lkey()));
+      CreateKey.ENTRY_ADDRESS.set(command, base, entry.address());
+      base += CreateKey.ENTRY_SIZE;
+    }
+    return bytes;
+  }
+
+  /** The mode's name, for messages. */
+  public String mode() {
+    return entitySize == 0 ? "KLM" : "KSM";
+  }
+
+  private static int bit(Access access, Access right) {
+    return access.includes(right) ? 1 : 0;
+  }
+}

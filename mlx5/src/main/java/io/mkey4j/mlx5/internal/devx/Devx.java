@@ -1,0 +1,114 @@
+package io.mkey4j.mlx5.internal.devx;
+
+import io.mkey4j.mlx5.internal.command.Capabilities;
+import io.mkey4j.mlx5.internal.command.Commands.CreateKey;
+import io.mkey4j.mlx5.internal.command.Commands.Header;
+import io.mkey4j.mlx5.internal.command.Commands.Import;
+import io.mkey4j.mlx5.internal.command.DevxChannel;
+import io.mkey4j.mlx5.internal.command.DevxKey;
+import io.mkey4j.mlx5.internal.command.ExportedObject;
+import io.mkey4j.mlx5.internal.command.Firmware;
+import io.mkey4j.mlx5.internal.command.KeyLayout;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.Teardown;
+
+/** Indirect keys on one PD whose DevX has been proved to work. Safe across threads. */
+public final class Devx {
+  private final Firmware firmware;
+  private final int pdn;
+  private final Capabilities capabilities;
+
+  private Devx(DevxChannel channel) {
+    firmware = new Firmware(channel);
+    pdn = channel.pdn();
+    capabilities = Capabilities.query(firmware);
+  }
+
+  /**
+   * Queries the device and makes a trial key, because a context without DevX still answers queries.
+   *
+   * @throws RdmaException saying why KSM keys cannot be had
+   */
+  public static Devx prove(Pd pd) {
+    Devx devx = new Devx(Mlx5.channel(pd));
+    if (!devx.capabilities.ksm()) {
+      throw new RdmaException(
+          RdmaException.Reason.UNSUPPORTED, "firmware lacks the fixed_buffer_size capability");
+    }
+    try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ)) {
+      devx.create(scratch.layout(), Access.LOCAL_READ, 0, 0).destroy();
+    } catch (RdmaException e) {
+      String hint =
+          e.errno() == LibcAbi.EINVAL
+              ? "; a context without DevX answers so (see the firmware option UCTX_EN)"
+              : "";
+      throw Errno.explained(e, e.reason(), "a trial DevX key failed: " + e.getMessage() + hint);
+    }
+    return devx;
+  }
+
+  public int pdn() {
+    return pdn;
+  }
+
+  public Capabilities capabilities() {
+    return capabilities;
+  }
+
+  /**
+   * Sends CREATE_MKEY.
+   *
+   * @param tag the low 8 bits of the key
+   * @param index the high 24 bits, or 0 to let firmware pick
+   */
+  public DevxKey create(KeyLayout layout, Access access, int tag, int index) {
+    Firmware.Created created =
+        firmware.create(
+            () ->
+                "CREATE_MKEY(%s, start=0x%x, length=%s, entries=%s, access=%s)"
+                    .formatted(
+                        layout.mode(),
+                        layout.start(),
+                        layout.length(),
+                        layout.entries().size(),
+                        access),
+            layout.encode(pdn, access, tag, index),
+            Header.SIZE);
+    return new DevxKey((int) CreateKey.INDEX.get(created.reply()) << 8 | tag, created.handle());
+  }
+
+  /** Lets other functions of the adapter import a key, given a fresh random secret. */
+  public ExportedObject export(int key) {
+    ExportedObject object = ExportedObject.withRandomSecret(capabilities.vhcaId(), key >>> 8);
+    firmware.general("ALLOW_OTHER_VHCA_ACCESS", object.exportCommand(), Header.SIZE);
+    return object;
+  }
+
+  /** Exports a trial key that has no rights, and throws if that fails. */
+  public void proveExport(Pd pd) {
+    try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ)) {
+      DevxKey trial = create(scratch.layout(), Access.LOCAL_READ, 0, 0);
+      Teardown.all(() -> export(trial.value()), trial::destroy);
+    }
+  }
+
+  /** Makes an alias of an exported key in this PD. */
+  public DevxKey importKey(ExportedObject object, int tag) {
+    String command = "the alias of a key of function " + object.vhcaId();
+    Firmware.Created created =
+        firmware.create(() -> command, object.importCommand(pdn), Import.SIZE);
+    long status = Import.STATUS.get(created.reply());
+    if (status != 0) {
+      RdmaException failure =
+          new RdmaException(
+              RdmaException.Reason.FIRMWARE, command + " came back with alias status " + status);
+      Teardown.undo(failure, created.handle()::destroy);
+      throw failure;
+    }
+    return new DevxKey((int) Import.NEW_INDEX.get(created.reply()) << 8 | tag, created.handle());
+  }
+}

@@ -1,0 +1,125 @@
+package io.mkey4j.verbs.internal.os;
+
+import static io.mkey4j.verbs.internal.os.LibcAbi.*;
+
+import com.sun.jna.Native;
+import com.sun.jna.Pointer;
+import io.mkey4j.verbs.internal.ffi.Library;
+import io.mkey4j.verbs.internal.util.Ranges;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
+import java.nio.file.Path;
+
+/** The few libc calls that memory needs. */
+public final class Libc {
+  public static final Library LIBRARY =
+      new Library("c", "mkey4j needs 64-bit Linux", () -> C.class);
+
+  private static int pageSize;
+
+  private Libc() {}
+
+  public static int pageSize() {
+    if (pageSize == 0) {
+      LIBRARY.require();
+      pageSize = C.getpagesize();
+    }
+    return pageSize;
+  }
+
+  /** The size of a transparent huge page: what one page of 8-byte table entries maps. */
+  public static long hugePageSize() {
+    return (long) pageSize() * (pageSize() / Long.BYTES);
+  }
+
+  public static long mmap(
+      long address, long length, int protection, int flags, int fd, long offset) {
+    LIBRARY.require();
+    long result = C.mmap(address, length, protection, flags, fd, offset);
+    if (result == -1) {
+      int errno = Native.getLastError();
+      throw Errno.failure("mmap of " + length + " bytes", errno);
+    }
+    return result;
+  }
+
+  /** Fresh, untouched, private, writable memory. */
+  public static long mapAnonymous(long length) {
+    return mmap(0, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  }
+
+  public static void munmap(long address, long length) {
+    LIBRARY.require();
+    if (C.munmap(address, length) != 0) {
+      int errno = Native.getLastError();
+      throw Errno.failure("munmap(0x%x, %s)".formatted(address, length), errno);
+    }
+  }
+
+  /** Advises on the whole pages that hold the range. Returns 0 or the errno. */
+  public static int madvise(long address, long length, int advice) {
+    long start = Ranges.roundDown(address, pageSize());
+    return C.madvise(start, address + length - start, advice) == 0 ? 0 : Native.getLastError();
+  }
+
+  /** Whether the page that holds {@code address} is mapped and in memory. */
+  public static boolean isResident(long address) {
+    byte[] state = new byte[1];
+    return C.mincore(Ranges.roundDown(address, pageSize()), 1, state) == 0 && (state[0] & 1) != 0;
+  }
+
+  public static int openForReading(Path file) {
+    LIBRARY.require();
+    int fd = C.open(file.toString(), O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+      String errno = Errno.describe(Native.getLastError());
+      throw new UncheckedIOException(new IOException("cannot open " + file + ": " + errno));
+    }
+    return fd;
+  }
+
+  public static void close(int fd) {
+    LIBRARY.require();
+    C.close(fd);
+  }
+
+  static long memlockLimit() {
+    LIBRARY.require();
+    long[] limits = new long[2];
+    return C.getrlimit(RLIMIT_MEMLOCK, limits) != 0 || limits[0] < 0
+        ? Memlock.UNLIMITED
+        : limits[0];
+  }
+
+  /** Where index 0 of a direct buffer lies. */
+  public static long addressOf(ByteBuffer direct) {
+    LIBRARY.require();
+    return Pointer.nativeValue(Native.getDirectBufferPointer(direct));
+  }
+
+  /** A view of mapped memory, which the caller keeps mapped while the view is in use. */
+  public static ByteBuffer view(long address, int length) {
+    LIBRARY.require();
+    return new Pointer(address).getByteBuffer(0, length);
+  }
+
+  private static final class C {
+    static native int getpagesize();
+
+    static native int open(String path, int flags);
+
+    static native int close(int fd);
+
+    static native long mmap(
+        long address, long length, int protection, int flags, int fd, long offset);
+
+    static native int munmap(long address, long length);
+
+    static native int madvise(long address, long length, int advice);
+
+    static native int mincore(long address, long length, byte[] states);
+
+    static native int getrlimit(int resource, long[] limits);
+  }
+}

@@ -1,0 +1,102 @@
+package io.mkey4j.verbs.internal.os;
+
+import io.mkey4j.verbs.internal.ffi.InC;
+
+/** Constants of libc. They are the same on x86-64 and aarch64. */
+@InC.Headers({"errno.h", "fcntl.h", "sys/mman.h", "sys/resource.h", "linux/capability.h"})
+public final class LibcAbi {
+  @InC("EPERM")
+  public static final int EPERM = 1;
+
+  @InC("ENOENT")
+  public static final int ENOENT = 2;
+
+  @InC("EIO")
+  public static final int EIO = 5;
+
+  @InC("EBADF")
+  public static final int EBADF = 9;
+
+  @InC("EAGAIN")
+  public static final int EAGAIN = 11;
+
+  @InC("ENOMEM")
+  public static final int ENOMEM = 12;
+
+  @InC("EACCES")
+  public static final int EACCES = 13;
+
+  @InC("EFAULT")
+  public static final int EFAULT = 14;
+
+  @InC("EBUSY")
+  public static final int EBUSY = 16;
+
+  @InC("EINVAL")
+  public static final int EINVAL = 22;
+
+  @InC("ENOSPC")
+  public static final int ENOSPC = 28;
+
+  @InC("ENOSYS")
+  public static final int ENOSYS = 38;
+
+  @InC("EPROTONOSUPPORT")
+  public static final int EPROTONOSUPPORT = 93;
+
+  @InC("EOPNOTSUPP")
+  public static final int EOPNOTSUPP = 95;
+
+  @InC("EREMOTEIO")
+  public static final int EREMOTEIO = 121;
+
+  @InC("PROT_NONE")
+  public static final int PROT_NONE = 0;
+
+  @InC("PROT_READ")
+  public static final int PROT_READ = 1;
+
+  @InC("PROT_WRITE")
+  public static final int PROT_WRITE = 2;
+
+  @InC("MAP_SHARED")
+  public static final int MAP_SHARED = 1;
+
+  @InC("MAP_PRIVATE")
+  public static final int MAP_PRIVATE = 2;
+
+  @InC("MAP_FIXED")
+  public static final int MAP_FIXED = 16;
+
+  @InC("MAP_ANONYMOUS")
+  public static final int MAP_ANONYMOUS = 32;
+
+  @InC("MAP_NORESERVE")
+  public static final int MAP_NORESERVE = 0x4000;
+
+  @InC("MADV_HUGEPAGE")
+  public static final int MADV_HUGEPAGE = 14;
+
+  @InC("MADV_NOHUGEPAGE")
+  public static final int MADV_NOHUGEPAGE = 15;
+
+  @InC("MADV_POPULATE_READ")
+  public static final int MADV_POPULATE_READ = 22;
+
+  @InC("MADV_POPULATE_WRITE")
+  public static final int MADV_POPULATE_WRITE = 23;
+
+  @InC("O_RDONLY")
+  public static final int O_RDONLY = 0;
+
+  @InC("O_CLOEXEC")
+  public static final int O_CLOEXEC = 0x80000;
+
+  @InC("RLIMIT_MEMLOCK")
+  public static final int RLIMIT_MEMLOCK = 8;
+
+  @InC("CAP_IPC_LOCK")
+  public static final int CAP_IPC_LOCK = 14;
+
+  private LibcAbi() {}
+}

@@ -1,0 +1,2 @@
+/** Runs queue pairs. */
+package io.mkey4j.verbs.internal.qp;

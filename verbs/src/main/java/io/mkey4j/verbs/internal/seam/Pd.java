@@ -1,0 +1,49 @@
+package io.mkey4j.verbs.internal.seam;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.verbs.ProtectionDomain;
+import io.mkey4j.verbs.internal.os.Memlock;
+import java.util.Optional;
+
+/**
+ * The first seam: memory regions on a protection domain. Safe across threads. A refusal is {@link
+ * Errno#failure}, with no diagnosis: callers know more.
+ */
+public interface Pd extends ProtectionDomain {
+  /** The seam behind a public PD. */
+  static Pd of(ProtectionDomain pd) {
+    if (requireNonNull(pd, "protectionDomain") instanceof Pd seam) {
+      return seam;
+    }
+    throw new IllegalArgumentException(
+        pd.getClass().getName()
+            + " is not one of mkey4j's protection domains: use ProtectionDomain.borrow");
+  }
+
+  DeviceAttributes attributes();
+
+  /** What the kernel will charge a registration against, read now. */
+  Memlock memlock();
+
+  /** Whether libibverbs hides registered pages from forked children, which splits mappings. */
+  boolean forkProtection();
+
+  /** {@code ibv_reg_mr_iova2}, with {@code IBV_ACCESS_*} flags. */
+  Mr register(long address, long length, long iova, int flags);
+
+  /** {@code ibv_reg_dmabuf_mr}. The descriptor stays the caller's. */
+  Mr registerDmabuf(int fd, long offset, long length, long iova, int flags);
+
+  /** The {@code IBV_ODP_SUPPORT_*} bits for reliable connections; 0 without on-demand paging. */
+  int onDemandOperations();
+
+  /** {@code ibv_advise_mr}: faults in part of an on-demand region, and waits for that. */
+  void prefetch(int lkey, long iova, int length, boolean write);
+
+  /** A peer that moves bytes through this PD's keys; empty if the device has no queue pairs. */
+  Optional<Peer> openPeer();
+
+  /** Frees the PD and its context, unless they are borrowed. Idempotent. */
+  void close();
+}

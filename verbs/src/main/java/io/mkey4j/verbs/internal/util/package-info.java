@@ -1,0 +1,2 @@
+/** Utilities in plain Java. */
+package io.mkey4j.verbs.internal.util;
