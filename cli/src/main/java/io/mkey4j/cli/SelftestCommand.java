@@ -2,10 +2,10 @@ package io.mkey4j.cli;
 
 import io.mkey4j.cli.internal.report.SelftestReport;
 import io.mkey4j.cli.internal.selftest.Control;
+import io.mkey4j.cli.internal.selftest.KeyVerifier;
 import io.mkey4j.cli.internal.selftest.LocalChecks;
 import io.mkey4j.cli.internal.selftest.Outcome;
 import io.mkey4j.cli.internal.selftest.PairChecks;
-import io.mkey4j.cli.internal.selftest.Traffic;
 import io.mkey4j.cli.internal.target.Device;
 import io.mkey4j.cli.internal.target.Failure;
 import io.mkey4j.ksm.Features;
@@ -173,8 +173,8 @@ final class SelftestCommand implements Runnable {
             ? device.openPeer()
             : port == null ? Optional.empty() : QueuePeer.loopback(pd, List.of(port), timeout);
     try (Peer peer = opened.orElse(null)) {
-      Traffic traffic = peer == null ? null : new Traffic(peer, pd.attributes().atomics());
-      outcomes.addAll(new LocalChecks(pd, settings, required.names(), traffic).run(features));
+      KeyVerifier verifier = peer == null ? null : new KeyVerifier(peer, pd.attributes().atomics());
+      outcomes.addAll(new LocalChecks(pd, settings, required.names(), verifier).run(features));
     }
   }
 

@@ -4,10 +4,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.mkey4j.cli.internal.report.SelftestReport;
 import io.mkey4j.cli.internal.selftest.Control;
+import io.mkey4j.cli.internal.selftest.KeyCase;
+import io.mkey4j.cli.internal.selftest.KeyVerifier;
 import io.mkey4j.cli.internal.selftest.LocalChecks;
 import io.mkey4j.cli.internal.selftest.Outcome;
-import io.mkey4j.cli.internal.selftest.Subject;
-import io.mkey4j.cli.internal.selftest.Traffic;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.mlx5.internal.command.DevxChannel;
@@ -45,7 +45,7 @@ class SelftestCommandTest {
         .doesNotContain("skipped  firmware");
     var xml = DocumentBuilderFactory.newInstance().newDocumentBuilder().parse(file.toFile());
     assertThat(xml.getElementsByTagName("testcase").getLength())
-        .isGreaterThan(Subject.all().size());
+        .isGreaterThan(KeyCase.all().size());
     assertThat(xml.getElementsByTagName("failure").getLength()).isZero();
   }
 
@@ -206,7 +206,7 @@ class SelftestCommandTest {
       Settings settings = Settings.load();
       return new SelftestReport(
               Map.of(),
-              new LocalChecks(pd, settings, List.of(), new Traffic(peer, true))
+              new LocalChecks(pd, settings, List.of(), new KeyVerifier(peer, true))
                   .run(Features.probe(settings)))
           .text();
     } finally {

@@ -1,6 +1,6 @@
 package io.mkey4j.ksm;
 
-import io.mkey4j.ksm.internal.probe.Survey;
+import io.mkey4j.ksm.internal.probe.FeatureProbe;
 import io.mkey4j.ksm.internal.probe.Version;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.verbs.RdmaException;
@@ -20,12 +20,12 @@ public interface Features {
    * releases may add names.
    */
   static List<String> names() {
-    return Survey.NAMES;
+    return FeatureProbe.NAMES;
   }
 
   /** The names of the features that are built in. This loads no native library. */
   static List<String> builtIn() {
-    return Survey.builtIn();
+    return FeatureProbe.builtIn();
   }
 
   /**
@@ -34,7 +34,7 @@ public interface Features {
    * Feature#reason}, never an exception. The simulator counts for nothing.
    */
   static Features probe(Settings settings) {
-    return Survey.take(SettingValues.of(settings));
+    return FeatureProbe.take(SettingValues.of(settings));
   }
 
   /** One result for each of {@link #names}, in that order. */

@@ -1,7 +1,7 @@
 package io.mkey4j.ksm;
 
 import io.mkey4j.ksm.internal.domain.Domain;
-import io.mkey4j.ksm.internal.domain.Group;
+import io.mkey4j.ksm.internal.domain.RegistrationGroup;
 import io.mkey4j.ksm.internal.probe.Devices;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
@@ -62,7 +62,7 @@ public interface KeyDomain extends AutoCloseable {
    * the others are undone, and the error names its device.
    */
   static Registrations registerOnAll(List<? extends KeyDomain> domains, Request request) {
-    return Group.onAll(domains, request);
+    return RegistrationGroup.onAll(domains, request);
   }
 
   /** The protection domain on which to create queue pairs. Destroy them before {@link #close}. */

@@ -2,22 +2,22 @@ package io.mkey4j.ksm;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.ksm.internal.spi.Backing;
-import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.ksm.internal.spi.MemoryKind;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import java.nio.ByteBuffer;
 import java.util.concurrent.Executor;
 
 /** What to register. Immutable: each option returns a new request. */
 public final class Request {
-  private final Order order;
+  private final RegistrationSpec spec;
 
-  private Request(Order order) {
-    this.order = order;
+  private Request(RegistrationSpec spec) {
+    this.spec = spec;
   }
 
   static {
-    Order.unwrapWith(request -> request.order);
+    RegistrationSpec.unwrapWith(request -> request.spec);
   }
 
   /**
@@ -26,7 +26,7 @@ public final class Request {
    * @throws IllegalArgumentException if the range is empty or overflows
    */
   public static Request of(long address, long length, Access access) {
-    return new Request(Order.of(address, length, access));
+    return new Request(RegistrationSpec.of(address, length, access));
   }
 
   /**
@@ -36,12 +36,12 @@ public final class Request {
    *     read-only while {@code access} writes
    */
   public static Request of(ByteBuffer buffer, Access access) {
-    return new Request(Order.of(buffer, access));
+    return new Request(RegistrationSpec.of(buffer, access));
   }
 
   /** Says what the memory is for, in logs. Any text is safe. */
   public Request reason(String reason) {
-    return new Request(order.withReason(requireNonNull(reason, "reason")));
+    return new Request(spec.withReason(requireNonNull(reason, "reason")));
   }
 
   /**
@@ -51,12 +51,12 @@ public final class Request {
    *     would wrap
    */
   public Request iova(long iova) {
-    return new Request(order.withIova(iova));
+    return new Request(spec.withIova(iova));
   }
 
   /** Keeps {@code owner} reachable while the memory is registered, besides any earlier owner. */
   public Request owner(Object owner) {
-    return new Request(order.withOwner(requireNonNull(owner, "owner")));
+    return new Request(spec.withOwner(requireNonNull(owner, "owner")));
   }
 
   /**
@@ -64,12 +64,12 @@ public final class Request {
    * thread that registers works too, so a busy executor only slows it down.
    */
   public Request executor(Executor executor) {
-    return new Request(order.withExecutor(requireNonNull(executor, "executor")));
+    return new Request(spec.withExecutor(requireNonNull(executor, "executor")));
   }
 
   /** Reports progress to {@code listener}. */
   public Request progress(ProgressListener listener) {
-    return new Request(order.withProgress(requireNonNull(listener, "listener")));
+    return new Request(spec.withProgress(requireNonNull(listener, "listener")));
   }
 
   /**
@@ -77,7 +77,7 @@ public final class Request {
    * Access#REMOTE_ATOMIC} keeps strict order all the same, and its plan says so.
    */
   public Request relaxedOrdering(boolean relaxed) {
-    return new Request(order.withRelaxed(relaxed));
+    return new Request(spec.withRelaxed(relaxed));
   }
 
   /**
@@ -87,6 +87,6 @@ public final class Request {
    * <p>Such memory cannot have an {@link #iova} of its own.
    */
   public Request onDemand(boolean onDemand) {
-    return new Request(order.withBacking(onDemand ? Backing.ON_DEMAND : Backing.HOST));
+    return new Request(spec.withMemoryKind(onDemand ? MemoryKind.ON_DEMAND : MemoryKind.HOST));
   }
 }

@@ -2,9 +2,9 @@ package io.mkey4j.sim;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.sim.internal.Card;
 import io.mkey4j.sim.internal.KeyTable;
 import io.mkey4j.sim.internal.Right;
+import io.mkey4j.sim.internal.SimHca;
 import io.mkey4j.sim.internal.SimPeer;
 import io.mkey4j.sim.internal.Specification;
 import io.mkey4j.verbs.ProtectionDomain;
@@ -22,14 +22,14 @@ import java.util.List;
  * not pinned: an access reaches what is mapped at the address now, and is refused if nothing is.
  */
 public final class SimulatedDevice {
-  private final Card card;
+  private final SimHca hca;
   private final SimPeer peer;
   private final ProtectionDomain protectionDomain;
 
   private SimulatedDevice(Specification specification) {
-    card = new Card(specification);
-    peer = new SimPeer(card.keys(), null);
-    protectionDomain = card.newPd();
+    hca = new SimHca(specification);
+    peer = new SimPeer(hca.keys(), null);
+    protectionDomain = hca.newPd();
   }
 
   /** Starts from a device that has every capability. */
@@ -44,7 +44,7 @@ public final class SimulatedDevice {
 
   /** Another protection domain, on a context of its own. */
   public ProtectionDomain newProtectionDomain() {
-    return card.newPd();
+    return hca.newPd();
   }
 
   /** An RDMA read by a peer. */
@@ -79,27 +79,27 @@ public final class SimulatedDevice {
 
   /** Memory regions not yet released. */
   public long liveRegions() {
-    return card.keys().liveRegions();
+    return hca.keys().liveRegions();
   }
 
   /** DevX keys not yet destroyed. */
   public long liveKeys() {
-    return card.keys().liveKeys();
+    return hca.keys().liveKeys();
   }
 
   /** Registrations of a memory region that succeeded, ever. */
   public long regionsCreated() {
-    return card.keys().regionsCreated();
+    return hca.keys().regionsCreated();
   }
 
   /** Creations of a DevX key that succeeded, ever. */
   public long keysCreated() {
-    return card.keys().keysCreated();
+    return hca.keys().keysCreated();
   }
 
   /** Bytes charged against the memlock limit: whole pages, once for each region that has them. */
   public long pinnedBytes() {
-    return card.driver().pinnedBytes();
+    return hca.kernel().pinnedBytes();
   }
 
   /**
@@ -107,33 +107,33 @@ public final class SimulatedDevice {
    * it, or released twice. A test should expect none.
    */
   public List<String> violations() {
-    return card.keys().violations();
+    return hca.keys().violations();
   }
 
   /** Keys that were accepted but are suspect, oldest first. */
   public List<String> warnings() {
-    return card.keys().warnings();
+    return hca.keys().warnings();
   }
 
   /** Makes one registration of a memory region fail; 1 is the next. Calls add up. */
   public void failRegistration(int nthFromNow, int errno) {
     positive("errno", errno);
-    card.driver().faults().schedule(nthFromNow, errno);
+    hca.kernel().faults().schedule(nthFromNow, errno);
   }
 
   /** Makes firmware refuse one creation of a DevX key with status 0xf; 1 is the next. */
   public void failKeyCreation(int nthFromNow) {
-    card.firmware().failCreation(nthFromNow);
+    hca.firmware().failCreation(nthFromNow);
   }
 
   /** Sets the hook for registrations, in place of any earlier one. */
   public void onRegister(RegionHook hook) {
-    card.driver().onRegister(requireNonNull(hook, "hook"));
+    hca.kernel().onRegister(requireNonNull(hook, "hook"));
   }
 
   /** Sets the hook for releases, in place of any earlier one. A failed release keeps the region. */
   public void onRelease(RegionHook hook) {
-    card.driver().onRelease(requireNonNull(hook, "hook"));
+    hca.kernel().onRelease(requireNonNull(hook, "hook"));
   }
 
   @Override

@@ -9,7 +9,7 @@ import io.mkey4j.verbs.internal.seam.Mr;
 /** A region over a dma-buf, which the model reaches through a mapping of its own. */
 record DmabufRegion(Mr region, long mapping, long size) implements Mr {
   static Mr register(SimPd pd, int fd, long offset, long length, long iova, int flags) {
-    if (!pd.card.specification().dmabuf()) {
+    if (!pd.hca.specification().dmabuf()) {
       throw Errno.failure("ibv_reg_dmabuf_mr", EOPNOTSUPP);
     }
     long lead = offset % Libc.pageSize();

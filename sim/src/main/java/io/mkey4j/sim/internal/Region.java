@@ -28,6 +28,6 @@ final class Region extends Key implements Mr {
 
   @Override
   public void release() {
-    pd.card.driver().release(this);
+    pd.hca.kernel().release(this);
   }
 }

@@ -20,11 +20,11 @@ final class SimChannel implements DevxChannel {
   private static final int MAX_SIZE = 0xffff;
 
   private final SimPd pd;
-  private final Card card;
+  private final SimHca hca;
 
   SimChannel(SimPd pd) {
     this.pd = pd;
-    this.card = pd.card;
+    this.hca = pd.hca;
   }
 
   @Override
@@ -37,16 +37,16 @@ final class SimChannel implements DevxChannel {
   public void general(byte[] in, byte[] out) {
     int opcode = opcode(GENERAL, in, out);
     if (opcode != QUERY_HCA_CAP
-        && !(opcode == ALLOW_OTHER_VHCA_ACCESS && card.specification().devx())) {
+        && !(opcode == ALLOW_OTHER_VHCA_ACCESS && hca.specification().devx())) {
       throw Errno.failure(GENERAL, EINVAL);
     }
     Arrays.fill(out, (byte) 0);
-    synchronized (card.keys()) {
+    synchronized (hca.keys()) {
       try {
         if (opcode == QUERY_HCA_CAP) {
-          CapabilityPages.query(card.specification(), ByteBuffer.wrap(in), ByteBuffer.wrap(out));
+          CapabilityPages.query(hca.specification(), ByteBuffer.wrap(in), ByteBuffer.wrap(out));
         } else {
-          card.firmware().exportKey(pd, ByteBuffer.wrap(in));
+          hca.firmware().exportKey(pd, ByteBuffer.wrap(in));
         }
       } catch (Refusal refusal) {
         throw refused(GENERAL, refusal, out);
@@ -57,18 +57,18 @@ final class SimChannel implements DevxChannel {
   @Override
   public Handle create(byte[] in, byte[] out) {
     int opcode = opcode(CREATE, in, out);
-    if (!card.specification().devx()
+    if (!hca.specification().devx()
         || !(opcode == CREATE_GENERAL_OBJECT || (opcode == CREATE_MKEY && in.length >= 80))) {
       throw Errno.failure(CREATE, EINVAL);
     }
     Arrays.fill(out, (byte) 0);
-    synchronized (card.keys()) {
+    synchronized (hca.keys()) {
       try {
         Key key =
             opcode == CREATE_MKEY
-                ? card.firmware().createKey(pd, ByteBuffer.wrap(in), ByteBuffer.wrap(out))
-                : card.firmware().importKey(pd, ByteBuffer.wrap(in), ByteBuffer.wrap(out));
-        return () -> card.driver().remove(key);
+                ? hca.firmware().createKey(pd, ByteBuffer.wrap(in), ByteBuffer.wrap(out))
+                : hca.firmware().importKey(pd, ByteBuffer.wrap(in), ByteBuffer.wrap(out));
+        return () -> hca.kernel().remove(key);
       } catch (Refusal refusal) {
         throw refused(CREATE, refusal, out);
       }

@@ -14,7 +14,7 @@ import java.util.Optional;
 public final class SimPd implements Pd, DevxChannel.Source {
   private static final int ALL_ON_DEMAND_OPERATIONS = 0x1f;
 
-  final Card card;
+  final SimHca hca;
   final int pdn;
 
   /** Regions and DevX keys. Guarded by the key table's monitor. */
@@ -22,14 +22,14 @@ public final class SimPd implements Pd, DevxChannel.Source {
 
   private volatile boolean closed;
 
-  SimPd(Card card, int pdn) {
-    this.card = card;
+  SimPd(SimHca hca, int pdn) {
+    this.hca = hca;
     this.pdn = pdn;
   }
 
   @Override
   public String deviceName() {
-    return card.specification().name();
+    return hca.specification().name();
   }
 
   @Override
@@ -44,25 +44,25 @@ public final class SimPd implements Pd, DevxChannel.Source {
 
   @Override
   public DeviceAttributes attributes() {
-    Specification device = card.specification();
+    Specification device = hca.specification();
     return new DeviceAttributes(
         "simulated", 0, 0, device.maxMrSize(), device.maxKeys(), device.atomics(), 1);
   }
 
   @Override
   public Memlock memlock() {
-    return new Memlock(card.specification().memlock(), false, card.driver().pinnedBytes());
+    return new Memlock(hca.specification().memlock(), false, hca.kernel().pinnedBytes());
   }
 
   @Override
   public boolean forkProtection() {
-    return card.specification().forkProtectedHugePages();
+    return hca.specification().forkProtectedHugePages();
   }
 
   @Override
   public Mr register(long address, long length, long iova, int flags) {
     checkOpen();
-    return card.driver().register(this, address, length, iova, flags);
+    return hca.kernel().register(this, address, length, iova, flags);
   }
 
   @Override
@@ -73,13 +73,13 @@ public final class SimPd implements Pd, DevxChannel.Source {
 
   @Override
   public int onDemandOperations() {
-    return card.specification().onDemandPaging() ? ALL_ON_DEMAND_OPERATIONS : 0;
+    return hca.specification().onDemandPaging() ? ALL_ON_DEMAND_OPERATIONS : 0;
   }
 
   @Override
   public void prefetch(int lkey, long iova, int length, boolean write) {
     checkOpen();
-    int errno = card.driver().prefetch(this, lkey, iova, length, write);
+    int errno = hca.kernel().prefetch(this, lkey, iova, length, write);
     if (errno != 0) {
       throw Errno.failure("ibv_advise_mr", errno);
     }
@@ -93,12 +93,12 @@ public final class SimPd implements Pd, DevxChannel.Source {
   @Override
   public Optional<Peer> openPeer() {
     checkOpen();
-    return Optional.of(new SimPeer(card.keys(), this));
+    return Optional.of(new SimPeer(hca.keys(), this));
   }
 
   @Override
   public void close() {
-    synchronized (card.keys()) {
+    synchronized (hca.keys()) {
       if (liveKeys > 0) {
         throw Errno.failure(
             "the protection domain of %s stays allocated, because %s keys still use it: ibv_dealloc_pd"
@@ -110,13 +110,13 @@ public final class SimPd implements Pd, DevxChannel.Source {
   }
 
   public boolean hasKsm() {
-    return card.specification().devx() && card.specification().ksm();
+    return hca.specification().devx() && hca.specification().ksm();
   }
 
   /** Frees the PD with every key in it, as closing a real context does. */
   public void closeContext() {
-    synchronized (card.keys()) {
-      card.keys().of(this).forEach(card.driver()::remove);
+    synchronized (hca.keys()) {
+      hca.keys().of(this).forEach(hca.kernel()::remove);
       close();
     }
   }

@@ -17,13 +17,13 @@ import java.util.stream.IntStream;
 
 /** A raw key for each rule of the firmware that mkey4j relies on and no public source states. */
 final class FirmwareKeys {
-  private static final int E = Workbench.CHUNK;
+  private static final int E = CheckFixture.CHUNK;
   private static final long FAR = 1L << 40;
   private static final Access RW = Access.REMOTE_READ_WRITE;
 
   private FirmwareKeys() {}
 
-  static List<Subject> all() {
+  static List<KeyCase> all() {
     return List.of(
         rule("padded-window", b -> window(b, 4115, 77, b.at(0), RW)),
         rule("klm-exact", b -> list(b, b.at(4099), RW, List.of(new Offer.Extent(4099, 1001)))),
@@ -50,18 +50,18 @@ final class FirmwareKeys {
         rule("export-import", FirmwareKeys::imported));
   }
 
-  private static Subject rule(String name, Function<Workbench, Offer> make) {
-    return new Subject(
+  private static KeyCase rule(String name, Function<CheckFixture, Offer> make) {
+    return new KeyCase(
         "firmware." + name,
         "ksm",
-        bench -> {
-          bench.devx();
-          return make.apply(bench);
+        fixture -> {
+          fixture.devx();
+          return make.apply(fixture);
         });
   }
 
-  private static Access atomic(Workbench bench) {
-    Access all = bench.allRights();
+  private static Access atomic(CheckFixture fixture) {
+    Access all = fixture.allRights();
     if (!all.includes(Access.REMOTE_ATOMIC)) {
       throw new Skip("the device has no atomic KSM keys", true);
     }
@@ -69,45 +69,45 @@ final class FirmwareKeys {
   }
 
   /** A KSM window of two entities, whose children leave {@code lead} and {@code tail} bytes out. */
-  private static Offer window(Workbench bench, int lead, int tail, long start, Access access) {
-    int first = bench.region(lead, E - lead, access).lkey();
-    int second = bench.region(E, E - tail, access).lkey();
+  private static Offer window(CheckFixture fixture, int lead, int tail, long start, Access access) {
+    int first = fixture.region(lead, E - lead, access).lkey();
+    int second = fixture.region(E, E - tail, access).lkey();
     List<KeyLayout.Entry> entries = new ArrayList<>();
     for (int i = 0; i < (start % E == 0 ? 2 : 3); i++) {
-      entries.add(new KeyLayout.Entry(E, i == 0 ? first : second, bench.at(i * E)));
+      entries.add(new KeyLayout.Entry(E, i == 0 ? first : second, fixture.at(i * E)));
     }
-    int key = bench.key(new KeyLayout(start, 2L * E, E, entries), access);
+    int key = fixture.key(new KeyLayout(start, 2L * E, E, entries), access);
     return Offer.of(RemoteKey.of(start + lead, 2L * E - lead - tail, key, access), lead);
   }
 
   /** A KLM key over a child that has all the memory and every right, so only the key can refuse. */
   private static Offer list(
-      Workbench bench, long start, Access access, List<Offer.Extent> extents) {
-    KeyLayout layout = layout(bench, start, extents);
+      CheckFixture fixture, long start, Access access, List<Offer.Extent> extents) {
+    KeyLayout layout = layout(fixture, start, extents);
     return new Offer(
-        RemoteKey.of(start, layout.length(), bench.key(layout, access), access), extents);
+        RemoteKey.of(start, layout.length(), fixture.key(layout, access), access), extents);
   }
 
-  private static KeyLayout layout(Workbench bench, long start, List<Offer.Extent> extents) {
-    int child = bench.region(0, Workbench.SIZE, bench.allRights()).lkey();
+  private static KeyLayout layout(CheckFixture fixture, long start, List<Offer.Extent> extents) {
+    int child = fixture.region(0, CheckFixture.SIZE, fixture.allRights()).lkey();
     return new KeyLayout(
         start,
         extents.stream().mapToLong(Offer.Extent::length).sum(),
         0,
         extents.stream()
-            .map(part -> new KeyLayout.Entry(part.length(), child, bench.at(part.offset())))
+            .map(part -> new KeyLayout.Entry(part.length(), child, fixture.at(part.offset())))
             .toList());
   }
 
-  private static Offer nested(Workbench bench) {
-    if (bench.devx().capabilities().maxIndirection() < 2) {
+  private static Offer nested(CheckFixture fixture) {
+    if (fixture.devx().capabilities().maxIndirection() < 2) {
       throw new Skip("max_indirection is below 2", true);
     }
     Offer inner =
-        list(bench, 0, RW, List.of(new Offer.Extent(5000, 100), new Offer.Extent(11, 200)));
+        list(fixture, 0, RW, List.of(new Offer.Extent(5000, 100), new Offer.Extent(11, 200)));
     int child = inner.key().rkey();
     int key =
-        bench.key(
+        fixture.key(
             new KeyLayout(
                 FAR,
                 300,
@@ -119,43 +119,44 @@ final class FirmwareKeys {
         List.of(new Offer.Extent(61, 150), new Offer.Extent(5000, 100), new Offer.Extent(11, 50)));
   }
 
-  private static Offer longest(Workbench bench) {
-    int count = bench.devx().capabilities().maxEntries();
+  private static Offer longest(CheckFixture fixture) {
+    int count = fixture.devx().capabilities().maxEntries();
     return list(
-        bench,
+        fixture,
         FAR,
         RW,
         IntStream.range(0, count).mapToObj(i -> new Offer.Extent(32 * (count - i), 8)).toList());
   }
 
-  private static Offer alignedAtomic(Workbench bench) {
-    Access access = atomic(bench);
-    int size = Math.max(Long.BYTES, bench.devx().capabilities().atomicAlignment());
+  private static Offer alignedAtomic(CheckFixture fixture) {
+    Access access = atomic(fixture);
+    int size = Math.max(Long.BYTES, fixture.devx().capabilities().atomicAlignment());
     return list(
-        bench,
+        fixture,
         FAR + 8,
         access,
         List.of(new Offer.Extent(9 * size, size), new Offer.Extent(size, 3 * size)));
   }
 
-  private static Offer chosen(Workbench bench) {
-    LibraryKeys.domain(bench, KeyKind.SYMMETRIC);
-    Devx devx = bench.devx();
-    int index = devx.capabilities().symmetricBase() + LibraryKeys.lastSlot(bench);
-    DevxKey key = devx.create(layout(bench, FAR, List.of(new Offer.Extent(0, 4096))), RW, 0, index);
-    bench.later(key::destroy);
+  private static Offer chosen(CheckFixture fixture) {
+    LibraryKeys.domain(fixture, KeyKind.SYMMETRIC);
+    Devx devx = fixture.devx();
+    int index = devx.capabilities().symmetricBase() + LibraryKeys.lastSlot(fixture);
+    DevxKey key =
+        devx.create(layout(fixture, FAR, List.of(new Offer.Extent(0, 4096))), RW, 0, index);
+    fixture.later(key::destroy);
     if (key.value() >>> 8 != index) {
       throw new Failure("asked for index 0x%x, but got 0x%x".formatted(index, key.value() >>> 8));
     }
     return Offer.of(RemoteKey.of(FAR, 4096, key.value(), RW), 0);
   }
 
-  private static Offer imported(Workbench bench) {
-    KeyDomain importer = LibraryKeys.domain(bench, KeyKind.EXPORTED);
-    ExportedKey exported = LibraryKeys.pool(bench, KeyKind.EXPORTED, RW).export(RW);
-    bench.later(exported::close);
+  private static Offer imported(CheckFixture fixture) {
+    KeyDomain importer = LibraryKeys.domain(fixture, KeyKind.EXPORTED);
+    ExportedKey exported = LibraryKeys.pool(fixture, KeyKind.EXPORTED, RW).export(RW);
+    fixture.later(exported::close);
     Grant alias = importer.importKey(exported.token());
-    bench.later(alias::close);
+    fixture.later(alias::close);
     return Offer.of(alias.remote(), LibraryKeys.START);
   }
 }

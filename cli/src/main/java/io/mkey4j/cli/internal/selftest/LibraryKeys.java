@@ -18,17 +18,17 @@ import java.util.Optional;
 /** Each strategy, each kind of key and the cache, through the public API. */
 final class LibraryKeys {
   static final int START = 4096 + 256;
-  static final int LENGTH = 3 * Workbench.CHUNK;
+  static final int LENGTH = 3 * CheckFixture.CHUNK;
   private static final Access RW = Access.REMOTE_READ_WRITE;
 
   private LibraryKeys() {}
 
-  static List<Subject> all() {
+  static List<KeyCase> all() {
     return List.of(
-        new Subject("strategy.direct", "verbs", b -> strategy(b, Plan.Strategy.DIRECT)),
-        new Subject("strategy.prefaulted", "verbs", b -> strategy(b, Plan.Strategy.PREFAULTED)),
-        new Subject("strategy.chunked", "ksm", b -> strategy(b, Plan.Strategy.CHUNKED)),
-        new Subject(
+        new KeyCase("strategy.direct", "verbs", b -> strategy(b, Plan.Strategy.DIRECT)),
+        new KeyCase("strategy.prefaulted", "verbs", b -> strategy(b, Plan.Strategy.PREFAULTED)),
+        new KeyCase("strategy.chunked", "ksm", b -> strategy(b, Plan.Strategy.CHUNKED)),
+        new KeyCase(
             "key.grant",
             "verbs",
             b ->
@@ -36,7 +36,7 @@ final class LibraryKeys {
                     b,
                     pool(b, KeyKind.GRANT, RW).grant(5001, LENGTH - 9000, Access.REMOTE_READ),
                     START + 5001)),
-        new Subject(
+        new KeyCase(
             "key.rebased",
             "verbs",
             b ->
@@ -44,9 +44,9 @@ final class LibraryKeys {
                     b,
                     pool(b, KeyKind.REBASED, RW).rebased(0, LENGTH, RW, START % Libc.pageSize()),
                     START)),
-        new Subject("key.atomic", "verbs", LibraryKeys::atomic),
-        new Subject("key.gathered", "ksm", LibraryKeys::gathered),
-        new Subject(
+        new KeyCase("key.atomic", "verbs", LibraryKeys::atomic),
+        new KeyCase("key.gathered", "ksm", LibraryKeys::gathered),
+        new KeyCase(
             "key.symmetric",
             "ksm",
             b ->
@@ -54,27 +54,27 @@ final class LibraryKeys {
                     b,
                     pool(b, KeyKind.SYMMETRIC, RW).symmetricKey(lastSlot(b), RW, 1L << 40),
                     START)),
-        new Subject(
+        new KeyCase(
             "key.exported",
             "ksm",
             b -> derived(b, pool(b, KeyKind.EXPORTED, RW).export(RW), START)),
-        new Subject("key.on-demand", "verbs", LibraryKeys::onDemand),
-        new Subject("cache", "verbs", LibraryKeys::cached));
+        new KeyCase("key.on-demand", "verbs", LibraryKeys::onDemand),
+        new KeyCase("cache", "verbs", LibraryKeys::cached));
   }
 
-  static Registration registered(Workbench bench, Plan.Strategy strategy, Access access) {
+  static Registration registered(CheckFixture fixture, Plan.Strategy strategy, Access access) {
     if (strategy == Plan.Strategy.CHUNKED) {
-      bench.devx();
+      fixture.devx();
     }
-    return registered(bench, bench.domain(strategy), strategy, access);
+    return registered(fixture, fixture.domain(strategy), strategy, access);
   }
 
-  static Registration pool(Workbench bench, KeyKind kind, Access access) {
-    return registered(bench, domain(bench, kind), best(bench), access);
+  static Registration pool(CheckFixture fixture, KeyKind kind, Access access) {
+    return registered(fixture, domain(fixture, kind), best(fixture), access);
   }
 
-  static KeyDomain domain(Workbench bench, KeyKind kind) {
-    KeyDomain domain = bench.domain(best(bench));
+  static KeyDomain domain(CheckFixture fixture, KeyKind kind) {
+    KeyDomain domain = fixture.domain(best(fixture));
     Optional<String> missing = domain.missingCapability(kind);
     if (missing.isPresent()) {
       throw new Skip(missing.get(), !missing.get().contains("no KSM"));
@@ -83,14 +83,15 @@ final class LibraryKeys {
   }
 
   /** Applications count their slots from 0, so the last is the least likely to be taken. */
-  static int lastSlot(Workbench bench) {
-    return bench.devx().capabilities().symmetricSlots() - 1;
+  static int lastSlot(CheckFixture fixture) {
+    return fixture.devx().capabilities().symmetricSlots() - 1;
   }
 
   private static Registration registered(
-      Workbench bench, KeyDomain domain, Plan.Strategy strategy, Access access) {
+      CheckFixture fixture, KeyDomain domain, Plan.Strategy strategy, Access access) {
     Registration key =
-        bench.register(domain, Request.of(bench.at(START), LENGTH, access).relaxedOrdering(false));
+        fixture.register(
+            domain, Request.of(fixture.at(START), LENGTH, access).relaxedOrdering(false));
     if (key.plan().strategy() != strategy) {
       throw new Failure(
           "asked for %s, but got %s: %s"
@@ -99,60 +100,60 @@ final class LibraryKeys {
     return key;
   }
 
-  private static Plan.Strategy best(Workbench bench) {
-    return bench.hasKsm() ? Plan.Strategy.CHUNKED : Plan.Strategy.DIRECT;
+  private static Plan.Strategy best(CheckFixture fixture) {
+    return fixture.hasKsm() ? Plan.Strategy.CHUNKED : Plan.Strategy.DIRECT;
   }
 
-  private static Offer strategy(Workbench bench, Plan.Strategy strategy) {
-    return Offer.of(registered(bench, strategy, bench.allRights()).remote(), START);
+  private static Offer strategy(CheckFixture fixture, Plan.Strategy strategy) {
+    return Offer.of(registered(fixture, strategy, fixture.allRights()).remote(), START);
   }
 
-  private static Offer derived(Workbench bench, Grant grant, int offset) {
-    bench.later(grant::close);
-    if (bench.hasKsm() && !grant.explain().startsWith("an indirect key")) {
+  private static Offer derived(CheckFixture fixture, Grant grant, int offset) {
+    fixture.later(grant::close);
+    if (fixture.hasKsm() && !grant.explain().startsWith("an indirect key")) {
       throw new Failure("the device has KSM, but the key is " + grant.explain());
     }
     return Offer.of(grant.remote(), offset);
   }
 
-  private static Offer atomic(Workbench bench) {
-    if (!bench.allRights().includes(Access.REMOTE_ATOMIC)) {
+  private static Offer atomic(CheckFixture fixture) {
+    if (!fixture.allRights().includes(Access.REMOTE_ATOMIC)) {
       throw new Skip("the device has no atomic keys", true);
     }
-    return derived(bench, pool(bench, KeyKind.ATOMIC, bench.allRights()).atomicKey(), START);
+    return derived(fixture, pool(fixture, KeyKind.ATOMIC, fixture.allRights()).atomicKey(), START);
   }
 
-  private static Offer gathered(Workbench bench) {
-    KeyDomain domain = domain(bench, KeyKind.GATHERED);
-    Registration first = bench.register(domain, Request.of(bench.at(0), 4096, RW));
-    Registration second = bench.register(domain, Request.of(bench.at(8192), 4096, RW));
+  private static Offer gathered(CheckFixture fixture) {
+    KeyDomain domain = domain(fixture, KeyKind.GATHERED);
+    Registration first = fixture.register(domain, Request.of(fixture.at(0), 4096, RW));
+    Registration second = fixture.register(domain, Request.of(fixture.at(8192), 4096, RW));
     Grant grant =
         domain.gather(
             List.of(Piece.of(second, 3, 1001), Piece.of(first, 2000, 77), Piece.of(first, 1, 13)),
             RW,
             4096);
-    bench.later(grant::close);
+    fixture.later(grant::close);
     return new Offer(
         grant.remote(),
         List.of(new Offer.Extent(8195, 1001), new Offer.Extent(2000, 77), new Offer.Extent(1, 13)));
   }
 
-  private static Offer onDemand(Workbench bench) {
+  private static Offer onDemand(CheckFixture fixture) {
     Registration key =
-        bench.register(
-            domain(bench, KeyKind.ON_DEMAND),
-            Request.of(bench.at(START), LENGTH, RW).onDemand(true));
+        fixture.register(
+            domain(fixture, KeyKind.ON_DEMAND),
+            Request.of(fixture.at(START), LENGTH, RW).onDemand(true));
     key.prefetch(0, 4096);
     return Offer.of(key.remote(), START);
   }
 
-  private static Offer cached(Workbench bench) {
-    RegistrationCache cache = bench.domain(Plan.Strategy.DIRECT).cache();
-    RegistrationCache.Attachment attachment = cache.attach(bench.at(0), Workbench.SIZE, RW);
-    bench.later(attachment::close);
-    cache.acquire(bench.at(0), Workbench.SIZE, RW).close();
+  private static Offer cached(CheckFixture fixture) {
+    RegistrationCache cache = fixture.domain(Plan.Strategy.DIRECT).cache();
+    RegistrationCache.Attachment attachment = cache.attach(fixture.at(0), CheckFixture.SIZE, RW);
+    fixture.later(attachment::close);
+    cache.acquire(fixture.at(0), CheckFixture.SIZE, RW).close();
     long hits = cache.stats().hits();
-    try (Lease lease = cache.acquire(bench.at(0), Workbench.SIZE, RW)) {
+    try (Lease lease = cache.acquire(fixture.at(0), CheckFixture.SIZE, RW)) {
       if (cache.stats().hits() != hits + 1) {
         throw new Failure("a second acquire of attached memory missed the cache");
       }

@@ -33,39 +33,40 @@ public final class LocalChecks {
   private final Pd pd;
   private final Settings settings;
   private final List<String> required;
-  private final @Nullable Traffic traffic;
+  private final @Nullable KeyVerifier verifier;
   private final List<Outcome> outcomes = new ArrayList<>();
 
-  /** {@code traffic} is null on a device with no queue pairs. */
-  public LocalChecks(Pd pd, Settings settings, List<String> required, @Nullable Traffic traffic) {
+  /** {@code verifier} is null on a device with no queue pairs. */
+  public LocalChecks(
+      Pd pd, Settings settings, List<String> required, @Nullable KeyVerifier verifier) {
     this.pd = pd;
     this.settings = settings;
     this.required = required;
-    this.traffic = traffic;
+    this.verifier = verifier;
   }
 
   public List<Outcome> run(Features features) {
-    for (Subject subject : Subject.all()) {
+    for (KeyCase keyCase : KeyCase.all()) {
       check(
-          subject.name(),
-          subject.feature(),
-          bench -> {
-            Offer offer = subject.make().apply(bench);
-            String proved = traffic().prove(offer, Witness.of(bench.memory));
-            bench.revoke();
-            traffic().revoked(offer.key());
+          keyCase.name(),
+          keyCase.feature(),
+          fixture -> {
+            Offer offer = keyCase.make().apply(fixture);
+            String proved = verifier().prove(offer, MemoryAccessor.of(fixture.memory));
+            fixture.revoke();
+            verifier().revoked(offer.key());
             return proved + "; revoked";
           });
     }
     check("firmware.placeholder-parking", "ksm", this::parking);
     check("firmware.flush-key", "verbs", this::flush);
-    check("lkey.direct", "verbs", bench -> localKey(bench, Plan.Strategy.DIRECT));
-    check("lkey.chunked", "ksm", bench -> localKey(bench, Plan.Strategy.CHUNKED));
+    check("lkey.direct", "verbs", fixture -> localKey(fixture, Plan.Strategy.DIRECT));
+    check("lkey.chunked", "ksm", fixture -> localKey(fixture, Plan.Strategy.CHUNKED));
     for (Vendor vendor : Vendor.values()) {
       String name = vendor.toString().toLowerCase(Locale.ROOT);
-      check("gpu." + name, name, bench -> gpu(bench, vendor, features.get(name)));
+      check("gpu." + name, name, fixture -> gpu(fixture, vendor, features.get(name)));
     }
-    outcomes.add(bytesMoved(traffic == null ? 0 : traffic.moved()));
+    outcomes.add(bytesMoved(verifier == null ? 0 : verifier.moved()));
     return outcomes;
   }
 
@@ -81,27 +82,27 @@ public final class LocalChecks {
         });
   }
 
-  private void check(String name, String feature, Function<Workbench, String> body) {
+  private void check(String name, String feature, Function<CheckFixture, String> body) {
     outcomes.add(
         Outcome.of(
             name,
             required.contains(feature),
             () -> {
-              try (Workbench bench = new Workbench(pd, settings)) {
-                return body.apply(bench);
+              try (CheckFixture fixture = new CheckFixture(pd, settings)) {
+                return body.apply(fixture);
               }
             }));
   }
 
-  private Traffic traffic() {
-    if (traffic == null) {
+  private KeyVerifier verifier() {
+    if (verifier == null) {
       throw new Skip(pd.deviceName() + " has no queue pairs", false);
     }
-    return traffic;
+    return verifier;
   }
 
-  private String parking(Workbench bench) {
-    Registration pool = LibraryKeys.registered(bench, Plan.Strategy.CHUNKED, Access.REMOTE_READ);
+  private String parking(CheckFixture fixture) {
+    Registration pool = LibraryKeys.registered(fixture, Plan.Strategy.CHUNKED, Access.REMOTE_READ);
     Map<Integer, RemoteKey> revoked = new LinkedHashMap<>();
     for (int i = 0; i < GRANTS; i++) {
       try (Grant grant = pool.grant(0, 64, Access.REMOTE_READ)) {
@@ -111,69 +112,72 @@ public final class LocalChecks {
       }
     }
     try (Grant live = pool.grant(0, 64, Access.REMOTE_READ)) {
-      traffic().prove(Offer.of(live.remote(), LibraryKeys.START), Witness.of(bench.memory));
-      revoked.values().forEach(traffic()::revoked);
+      verifier()
+          .prove(Offer.of(live.remote(), LibraryKeys.START), MemoryAccessor.of(fixture.memory));
+      revoked.values().forEach(verifier()::revoked);
     }
     return "%s grants on %s indexes all differ, and stay refused"
         .formatted(GRANTS, revoked.keySet().stream().map(key -> key >>> 8).distinct().count());
   }
 
-  private String flush(Workbench bench) {
-    KeyDomain domain = LibraryKeys.domain(bench, KeyKind.FLUSH);
+  private String flush(CheckFixture fixture) {
+    KeyDomain domain = LibraryKeys.domain(fixture, KeyKind.FLUSH);
     RemoteKey flush = domain.flushKey();
     Registration target =
-        bench.register(
-            domain, Request.of(bench.at(0), 4096, Access.REMOTE_READ_WRITE).relaxedOrdering(true));
-    Peer peer = traffic().peer();
-    byte[] bytes = traffic().pattern(4096);
+        fixture.register(
+            domain,
+            Request.of(fixture.at(0), 4096, Access.REMOTE_READ_WRITE).relaxedOrdering(true));
+    Peer peer = verifier().peer();
+    byte[] bytes = verifier().pattern(4096);
     peer.write(target.rkey(), target.iova(), bytes);
     peer.read(flush.rkey(), flush.iova(), 8);
-    traffic().same("a flushed write", bytes, bench.memory.get(bench.at(0), bytes.length));
-    Traffic.refused("a read past the flush key", () -> peer.read(flush.rkey(), flush.iova(), 9));
-    Traffic.refused(
+    verifier().same("a flushed write", bytes, fixture.memory.get(fixture.at(0), bytes.length));
+    KeyVerifier.refused(
+        "a read past the flush key", () -> peer.read(flush.rkey(), flush.iova(), 9));
+    KeyVerifier.refused(
         "a write to the flush key", () -> peer.write(flush.rkey(), flush.iova(), new byte[1]));
     return "a relaxed write is in memory after a read of the flush key";
   }
 
-  private String localKey(Workbench bench, Plan.Strategy strategy) {
-    Registration key = LibraryKeys.registered(bench, strategy, Access.LOCAL_WRITE);
-    if (!(traffic().peer() instanceof QueuePeer peer)) {
+  private String localKey(CheckFixture fixture, Plan.Strategy strategy) {
+    Registration key = LibraryKeys.registered(fixture, strategy, Access.LOCAL_WRITE);
+    if (!(verifier().peer() instanceof QueuePeer peer)) {
       throw new Skip("the simulator posts no work requests", true);
     }
     int size = 256;
-    long far = bench.at(0);
-    int rkey = bench.region(0, size, Access.REMOTE_READ_WRITE).rkey();
+    long far = fixture.at(0);
+    int rkey = fixture.region(0, size, Access.REMOTE_READ_WRITE).rkey();
     List<Long> places =
         new ArrayList<>(List.of(key.address(), key.address() + key.length() - size));
     key.plan().chunks().stream().skip(1).forEach(chunk -> places.add(chunk.address() - size / 2));
     for (long place : places) {
       QueuePair.Span span = new QueuePair.Span(place, size, key.lkey());
-      byte[] bytes = traffic().pattern(size);
-      bench.memory.put(far, bytes);
+      byte[] bytes = verifier().pattern(size);
+      fixture.memory.put(far, bytes);
       peer.use(pair -> pair.read(span, far, rkey));
-      traffic().same("a read into the local key", bytes, bench.memory.get(place, size));
-      bytes = traffic().pattern(size);
-      bench.memory.put(place, bytes);
+      verifier().same("a read into the local key", bytes, fixture.memory.get(place, size));
+      bytes = verifier().pattern(size);
+      fixture.memory.put(place, bytes);
       peer.use(pair -> pair.write(span, far, rkey));
-      traffic().same("a write from the local key", bytes, peer.read(rkey, far, size));
+      verifier().same("a write from the local key", bytes, peer.read(rkey, far, size));
     }
     return "source and target of work requests at both ends and %s cuts"
         .formatted(places.size() - 2);
   }
 
-  private String gpu(Workbench bench, Vendor vendor, Feature feature) {
+  private String gpu(CheckFixture fixture, Vendor vendor, Feature feature) {
     if (!feature.usable()) {
       throw new Skip(feature.reason().orElse("not usable"), false);
     }
-    KeyDomain domain = bench.domain(Plan.Strategy.DIRECT);
-    GpuMemory memory = new GpuMemory(domain, vendor, Workbench.SIZE, 0);
-    bench.later(memory::close);
-    Registration key = memory.register(domain, Workbench.SIZE, (phase, done, total) -> {});
-    bench.later(key::close);
-    Offer offer = new Offer(key.remote(), List.of(new Offer.Extent(0, Workbench.SIZE)));
-    String proved = traffic().prove(offer, Witness.of(memory));
-    bench.revoke();
-    traffic().revoked(offer.key());
+    KeyDomain domain = fixture.domain(Plan.Strategy.DIRECT);
+    GpuMemory memory = new GpuMemory(domain, vendor, CheckFixture.SIZE, 0);
+    fixture.later(memory::close);
+    Registration key = memory.register(domain, CheckFixture.SIZE, (phase, done, total) -> {});
+    fixture.later(key::close);
+    Offer offer = new Offer(key.remote(), List.of(new Offer.Extent(0, CheckFixture.SIZE)));
+    String proved = verifier().prove(offer, MemoryAccessor.of(memory));
+    fixture.revoke();
+    verifier().revoked(offer.key());
     return memory.describe() + ": " + proved + "; revoked";
   }
 }

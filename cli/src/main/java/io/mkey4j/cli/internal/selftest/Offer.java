@@ -16,7 +16,7 @@ record Offer(RemoteKey key, List<Extent> extents) {
     List<Extent> extents = new ArrayList<>();
     int end = offset + (int) key.length();
     for (int at = offset; at < end; ) {
-      int next = Math.min(end, (at / Workbench.CHUNK + 1) * Workbench.CHUNK);
+      int next = Math.min(end, (at / CheckFixture.CHUNK + 1) * CheckFixture.CHUNK);
       extents.add(new Extent(at, next - at));
       at = next;
     }
@@ -36,7 +36,7 @@ record Offer(RemoteKey key, List<Extent> extents) {
     long total = 0;
     while (in.hasRemaining()) {
       Extent extent = new Extent(in.getInt(), in.getInt());
-      Ranges.checkPart(extent.offset(), extent.length(), Workbench.SIZE);
+      Ranges.checkPart(extent.offset(), extent.length(), CheckFixture.SIZE);
       extents.add(extent);
       total += extent.length();
     }

@@ -18,7 +18,7 @@ import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** The checks between two processes. Each in turn offers its keys while the other proves them. */
-public final class PairChecks implements Witness {
+public final class PairChecks implements MemoryAccessor {
   private static final byte[] NOTHING = {};
 
   private final Pd pd;
@@ -27,7 +27,7 @@ public final class PairChecks implements Witness {
   private final Duration timeout;
   private final Control control;
   private final List<Outcome> outcomes = new ArrayList<>();
-  private @Nullable Workbench offered;
+  private @Nullable CheckFixture offered;
   private @Nullable QueuePair responder;
 
   public PairChecks(Pd pd, Port port, Settings settings, Duration timeout, Control control) {
@@ -67,24 +67,24 @@ public final class PairChecks implements Witness {
   private String drive(List<String> required) {
     List<Outcome> mine = new ArrayList<>();
     try (QueuePeer peer = new QueuePeer(pd, this::connect, () -> {})) {
-      Traffic traffic = new Traffic(peer, pd.attributes().atomics());
-      for (Subject subject : Subject.all()) {
+      KeyVerifier verifier = new KeyVerifier(peer, pd.attributes().atomics());
+      for (KeyCase keyCase : KeyCase.all()) {
         if (control.broken()) {
           break;
         }
         mine.add(
             Outcome.of(
-                "peer." + subject.name(),
-                required.contains(subject.feature()),
+                "peer." + keyCase.name(),
+                required.contains(keyCase.feature()),
                 () -> {
-                  Offer offer = Offer.decode(control.ask(Control.Type.OFFER, utf8(subject.name())));
-                  String proved = traffic.prove(offer, this);
+                  Offer offer = Offer.decode(control.ask(Control.Type.OFFER, utf8(keyCase.name())));
+                  String proved = verifier.prove(offer, this);
                   control.ask(Control.Type.REVOKE, NOTHING);
-                  traffic.revoked(offer.key());
+                  verifier.revoked(offer.key());
                   return proved + "; revoked";
                 }));
       }
-      mine.add(LocalChecks.bytesMoved(traffic.moved()));
+      mine.add(LocalChecks.bytesMoved(verifier.moved()));
     }
     outcomes.addAll(mine);
     control.send(
@@ -140,7 +140,7 @@ public final class PairChecks implements Witness {
               () -> {
                 throw e;
               });
-      if (outcomes.size() > Subject.all().size()) {
+      if (outcomes.size() > KeyCase.all().size()) {
         throw e;
       }
       outcomes.add(failure);
@@ -154,14 +154,14 @@ public final class PairChecks implements Witness {
     switch (type) {
       case OFFER -> {
         String name = Control.text(body);
-        Subject subject =
-            Subject.all().stream()
+        KeyCase keyCase =
+            KeyCase.all().stream()
                 .filter(each -> each.name().equals(name))
                 .findFirst()
                 .orElseThrow(() -> new Skip("this release has no such check", false));
         withdraw();
-        offered = new Workbench(pd, settings);
-        return subject.make().apply(offered).encode();
+        offered = new CheckFixture(pd, settings);
+        return keyCase.make().apply(offered).encode();
       }
       case CONNECT -> {
         hangUp();
@@ -173,16 +173,16 @@ public final class PairChecks implements Witness {
       case GET -> {
         int offset = body.getInt();
         int length = body.getInt();
-        Ranges.checkPart(offset, length, Workbench.SIZE);
+        Ranges.checkPart(offset, length, CheckFixture.SIZE);
         Ranges.checkPart(0, length, Control.MAX_BODY);
-        return Witness.of(offered().memory).get(offset, length);
+        return MemoryAccessor.of(offered().memory).get(offset, length);
       }
       case PUT -> {
         int offset = body.getInt();
         byte[] bytes = new byte[body.remaining()];
         body.get(bytes);
-        Ranges.checkPart(offset, bytes.length, Workbench.SIZE);
-        Witness.of(offered().memory).put(offset, bytes);
+        Ranges.checkPart(offset, bytes.length, CheckFixture.SIZE);
+        MemoryAccessor.of(offered().memory).put(offset, bytes);
       }
       case REVOKE -> offered().revoke();
       default -> throw new Failure(type + " is not a request");
@@ -190,7 +190,7 @@ public final class PairChecks implements Witness {
     return NOTHING;
   }
 
-  private Workbench offered() {
+  private CheckFixture offered() {
     if (offered == null) {
       throw new Failure("no key is on offer");
     }
@@ -198,7 +198,7 @@ public final class PairChecks implements Witness {
   }
 
   private void withdraw() {
-    Workbench old = offered;
+    CheckFixture old = offered;
     offered = null;
     if (old != null) {
       old.close();

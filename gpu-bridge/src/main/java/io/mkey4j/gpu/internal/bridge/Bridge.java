@@ -12,23 +12,23 @@ import io.mkey4j.gpu.GpuLease;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
-import io.mkey4j.gpu.internal.ipc.CachedKey;
 import io.mkey4j.gpu.internal.ipc.Exporter;
-import io.mkey4j.gpu.internal.ipc.HandleCache;
+import io.mkey4j.gpu.internal.ipc.GpuCacheLease;
 import io.mkey4j.gpu.internal.ipc.ImportedMemory;
 import io.mkey4j.gpu.internal.ipc.Importer;
+import io.mkey4j.gpu.internal.ipc.IpcHandleCache;
 import io.mkey4j.gpu.internal.ipc.IpcToken;
 import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.gpu.internal.memory.Copy;
 import io.mkey4j.gpu.internal.memory.LocalMemory;
 import io.mkey4j.ksm.ObservableCache;
 import io.mkey4j.ksm.Registration;
-import io.mkey4j.ksm.internal.domain.DeviceKeys;
 import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.ksm.internal.domain.DomainForeignKeys;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
-import io.mkey4j.ksm.internal.spi.Backing;
-import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.ksm.internal.spi.MemoryKind;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -56,7 +56,7 @@ public final class Bridge extends Resource implements GpuBridge {
 
   private final Map<Vendor, Backend> backends = new EnumMap<>(Vendor.class);
   private final Path sysfs;
-  private final DeviceKeys keys;
+  private final DomainForeignKeys keys;
   private final Exporter exporter = new Exporter();
   private final Importer importer;
 
@@ -65,7 +65,7 @@ public final class Bridge extends Resource implements GpuBridge {
     for (Vendor vendor : Vendor.values()) {
       backends.put(vendor, new Backend(vendor, domain.settings(), loader));
     }
-    keys = new DeviceKeys("gpu", domain, this, this::backingOf);
+    keys = new DomainForeignKeys("gpu", domain, this, this::memoryKindOf);
     importer = new Importer(this, keys);
   }
 
@@ -88,7 +88,7 @@ public final class Bridge extends Resource implements GpuBridge {
     return whileOpen(
         () ->
             backend.driver().devices().stream()
-                .<Gpu>map(device -> new OneGpu(this, backend, device, sysfs))
+                .<Gpu>map(device -> new GpuDevice(this, backend, device, sysfs))
                 .toList());
   }
 
@@ -111,23 +111,23 @@ public final class Bridge extends Resource implements GpuBridge {
     Ranges.checkAddress(pointer, length);
     return whileOpen(
         () -> {
-          HandleCache.Entry mapping = importer.retainAt(pointer, length);
+          IpcHandleCache.Entry mapping = importer.retainAt(pointer, length);
           if (mapping == null) {
             keys.cache().dropStale(pointer, length, local(pointer, length)::outdates);
           }
-          return CachedKey.acquire(keys, pointer, length, access, mapping);
+          return GpuCacheLease.acquire(keys, pointer, length, access, mapping);
         });
   }
 
   @Override
   public Registration register(long pointer, long length, Access access) {
-    Order order = Order.of(pointer, length, access).withReason("gpu");
+    RegistrationSpec spec = RegistrationSpec.of(pointer, length, access).withReason("gpu");
     return whileOpen(
         () -> {
-          HandleCache.Entry mapping = importer.retainAt(pointer, length);
+          IpcHandleCache.Entry mapping = importer.retainAt(pointer, length);
           Runnable release = mapping == null ? () -> {} : mapping::release;
           try {
-            return keys.register(order.withBacking(backingOf(pointer, length)), release);
+            return keys.register(spec.withMemoryKind(memoryKindOf(pointer, length)), release);
           } catch (RuntimeException e) {
             Teardown.undo(e, release);
             throw e;
@@ -140,7 +140,7 @@ public final class Bridge extends Resource implements GpuBridge {
     Ranges.checkAddress(pointer, length);
     return whileOpen(
         () -> {
-          if (!(backingOf(pointer, length) instanceof LocalMemory memory)) {
+          if (!(memoryKindOf(pointer, length) instanceof LocalMemory memory)) {
             throw new IllegalArgumentException(
                 "0x%x is imported memory, which cannot be exported again: pass its token on"
                     .formatted(pointer));
@@ -243,7 +243,7 @@ public final class Bridge extends Resource implements GpuBridge {
     return requireNonNull(backends.get(vendor), "vendor");
   }
 
-  private Backing backingOf(long pointer, long length) {
+  private MemoryKind memoryKindOf(long pointer, long length) {
     ImportedMemory imported = importer.memoryAt(pointer, length);
     return imported != null ? imported : local(pointer, length);
   }

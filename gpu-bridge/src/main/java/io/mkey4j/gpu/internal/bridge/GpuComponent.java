@@ -7,7 +7,7 @@ import io.mkey4j.ksm.Feature;
 import io.mkey4j.ksm.internal.settings.Component;
 import io.mkey4j.ksm.internal.settings.Setting;
 import io.mkey4j.ksm.internal.settings.SettingValues;
-import io.mkey4j.ksm.internal.spi.FeatureState;
+import io.mkey4j.ksm.internal.spi.FeatureResult;
 import io.mkey4j.verbs.RdmaException;
 import java.nio.file.Path;
 import java.util.List;
@@ -35,7 +35,7 @@ public final class GpuComponent implements Component {
     Vendor vendor = Vendor.valueOf(feature.toUpperCase(Locale.ROOT));
     GpuSettings settings = GpuSettings.of(vendor);
     String library = values.get(settings.library());
-    return FeatureState.trying(
+    return FeatureResult.trying(
         feature,
         () -> {
           if (!values.get(settings.enable())) {

@@ -40,8 +40,8 @@ final class CudaDriver implements Driver {
   private final List<Device> devices;
 
   // A primary context takes hundreds of megabytes of its GPU, so only those in use are retained.
-  private final OnDemand<Long> contexts;
-  private final OnDemand<Stream> streams;
+  private final LazyPerDevice<Long> contexts;
+  private final LazyPerDevice<Stream> streams;
 
   private record Stream(long context, long handle) {}
 
@@ -66,8 +66,9 @@ final class CudaDriver implements Driver {
       found.add(new Device(i, Gpus.uuid(uuid, 0), pci));
     }
     devices = List.copyOf(found);
-    contexts = new OnDemand<>(count[0], i -> cuda.create("cuDevicePrimaryCtxRetain", handles[i]));
-    streams = new OnDemand<>(count[0], this::newStream);
+    contexts =
+        new LazyPerDevice<>(count[0], i -> cuda.create("cuDevicePrimaryCtxRetain", handles[i]));
+    streams = new LazyPerDevice<>(count[0], this::newStream);
   }
 
   private static @Nullable String errorName(Calls cuda, int status) {

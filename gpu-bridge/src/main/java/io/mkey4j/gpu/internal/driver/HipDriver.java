@@ -36,7 +36,7 @@ final class HipDriver implements Driver {
   private final boolean asyncCopies;
   private final HipFlavour flavour;
   private final List<Device> devices;
-  private final OnDemand<Long> streams;
+  private final LazyPerDevice<Long> streams;
 
   // Opens by base. Its lock also serialises exports and opens, whose race can map the wrong memory.
   private final Map<Long, Integer> imported = new HashMap<>();
@@ -60,7 +60,7 @@ final class HipDriver implements Driver {
     }
     devices = List.copyOf(found);
     streams =
-        new OnDemand<>(
+        new LazyPerDevice<>(
             count[0],
             i -> within(i, () -> hip.create("hipStreamCreateWithFlags", STREAM_NON_BLOCKING)));
   }

@@ -50,8 +50,8 @@ final class ZeDriver implements Driver {
   private final Map<Long, Integer> ordinals = new HashMap<>();
 
   // By driver. Creating one lets any process of the user trace this one, so it waits for a need.
-  private final OnDemand<Long> contexts;
-  private final OnDemand<ZeCopier> copiers;
+  private final LazyPerDevice<Long> contexts;
+  private final LazyPerDevice<ZeCopier> copiers;
 
   // The bases of allocations made here, which never come from a pool.
   private final Set<Long> exportable = ConcurrentHashMap.newKeySet();
@@ -80,9 +80,9 @@ final class ZeDriver implements Driver {
       throw ze.noDevice("zeDeviceGet listed none");
     }
     devices = List.copyOf(found);
-    contexts = new OnDemand<>(drivers.length, this::newContext);
+    contexts = new LazyPerDevice<>(drivers.length, this::newContext);
     copiers =
-        new OnDemand<>(
+        new LazyPerDevice<>(
             gpus.size(), i -> new ZeCopier(ze, context(i), gpus.get(i).handle(), asyncCopies));
   }
 

@@ -48,7 +48,7 @@ public final class Exporter {
 
   private record Shared(
       Driver driver, Allocation allocation, ByteBuffer handle, @Nullable Dmabuf dmabuf)
-      implements HandleCache.Handle {
+      implements IpcHandleCache.Handle {
     @Override
     public void close() {
       if (dmabuf != null) {
@@ -126,7 +126,7 @@ public final class Exporter {
   public GpuExport export(
       Resource bridge, Backend backend, Allocation allocation, long pointer, long length) {
     serve();
-    HandleCache.Entry entry =
+    IpcHandleCache.Entry entry =
         backend
             .handles()
             .acquire(
@@ -161,8 +161,8 @@ public final class Exporter {
     return export;
   }
 
-  public HandleCache.Key key(long base, long size, long bufferId) {
-    return new HandleCache.Key(endpoint, base, size, bufferId);
+  public IpcHandleCache.Key key(long base, long size, long bufferId) {
+    return new IpcHandleCache.Key(endpoint, base, size, bufferId);
   }
 
   public synchronized void stop() {
@@ -254,10 +254,10 @@ public final class Exporter {
   }
 
   private final class Export extends Resource implements GpuExport {
-    private final HandleCache.Entry entry;
+    private final IpcHandleCache.Entry entry;
     private final IpcToken token;
 
-    Export(HandleCache.Entry entry, IpcToken token) {
+    Export(IpcHandleCache.Entry entry, IpcToken token) {
       this.entry = entry;
       this.token = token;
     }

@@ -2,8 +2,8 @@ package io.mkey4j.gpu.internal.ipc;
 
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.gpu.internal.memory.Backend;
-import io.mkey4j.ksm.internal.settings.Wish;
-import io.mkey4j.ksm.internal.spi.Backing;
+import io.mkey4j.ksm.internal.settings.Ternary;
+import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.Mr;
@@ -26,10 +26,10 @@ public record ImportedMemory(
     long size,
     @Nullable Dmabuf dmabuf,
     Consumer<ImportedMemory> beforeClosing)
-    implements Backing, HandleCache.Handle {
+    implements MemoryKind, IpcHandleCache.Handle {
   @Override
   public Mr register(Pd pd, long address, long length, long iova, int flags) {
-    if (dmabuf == null || backend.dmabuf() == Wish.NO) {
+    if (dmabuf == null || backend.dmabuf() == Ternary.NO) {
       throw new RdmaException(
           RdmaException.Reason.UNSUPPORTED,
           "imported %s memory can be registered only through its exporter's dma-buf, and %s"

@@ -8,7 +8,7 @@ import io.mkey4j.gpu.internal.bridge.Bridge;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.gpu.internal.memory.Backend;
-import io.mkey4j.ksm.internal.domain.DeviceKeys;
+import io.mkey4j.ksm.internal.domain.DomainForeignKeys;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -30,7 +30,7 @@ public final class Importer {
   private static final class Mapped {
     final ImportedMemory memory;
     final Importer importer;
-    volatile HandleCache.@Nullable Entry entry;
+    volatile IpcHandleCache.@Nullable Entry entry;
 
     Mapped(ImportedMemory memory, Importer importer) {
       this.memory = memory;
@@ -39,9 +39,9 @@ public final class Importer {
   }
 
   private final Bridge bridge;
-  private final DeviceKeys keys;
+  private final DomainForeignKeys keys;
 
-  public Importer(Bridge bridge, DeviceKeys keys) {
+  public Importer(Bridge bridge, DomainForeignKeys keys) {
     this.bridge = bridge;
     this.keys = keys;
   }
@@ -52,7 +52,7 @@ public final class Importer {
       Exporter.validate(token);
       return new Import(token, token.base() + token.offset(), null);
     }
-    HandleCache.Entry entry =
+    IpcHandleCache.Entry entry =
         backend.handles().acquire(token.key(), dropStale -> map(backend, token, dropStale));
     ImportedMemory memory = (ImportedMemory) entry.handle();
     Mapped mapped = requireNonNull(MAPPED.get(memory.base()));
@@ -69,12 +69,12 @@ public final class Importer {
   }
 
   /** As {@link #memoryAt}, but its entry, which the caller releases. */
-  public HandleCache.@Nullable Entry retainAt(long address, long length) {
+  public IpcHandleCache.@Nullable Entry retainAt(long address, long length) {
     Mapped mapped = mappedAt(address, length);
     if (mapped == null) {
       return null;
     }
-    HandleCache.Entry entry = mapped.entry;
+    IpcHandleCache.Entry entry = mapped.entry;
     if (!mapped.importer.equals(this) || entry == null || !entry.retain()) {
       throw new IllegalArgumentException(
           "0x%x is imported memory that is not open in this bridge: open its token here"
@@ -144,10 +144,10 @@ public final class Importer {
   private final class Import implements GpuImport {
     private final IpcToken token;
     private final long address;
-    private final HandleCache.@Nullable Entry entry;
+    private final IpcHandleCache.@Nullable Entry entry;
     private final AtomicBoolean closed = new AtomicBoolean();
 
-    Import(IpcToken token, long address, HandleCache.@Nullable Entry entry) {
+    Import(IpcToken token, long address, IpcHandleCache.@Nullable Entry entry) {
       this.token = token;
       this.address = address;
       this.entry = entry;
@@ -175,7 +175,7 @@ public final class Importer {
       if (!entry.retain()) {
         throw new IllegalStateException("the import of " + token + " is closed");
       }
-      return CachedKey.acquire(keys, address, length(), access, entry);
+      return GpuCacheLease.acquire(keys, address, length(), access, entry);
     }
 
     @Override

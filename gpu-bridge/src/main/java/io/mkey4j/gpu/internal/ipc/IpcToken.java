@@ -2,7 +2,7 @@ package io.mkey4j.gpu.internal.ipc;
 
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.gpu.internal.driver.Driver;
-import io.mkey4j.ksm.internal.spi.Tokens;
+import io.mkey4j.ksm.internal.spi.TokenHeader;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 import java.util.List;
@@ -44,7 +44,7 @@ public record IpcToken(
 
   /** Throws {@link IllegalArgumentException} for anything that {@link #encode} does not write. */
   public static IpcToken decode(byte[] bytes) {
-    ByteBuffer in = Tokens.open("GPU token", bytes.clone(), MAGIC, VERSION, SIZE);
+    ByteBuffer in = TokenHeader.open("GPU token", bytes.clone(), MAGIC, VERSION, SIZE);
     int code = in.getInt();
     if (code < 1 || code > BY_CODE.size()) {
       throw new IllegalArgumentException("the GPU token has unknown vendor " + code);
@@ -72,8 +72,8 @@ public record IpcToken(
         length);
   }
 
-  HandleCache.Key key() {
-    return new HandleCache.Key(endpoint, base, size, bufferId);
+  IpcHandleCache.Key key() {
+    return new IpcHandleCache.Key(endpoint, base, size, bufferId);
   }
 
   byte[] handleBytes() {

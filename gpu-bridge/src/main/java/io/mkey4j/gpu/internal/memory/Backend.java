@@ -6,9 +6,9 @@ import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.gpu.internal.driver.Drivers;
-import io.mkey4j.gpu.internal.ipc.HandleCache;
+import io.mkey4j.gpu.internal.ipc.IpcHandleCache;
 import io.mkey4j.ksm.internal.settings.SettingValues;
-import io.mkey4j.ksm.internal.settings.Wish;
+import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.util.Teardown;
 import org.jspecify.annotations.Nullable;
@@ -45,8 +45,8 @@ public final class Backend {
   private final Loader loader;
   private final SettingValues values;
   private final GpuSettings settings;
-  private final Wish dmabuf;
-  private final HandleCache handles;
+  private final Ternary dmabuf;
+  private final IpcHandleCache handles;
   private volatile @Nullable Driver driver;
 
   public Backend(Vendor vendor, SettingValues values, Loader loader) {
@@ -55,18 +55,18 @@ public final class Backend {
     this.values = values;
     this.settings = GpuSettings.of(vendor);
     this.dmabuf = values.get(settings.dmabuf());
-    this.handles = new HandleCache(vendor + "-ipc", values.get(settings.ipcCacheSize()));
+    this.handles = new IpcHandleCache(vendor + "-ipc", values.get(settings.ipcCacheSize()));
   }
 
   public Vendor vendor() {
     return vendor;
   }
 
-  public Wish dmabuf() {
+  public Ternary dmabuf() {
     return dmabuf;
   }
 
-  public HandleCache handles() {
+  public IpcHandleCache handles() {
     return handles;
   }
 
@@ -96,11 +96,11 @@ public final class Backend {
   /** Null if importers will have to do without, and so cannot register the memory. */
   public @Nullable Dmabuf dmabufForImporters(Allocation allocation) {
     try {
-      return dmabuf == Wish.NO
+      return dmabuf == Ternary.NO
           ? null
           : driver().exportDmabuf(allocation, allocation.base(), allocation.size());
     } catch (RdmaException e) {
-      if (dmabuf == Wish.YES) {
+      if (dmabuf == Ternary.YES) {
         throw e;
       }
       LOG.warn(

@@ -2,15 +2,15 @@ package io.mkey4j.gpu.internal.memory;
 
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.ksm.internal.settings.Setting;
+import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.ksm.internal.settings.Values;
-import io.mkey4j.ksm.internal.settings.Wish;
 import java.util.stream.Stream;
 
 /** One vendor's settings. Every vendor has the same set. */
 public record GpuSettings(
     Setting<Boolean> enable,
     Setting<String> library,
-    Setting<Wish> dmabuf,
+    Setting<Ternary> dmabuf,
     Setting<Integer> ipcCacheSize,
     Setting<Boolean> memcpyAsync) {
   public static GpuSettings of(Vendor vendor) {
@@ -34,7 +34,7 @@ public record GpuSettings(
             "The library's path or soname; auto tries the vendor's own."),
         new Setting<>(
             prefix + "dmabuf",
-            Values::parseWish,
+            Values::parseTernary,
             "try",
             "Register through dma-buf; with try, fall back to the peer-memory module; with no, use"
                 + " only that."),

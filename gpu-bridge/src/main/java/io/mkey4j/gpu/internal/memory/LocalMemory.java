@@ -3,9 +3,9 @@ package io.mkey4j.gpu.internal.memory;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
-import io.mkey4j.ksm.internal.pin.Pinned;
-import io.mkey4j.ksm.internal.settings.Wish;
-import io.mkey4j.ksm.internal.spi.Backing;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.settings.Ternary;
+import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.Libc;
@@ -20,7 +20,7 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** A range of this process's own GPU memory, as it was when it was looked up. */
-public final class LocalMemory implements Backing {
+public final class LocalMemory implements MemoryKind {
   private final Backend backend;
   private final List<Allocation> segments;
   private final Path sysfs;
@@ -59,8 +59,8 @@ public final class LocalMemory implements Backing {
   }
 
   /** Whether a cached registration was made over other memory than is there now. */
-  public boolean outdates(Pinned cached) {
-    if (!(cached.backing() instanceof LocalMemory old) || !old.backend.equals(backend)) {
+  public boolean outdates(PinnedRange cached) {
+    if (!(cached.memoryKind() instanceof LocalMemory old) || !old.backend.equals(backend)) {
       return true;
     }
     for (Allocation now : segments) {
@@ -79,11 +79,11 @@ public final class LocalMemory implements Backing {
     Driver driver = backend.driver();
     segments.forEach(driver::prepareForRdma);
     String noDmabuf = "gpu." + backend.vendor() + ".dmabuf is no";
-    if (backend.dmabuf() != Wish.NO) {
+    if (backend.dmabuf() != Ternary.NO) {
       try {
         return throughDmabuf(pd, address, length, iova, flags);
       } catch (RdmaException e) {
-        if (e.errno() == LibcAbi.ENOMEM || backend.dmabuf() == Wish.YES) {
+        if (e.errno() == LibcAbi.ENOMEM || backend.dmabuf() == Ternary.YES) {
           throw e;
         }
         noDmabuf = String.valueOf(e.getMessage());

@@ -1,7 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.Lease;
-import io.mkey4j.ksm.internal.key.OpenKey;
+import io.mkey4j.ksm.internal.key.TrackedKey;
 import io.mkey4j.verbs.Access;
 
 /**
@@ -50,7 +50,7 @@ final class CacheLease implements Lease {
   @Override
   public int rkey() {
     checkOpen();
-    OpenKey.checkRemote(access);
+    TrackedKey.checkRemote(access);
     return (int) (keys >>> Integer.SIZE);
   }
 

@@ -1,7 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
-import io.mkey4j.ksm.internal.settings.Policy;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 
 /**
@@ -9,7 +9,7 @@ import io.mkey4j.ksm.internal.settings.SettingValues;
  *
  * @param stripes how many threads can hit without sharing a cache line: a power of two up to 128
  */
-public record CacheOptions(Policy policy, int maxRegions, long maxBytes, int stripes) {
+public record CacheOptions(CachePolicy policy, int maxRegions, long maxBytes, int stripes) {
   public static CacheOptions from(SettingValues settings) {
     int stripes =
         Math.min(Integer.highestOneBit(Runtime.getRuntime().availableProcessors()) * 8, 128);

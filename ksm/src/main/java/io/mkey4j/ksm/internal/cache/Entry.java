@@ -1,13 +1,13 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.pin.Pinned;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
 import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
 import org.jspecify.annotations.Nullable;
 
 /** A cached registration. The cache's lock guards what is not final or volatile. */
 final class Entry extends Span {
   /** What the cache may do with an entry that nobody leases. */
-  enum Tenure {
+  enum Retention {
     /** Keep it until it is evicted. */
     KEPT,
     /** Nothing: its memory is known to exist only while a lease on all of it is open. */
@@ -19,8 +19,8 @@ final class Entry extends Span {
   private static final AtomicIntegerFieldUpdater<Entry> REFERENCES =
       AtomicIntegerFieldUpdater.newUpdater(Entry.class, "references");
 
-  final Tenure tenure;
-  final Pinned pinned;
+  final Retention retention;
+  final PinnedRange pinned;
 
   /** Out of the index: it takes no new lease. */
   volatile boolean retired;
@@ -37,10 +37,10 @@ final class Entry extends Span {
   // One for the index, and one for each lease that is not in a hazard slot.
   private volatile int references = 1;
 
-  Entry(int id, Pinned pinned, Tenure tenure) {
+  Entry(int id, PinnedRange pinned, Retention retention) {
     super(pinned.address(), pinned.address() + pinned.length(), pinned.access().verbsFlags(), id);
 
-    this.tenure = tenure;
+    this.retention = retention;
     this.pinned = pinned;
   }
 

@@ -1,7 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.cache.Entry.Tenure;
-import io.mkey4j.ksm.internal.pin.Pinned;
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import java.util.ArrayList;
@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
 
 /** A registration that one thread is making for the cache. The cache's lock guards it. */
 final class Miss extends Span {
-  final Tenure tenure;
+  final Retention retention;
 
   /** The entries that it takes the place of. */
   final List<Entry> absorbed;
@@ -20,9 +20,9 @@ final class Miss extends Span {
 
   boolean done;
 
-  private Miss(long start, long end, int flags, Tenure tenure, List<Entry> absorbed) {
+  private Miss(long start, long end, int flags, Retention retention, List<Entry> absorbed) {
     super(start, end, flags, 0);
-    this.tenure = tenure;
+    this.retention = retention;
     this.absorbed = absorbed;
   }
 
@@ -32,16 +32,16 @@ final class Miss extends Span {
    * @param lasting the range around it that is known to stay mapped, if any. Without one nothing is
    *     merged, because a part of the union could be freed while the rest is still leased
    */
-  static Miss plan(long start, long end, int flags, @Nullable Span lasting, Shelf shelf) {
+  static Miss plan(long start, long end, int flags, @Nullable Span lasting, EntryTable table) {
     if (lasting == null) {
-      return new Miss(start, end, flags, Tenure.LEASED, List.of());
+      return new Miss(start, end, flags, Retention.LEASED, List.of());
     }
     List<Entry> absorbed = new ArrayList<>();
     long from = start;
     long to = end;
     int union = flags;
-    for (Entry entry : shelf.overlapping(start, end)) {
-      if (entry.tenure == Tenure.KEPT
+    for (Entry entry : table.overlapping(start, end)) {
+      if (entry.retention == Retention.KEPT
           && remote(entry.flags) == remote(flags)
           && lasting.serves(entry.start, entry.length(), 0)) {
         absorbed.add(entry);
@@ -50,13 +50,13 @@ final class Miss extends Span {
         union |= entry.flags;
       }
     }
-    return to - from > shelf.maxBytes()
-        ? new Miss(start, end, flags, Tenure.KEPT, List.of())
-        : new Miss(from, to, union, Tenure.KEPT, absorbed);
+    return to - from > table.maxBytes()
+        ? new Miss(start, end, flags, Retention.KEPT, List.of())
+        : new Miss(from, to, union, Retention.KEPT, absorbed);
   }
 
   /** Registers the merged range, or failing that the one that was asked for. */
-  Pinned pin(Pinner pinner, long address, long length, Access access) {
+  PinnedRange pin(Pinner pinner, long address, long length, Access access) {
     if (!absorbed.isEmpty()) {
       try {
         return pinner.pin(start, length(), Access.fromVerbsFlags(flags));

@@ -1,11 +1,11 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.pin.Pinned;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 
 /** How a cache makes and releases registrations. It calls these with no lock held. */
 public interface Pinner {
-  Pinned pin(long address, long length, Access access);
+  PinnedRange pin(long address, long length, Access access);
 
-  void release(Pinned pinned);
+  void release(PinnedRange pinned);
 }

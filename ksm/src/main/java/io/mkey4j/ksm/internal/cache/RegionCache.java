@@ -8,14 +8,14 @@ import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.RegistrationCache;
-import io.mkey4j.ksm.internal.cache.Entry.Tenure;
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
-import io.mkey4j.ksm.internal.observe.Tracer;
-import io.mkey4j.ksm.internal.pin.Pinned;
-import io.mkey4j.ksm.internal.settings.Policy;
-import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.ksm.internal.observe.CacheEvents;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.settings.CachePolicy;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
@@ -32,9 +32,9 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>An entry is published, then retired (out of the index), then dead (released, when its last
  * reference goes). A hit takes no lock: it finds an id in {@link SpanIndex}, checks it in {@link
- * Rows}, and protects it in {@link Hazards}, or by a counted {@link Hold} when the thread's slots
- * are taken. Every other change is made under one lock, and leaves its events and releases in an
- * {@link Aftermath}, which runs once the lock is free.
+ * HitTable}, and protects it in {@link HazardSlots}, or by a counted {@link Hold} when the thread's
+ * slots are taken. Every other change is made under one lock, and leaves its events and releases in
+ * an {@link DeferredActions}, which runs once the lock is free.
  */
 public final class RegionCache implements RegistrationCache {
   private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE, 0, 0);
@@ -43,35 +43,35 @@ public final class RegionCache implements RegistrationCache {
   private final Object lock = new Object();
   private final Resource domain;
   private final Pinner pinner;
-  private final Policy policy;
-  private final Tracer tracer;
-  private final Hazards hazards;
-  private final Shelf shelf;
+  private final CachePolicy policy;
+  private final CacheEvents events;
+  private final HazardSlots hazards;
+  private final EntryTable table;
   private final Releases releases;
 
   // The parts that a hit uses, each a load nearer than through its owner.
   private final SpanIndex<Entry> index;
-  private final Rows rows;
+  private final HitTable hitTable;
   private final Slot[] slots;
 
   /** Whether leased entries keep the cache over a limit, so that closing a lease should evict. */
   volatile boolean overLimit;
 
-  private final SpanIndex<Span> promises = new SpanIndex<>();
+  private final SpanIndex<Span> attachments = new SpanIndex<>();
   private final List<Miss> misses = new ArrayList<>();
-  private int lastPromise;
+  private int lastAttachment;
 
   /** A cache whose registrations are made while {@code domain} is open. */
   public RegionCache(String name, Resource domain, Pinner pinner, CacheOptions options) {
     this.domain = domain;
     this.pinner = pinner;
     this.policy = options.policy();
-    this.hazards = new Hazards(this, options.stripes());
-    this.tracer = new Tracer(name);
-    this.shelf = new Shelf(hazards, options.maxRegions(), options.maxBytes());
-    this.releases = new Releases(lock, shelf, pinner);
-    this.index = shelf.index;
-    this.rows = shelf.rows;
+    this.hazards = new HazardSlots(this, options.stripes());
+    this.events = new CacheEvents(name);
+    this.table = new EntryTable(hazards, options.maxRegions(), options.maxBytes());
+    this.releases = new Releases(lock, table, pinner);
+    this.index = table.index;
+    this.hitTable = table.hitTable;
     this.slots = hazards.slots;
   }
 
@@ -84,7 +84,7 @@ public final class RegionCache implements RegistrationCache {
 
   @Override
   public Lease acquire(ByteBuffer buffer, Access access) {
-    Order range = Order.of(buffer, access);
+    RegistrationSpec range = RegistrationSpec.of(buffer, access);
     return new BufferLease(acquire(range.address(), range.length(), access), buffer);
   }
 
@@ -93,9 +93,9 @@ public final class RegionCache implements RegistrationCache {
     Ranges.checkAddress(address, length);
     requireNonNull(access, "access");
     domain.checkOpen();
-    Runnable end = promise(address, length, null);
+    Runnable end = attachment(address, length, null);
     try {
-      if (length <= shelf.maxBytes()) {
+      if (length <= table.maxBytes()) {
         acquire(address, length, access).close();
       }
     } catch (RuntimeException e) {
@@ -106,17 +106,17 @@ public final class RegionCache implements RegistrationCache {
   }
 
   /** Lets leases share the key of owned memory until the result is run. */
-  public Runnable lend(Pinned pinned) {
+  public Runnable lend(PinnedRange pinned) {
     Entry entry;
     synchronized (lock) {
-      entry = shelf.create(pinned, Tenure.LENT);
+      entry = table.create(pinned, Retention.LENT);
     }
-    Runnable end = promise(entry.start, entry.length(), entry);
+    Runnable end = attachment(entry.start, entry.length(), entry);
     // Whatever is cached here is from memory that was freed without a word.
     change(
         after -> {
           forget(entry.start, entry.end, Kind.STALE, other -> true, after);
-          shelf.publish(entry);
+          table.publish(entry);
         });
     return end;
   }
@@ -128,7 +128,7 @@ public final class RegionCache implements RegistrationCache {
   }
 
   /** Drops the entries in a range that were made over memory that is no longer there. */
-  public void dropStale(long address, long length, Predicate<Pinned> stale) {
+  public void dropStale(long address, long length, Predicate<PinnedRange> stale) {
     change(
         after ->
             after.retireOverlapping(
@@ -136,9 +136,9 @@ public final class RegionCache implements RegistrationCache {
   }
 
   /** The registration behind an open lease of this cache. */
-  public Pinned pinnedUnder(Lease lease) {
+  public PinnedRange pinnedUnder(Lease lease) {
     synchronized (lock) {
-      return requireNonNull(shelf.withId(((CacheLease) lease).entryId())).pinned;
+      return requireNonNull(table.withId(((CacheLease) lease).entryId())).pinned;
     }
   }
 
@@ -146,17 +146,17 @@ public final class RegionCache implements RegistrationCache {
   public void flush() {
     change(
         after ->
-            shelf.alive().stream()
-                .filter(entry -> !entry.retired && entry.tenure != Tenure.LENT)
+            table.alive().stream()
+                .filter(entry -> !entry.retired && entry.retention != Retention.LENT)
                 .forEach(entry -> after.retire(entry, Kind.EVICT, Cause.FLUSH)));
   }
 
   /** Makes room after the device refused {@code bytes}, and says whether a retry may now work. */
   public boolean relieve(long bytes) {
-    Aftermath after = aftermath();
+    DeferredActions after = deferredActions();
     long freed = 0;
     synchronized (lock) {
-      for (Entry victim; freed < bytes && (victim = shelf.victim(Integer.MAX_VALUE)) != null; ) {
+      for (Entry victim; freed < bytes && (victim = table.victim(Integer.MAX_VALUE)) != null; ) {
         after.retire(victim, Kind.EVICT, Cause.PRESSURE);
         freed += victim.length();
       }
@@ -172,8 +172,8 @@ public final class RegionCache implements RegistrationCache {
   public void close() {
     List<Entry> alive;
     synchronized (lock) {
-      alive = shelf.alive();
-      alive.stream().filter(entry -> !entry.retired).forEach(shelf::retire);
+      alive = table.alive();
+      alive.stream().filter(entry -> !entry.retired).forEach(table::retire);
     }
     Teardown teardown = new Teardown();
     alive.forEach(entry -> teardown.run(() -> releases.release(entry)));
@@ -182,13 +182,13 @@ public final class RegionCache implements RegistrationCache {
   }
 
   public String name() {
-    return tracer.name();
+    return events.name();
   }
 
   /** How many entries have an open lease. */
   public long leased() {
     synchronized (lock) {
-      return shelf.alive().stream()
+      return table.alive().stream()
           .filter(entry -> entry.retired || !entry.onlyIndexed() || hazards.holds(entry))
           .count();
     }
@@ -197,18 +197,18 @@ public final class RegionCache implements RegistrationCache {
   @Override
   public CacheStats stats() {
     synchronized (lock) {
-      return tracer.stats(hazards.hits(), shelf.regions(), shelf.bytes());
+      return events.stats(hazards.hits(), table.regions(), table.bytes());
     }
   }
 
   @Override
   public void addListener(Consumer<CacheEvent> listener) {
-    tracer.addListener(listener);
+    events.addListener(listener);
   }
 
   @Override
   public void removeListener(Consumer<CacheEvent> listener) {
-    tracer.removeListener(listener);
+    events.removeListener(listener);
   }
 
   /** Closes a lease that was handed a reference, or that may leave an entry to evict. */
@@ -249,8 +249,8 @@ public final class RegionCache implements RegistrationCache {
   /** A slot that protects an entry for the range. */
   Slot claim(long address, long length, Access access) {
     int id = index.guess(address);
-    long stamp = rows.match(id, address, length, access.verbsFlags());
-    Slot slot = Hazards.first(slots);
+    long stamp = hitTable.match(id, address, length, access.verbsFlags());
+    Slot slot = HazardSlots.first(slots);
     return stamp != 0 && slot.claim(id) && confirm(slot, id, stamp, address, length)
         ? slot
         : search(address, length, access);
@@ -258,14 +258,14 @@ public final class RegionCache implements RegistrationCache {
 
   /** Completes a hit on a slot just claimed, or gives the slot back. */
   private boolean confirm(Slot slot, int id, long stamp, long address, long length) {
-    if (!rows.unchanged(id, stamp)) {
+    if (!hitTable.unchanged(id, stamp)) {
       slot.giveBack(slot.ticket());
       return false;
     }
-    slot.keys = rows.keys(id);
+    slot.keys = hitTable.keys(id);
     slot.hits++;
-    rows.markUsed(id);
-    tracer.uncountedHit(address, length);
+    hitTable.markUsed(id);
+    events.uncountedHit(address, length);
     return true;
   }
 
@@ -273,16 +273,16 @@ public final class RegionCache implements RegistrationCache {
   private Slot search(long address, long length, Access access) {
     Ranges.checkAddress(address, length);
     int flags = access.verbsFlags();
-    Entry found = shelf.find(address, length, flags);
+    Entry found = table.find(address, length, flags);
     if (found != null) {
-      long stamp = rows.match(found.id, address, length, flags);
+      long stamp = hitTable.match(found.id, address, length, flags);
       Slot slot = stamp == 0 ? null : hazards.claim(found.id);
       if (slot != null && confirm(slot, found.id, stamp, address, length)) {
         return slot;
       }
     }
     Hold hit = null;
-    if (found != null && found.tenure != Tenure.LEASED && found.retain()) {
+    if (found != null && found.retention != Retention.LEASED && found.retain()) {
       if (found.retired) {
         releases.drop(found);
       } else {
@@ -292,12 +292,13 @@ public final class RegionCache implements RegistrationCache {
     while (hit == null) {
       Miss miss = null;
       synchronized (lock) {
-        Entry entry = shelf.find(address, length, flags);
+        Entry entry = table.find(address, length, flags);
         if (entry != null) {
           hit = holdIndexed(entry, length);
         } else if (!awaitMissServing(address, length, flags)) {
-          Span lasting = policy == Policy.MANUAL ? EVERYWHERE : promises.find(address, length, 0);
-          miss = Miss.plan(address, address + length, flags, lasting, shelf);
+          Span lasting =
+              policy == CachePolicy.MANUAL ? EVERYWHERE : attachments.find(address, length, 0);
+          miss = Miss.plan(address, address + length, flags, lasting, table);
           misses.add(miss);
         }
       }
@@ -305,14 +306,14 @@ public final class RegionCache implements RegistrationCache {
         return load(miss, address, length, access);
       }
     }
-    rows.markUsed(hit.entry.id);
-    tracer.event(Kind.HIT, address, length);
+    hitTable.markUsed(hit.entry.id);
+    events.event(Kind.HIT, address, length);
     return hit;
   }
 
   private Hold holdIndexed(Entry entry, long length) {
     entry.retain();
-    boolean vouches = entry.tenure == Tenure.LEASED && length == entry.length();
+    boolean vouches = entry.retention == Retention.LEASED && length == entry.length();
     entry.vouchers += vouches ? 1 : 0;
     return new Hold(entry, vouches);
   }
@@ -329,9 +330,9 @@ public final class RegionCache implements RegistrationCache {
   }
 
   private Hold load(Miss miss, long address, long length, Access access) {
-    Aftermath after = aftermath();
+    DeferredActions after = deferredActions();
     try {
-      tracer.event(Kind.MISS, address, length);
+      events.event(Kind.MISS, address, length);
       return domain.whileOpen(
           () -> insert(miss, miss.pin(pinner, address, length, access), length, after));
     } finally {
@@ -344,9 +345,9 @@ public final class RegionCache implements RegistrationCache {
     }
   }
 
-  private Hold insert(Miss miss, Pinned pinned, long length, Aftermath after) {
+  private Hold insert(Miss miss, PinnedRange pinned, long length, DeferredActions after) {
     synchronized (lock) {
-      Entry entry = shelf.create(pinned, miss.tenure);
+      Entry entry = table.create(pinned, miss.retention);
       if (miss.spoiled) {
         entry.retired = true;
         return new Hold(entry, false);
@@ -356,12 +357,12 @@ public final class RegionCache implements RegistrationCache {
           after.retire(old, Kind.MERGE, null);
         }
       }
-      shelf.publish(entry);
+      table.publish(entry);
       Hold hold = holdIndexed(entry, length);
       after.report(entry, Kind.INSERT, null);
       for (Entry victim;
-          shelf.overLimit() != null && (victim = shelf.victim(EVICTION_PATIENCE)) != null; ) {
-        after.retire(victim, Kind.EVICT, shelf.overLimit());
+          table.overLimit() != null && (victim = table.victim(EVICTION_PATIENCE)) != null; ) {
+        after.retire(victim, Kind.EVICT, table.overLimit());
       }
       noteLimits();
       return hold;
@@ -369,49 +370,49 @@ public final class RegionCache implements RegistrationCache {
   }
 
   private void noteLimits() {
-    if (overLimit != (shelf.overLimit() != null)) {
-      overLimit = shelf.overLimit() != null;
+    if (overLimit != (table.overLimit() != null)) {
+      overLimit = table.overLimit() != null;
     }
   }
 
   private void evictIfIdle(int id) {
     change(
         after -> {
-          Entry entry = shelf.withId(id);
-          if (entry != null && shelf.overLimit() != null && shelf.isIdle(entry)) {
-            after.retire(entry, Kind.EVICT, shelf.overLimit());
+          Entry entry = table.withId(id);
+          if (entry != null && table.overLimit() != null && table.isIdle(entry)) {
+            after.retire(entry, Kind.EVICT, table.overLimit());
           }
         });
   }
 
-  /** Returns what ends the promise, and with it {@code lent}. */
-  private Runnable promise(long address, long length, @Nullable Entry lent) {
-    Span promise;
+  /** Returns what ends the attachment, and with it {@code lent}. */
+  private Runnable attachment(long address, long length, @Nullable Entry lent) {
+    Span attachment;
     synchronized (lock) {
-      promise = new Span(address, address + length, 0, lastPromise++ % Integer.MAX_VALUE + 1);
-      promises.add(promise);
+      attachment = new Span(address, address + length, 0, lastAttachment++ % Integer.MAX_VALUE + 1);
+      attachments.add(attachment);
     }
     AtomicBoolean ended = new AtomicBoolean();
     return () ->
         change(
             after -> {
               if (ended.compareAndSet(false, true)) {
-                promises.remove(promise);
+                attachments.remove(attachment);
                 forget(
-                    promise.start,
-                    promise.end,
+                    attachment.start,
+                    attachment.end,
                     Kind.INVALIDATE,
-                    entry -> entry.tenure != Tenure.LENT || entry.equals(lent),
+                    entry -> entry.retention != Retention.LENT || entry.equals(lent),
                     after);
                 if (lent != null) {
-                  shelf.bury(lent);
+                  table.bury(lent);
                 }
               }
             });
   }
 
-  private void change(Consumer<Aftermath> underLock) {
-    Aftermath after = aftermath();
+  private void change(Consumer<DeferredActions> underLock) {
+    DeferredActions after = deferredActions();
     synchronized (lock) {
       underLock.accept(after);
       noteLimits();
@@ -419,12 +420,13 @@ public final class RegionCache implements RegistrationCache {
     after.run();
   }
 
-  private Aftermath aftermath() {
-    return new Aftermath(shelf, releases, tracer);
+  private DeferredActions deferredActions() {
+    return new DeferredActions(table, releases, events);
   }
 
   /** Retires entries in a range, and keeps what is being registered there out of the index. */
-  private void forget(long from, long to, Kind kind, Predicate<Entry> chosen, Aftermath after) {
+  private void forget(
+      long from, long to, Kind kind, Predicate<Entry> chosen, DeferredActions after) {
     after.retireOverlapping(from, to, kind, chosen);
     misses.forEach(miss -> miss.spoiled |= miss.overlaps(from, to));
   }

@@ -7,20 +7,20 @@ import io.mkey4j.ksm.internal.lifecycle.Monitors;
  */
 final class Releases {
   private final Object lock;
-  private final Shelf shelf;
+  private final EntryTable table;
   private final Pinner pinner;
   private long begun;
   private long ended;
 
-  Releases(Object lock, Shelf shelf, Pinner pinner) {
+  Releases(Object lock, EntryTable table, Pinner pinner) {
     this.lock = lock;
-    this.shelf = shelf;
+    this.table = table;
     this.pinner = pinner;
   }
 
   /** Drops a reference, and releases the entry if that was the last. */
   void drop(Entry entry) {
-    if (entry.drop() && entry.tenure != Entry.Tenure.LENT) {
+    if (entry.drop() && entry.retention != Entry.Retention.LENT) {
       release(entry);
     }
   }
@@ -28,7 +28,7 @@ final class Releases {
   /** Releases a retired entry, whatever still refers to it. */
   void release(Entry entry) {
     synchronized (lock) {
-      if (!shelf.bury(entry)) {
+      if (!table.bury(entry)) {
         return;
       }
       begun++;

@@ -1,9 +1,9 @@
 package io.mkey4j.ksm.internal.device;
 
-import io.mkey4j.ksm.internal.plan.Cuts;
+import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.settings.Values;
-import io.mkey4j.ksm.internal.spi.Backing;
-import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.ksm.internal.spi.MemoryKind;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -26,73 +26,74 @@ public final class Diagnosis {
 
   private Diagnosis() {}
 
-  static boolean ignoresIova(Card card) {
-    return card.pd().attributes().vendorId() == SIW_VENDOR;
+  static boolean ignoresIova(Hca hca) {
+    return hca.pd().attributes().vendorId() == SIW_VENDOR;
   }
 
-  public static void checkSupported(Card card, Order order) {
-    if (order.onDemand()) {
-      checkOnDemand(card, order);
+  public static void checkSupported(Hca hca, RegistrationSpec spec) {
+    if (spec.onDemand()) {
+      checkOnDemand(hca, spec);
     }
-    DeviceAttributes device = card.pd().attributes();
-    if (order.atomic() && !device.atomics()) {
+    DeviceAttributes device = hca.pd().attributes();
+    if (spec.atomic() && !device.atomics()) {
       throw new RdmaException(
           Reason.UNSUPPORTED,
-          card.name() + " has no atomics (atomic_cap is NONE): register without REMOTE_ATOMIC");
+          hca.name() + " has no atomics (atomic_cap is NONE): register without REMOTE_ATOMIC");
     }
-    if (order.iova() != order.address() && ignoresIova(card)) {
+    if (spec.iova() != spec.address() && ignoresIova(hca)) {
       throw new RdmaException(
           Reason.UNSUPPORTED,
-          card.name() + " is a siw device, which ignores an iova: register without one");
+          hca.name() + " is a siw device, which ignores an iova: register without one");
     }
   }
 
-  private static void checkOnDemand(Card card, Order order) {
-    if (order.iova() != order.address()) {
+  private static void checkOnDemand(Hca hca, RegistrationSpec spec) {
+    if (spec.iova() != spec.address()) {
       throw new IllegalArgumentException("on-demand memory cannot have an iova of its own");
     }
-    Access access = order.access();
+    Access access = spec.access();
     int needed =
         PagingAbi.SUPPORT_SEND
-            | (order.writes() ? PagingAbi.SUPPORT_RECV : 0)
+            | (spec.writes() ? PagingAbi.SUPPORT_RECV : 0)
             | (access.includes(Access.REMOTE_WRITE) ? PagingAbi.SUPPORT_WRITE : 0)
             | (access.includes(Access.REMOTE_READ) ? PagingAbi.SUPPORT_READ : 0)
-            | (order.atomic() ? PagingAbi.SUPPORT_ATOMIC : 0);
-    int offered = card.pd().onDemandOperations();
+            | (spec.atomic() ? PagingAbi.SUPPORT_ATOMIC : 0);
+    int offered = hca.pd().onDemandOperations();
     if ((needed & ~offered) != 0) {
       throw new RdmaException(
           Reason.UNSUPPORTED,
           "%s has no on-demand paging for %s: its odp_caps for reliable connections are 0x%x, and 0x%x is needed"
-              .formatted(card.name(), access, offered, needed));
+              .formatted(hca.name(), access, offered, needed));
     }
   }
 
   /** Call it once the registration's own regions are released. */
-  public static RdmaException explain(Card card, Order order, Cuts cuts, RdmaException failure) {
-    Finding finding = find(card, order, cuts, failure.errno());
+  public static RdmaException explain(
+      Hca hca, RegistrationSpec spec, Chunking chunking, RdmaException failure) {
+    Finding finding = find(hca, spec, chunking, failure.errno());
     RdmaException explained =
         Errno.explained(
             failure,
             finding.reason,
             "cannot register %s bytes at 0x%x for %s on %s: %s. %s"
                 .formatted(
-                    order.length(),
-                    order.address(),
-                    order.access(),
-                    card.name(),
+                    spec.length(),
+                    spec.address(),
+                    spec.access(),
+                    hca.name(),
                     finding.text,
                     failure.getMessage()));
     Stream.of(failure.getSuppressed()).forEach(explained::addSuppressed);
     return explained;
   }
 
-  private static Finding find(Card card, Order order, Cuts cuts, int errno) {
-    if (!order.backing().equals(Backing.HOST)) {
+  private static Finding find(Hca hca, RegistrationSpec spec, Chunking chunking, int errno) {
+    if (!spec.memoryKind().equals(MemoryKind.HOST)) {
       return errno == LibcAbi.ENOMEM
-          ? exhaustion(card, order, cuts, errno)
+          ? exhaustion(hca, spec, chunking, errno)
           : new Finding(Reason.UNKNOWN, "the kernel refused, and its log may say why");
     }
-    Optional<String> mapping = Mappings.problem(order.address(), order.length(), order.writes());
+    Optional<String> mapping = Mappings.problem(spec.address(), spec.length(), spec.writes());
     if (mapping.isPresent()) {
       return new Finding(Reason.BAD_ADDRESS, mapping.get());
     }
@@ -105,12 +106,12 @@ public final class Diagnosis {
               + " KeyDomain.map");
     }
     if (errno == LibcAbi.ENOMEM || errno == LibcAbi.EPERM) {
-      return exhaustion(card, order, cuts, errno);
+      return exhaustion(hca, spec, chunking, errno);
     }
     long hugePage = Libc.hugePageSize();
     if (errno == LibcAbi.EINVAL
-        && card.pd().forkProtection()
-        && (order.address() | order.end()) % hugePage != 0) {
+        && hca.pd().forkProtection()
+        && (spec.address() | spec.end()) % hugePage != 0) {
       return new Finding(
           Reason.UNKNOWN,
           "fork protection is on, and the range is not aligned to huge pages (%s). If the memory is on hugetlbfs, align both ends or set RDMAV_HUGEPAGES_SAFE=1"
@@ -120,30 +121,30 @@ public final class Diagnosis {
   }
 
   // Locked memory and the key table both run out with ENOMEM.
-  private static Finding exhaustion(Card card, Order order, Cuts cuts, int errno) {
-    Memlock memlock = card.pd().memlock();
+  private static Finding exhaustion(Hca hca, RegistrationSpec spec, Chunking chunking, int errno) {
+    Memlock memlock = hca.pd().memlock();
     long pages =
-        Ranges.roundUp(order.end(), Libc.pageSize())
-            - Ranges.roundDown(order.address(), Libc.pageSize());
-    long pinned = Math.max(memlock.pinned(), card.pinnedBytes());
-    if (order.backing().equals(Backing.HOST)
+        Ranges.roundUp(spec.end(), Libc.pageSize())
+            - Ranges.roundDown(spec.address(), Libc.pageSize());
+    long pinned = Math.max(memlock.pinned(), hca.pinnedBytes());
+    if (spec.memoryKind().equals(MemoryKind.HOST)
         && memlock.applies()
         && pinned + pages > memlock.limit()) {
       return new Finding(
           Reason.MEMLOCK,
           "this process's memlock limit is %s bytes and it has no CAP_IPC_LOCK; it has pinned %s bytes, of which this domain holds %s. Raise the limit where the process is started (ulimit -l, LimitMEMLOCK= in systemd, --ulimit memlock=-1 in Docker)"
-              .formatted(memlock.limit(), pinned, card.pinnedBytes()));
+              .formatted(memlock.limit(), pinned, hca.pinnedBytes()));
     }
-    int maxMr = card.pd().attributes().maxMr();
-    if (errno == LibcAbi.ENOMEM && card.keysInUse() + cuts.count() > maxMr) {
+    int maxMr = hca.pd().attributes().maxMr();
+    if (errno == LibcAbi.ENOMEM && hca.keysInUse() + chunking.count() > maxMr) {
       return new Finding(
           Reason.OUT_OF_KEYS,
           "the device ran out of keys: max_mr is %s, this domain holds %s and needs %s more. Close some, or register fewer, larger ranges"
-              .formatted(maxMr, card.keysInUse(), cuts.count()));
+              .formatted(maxMr, hca.keysInUse(), chunking.count()));
     }
     return new Finding(
         Reason.UNKNOWN,
         "the cause is unknown: the limit on locked memory (%s) does not explain it, and this domain holds %s of the device's %s keys. Other users of the device, a cgroup and free memory were not checked"
-            .formatted(memlock, card.keysInUse(), maxMr));
+            .formatted(memlock, hca.keysInUse(), maxMr));
   }
 }

@@ -16,24 +16,24 @@ import io.mkey4j.ksm.Settings;
 import io.mkey4j.ksm.internal.cache.CacheOptions;
 import io.mkey4j.ksm.internal.cache.Pinner;
 import io.mkey4j.ksm.internal.cache.RegionCache;
-import io.mkey4j.ksm.internal.device.Card;
-import io.mkey4j.ksm.internal.device.Support;
+import io.mkey4j.ksm.internal.device.Hca;
+import io.mkey4j.ksm.internal.device.KeySupport;
 import io.mkey4j.ksm.internal.key.DomainKeys;
 import io.mkey4j.ksm.internal.key.ExportToken;
-import io.mkey4j.ksm.internal.key.OpenRegistration;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
+import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
-import io.mkey4j.ksm.internal.pin.Job;
-import io.mkey4j.ksm.internal.pin.Pinned;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Prefault;
 import io.mkey4j.ksm.internal.pin.Registrar;
+import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
-import io.mkey4j.ksm.internal.spi.Backing;
-import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.ksm.internal.spi.MemoryKind;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RemoteKey;
@@ -54,7 +54,7 @@ public final class Domain extends Resource implements KeyDomain {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final int KEYS_TO_LIST = 20;
 
-  private final Card card;
+  private final Hca hca;
   private final boolean ownsPd;
   private final boolean recordsLeakSites;
   private final Workers workers;
@@ -62,13 +62,13 @@ public final class Domain extends Resource implements KeyDomain {
   private final RegionCache cache;
   private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
   private final SettingValues settings;
-  private final Support support;
+  private final KeySupport support;
   private final DomainKeys keys;
   private final List<Domain> self = List.of(this);
 
   public Domain(Pd pd, boolean ownsPd, SettingValues settings, Prefault.Kernel kernel) {
-    this.card =
-        new Card(
+    this.hca =
+        new Hca(
             pd,
             settings.get(CoreSettings.DEVX),
             settings.get(CoreSettings.SHOW_KEYS),
@@ -76,15 +76,15 @@ public final class Domain extends Resource implements KeyDomain {
     this.ownsPd = ownsPd;
     this.recordsLeakSites = settings.get(CoreSettings.LEAK_SITES);
     this.settings = settings;
-    this.support = new Support(card);
+    this.support = new KeySupport(hca);
     this.keys = new DomainKeys(this);
     this.workers = new Workers(settings.get(CoreSettings.THREADS));
-    this.registrar = new Registrar(card, workers, settings, kernel);
+    this.registrar = new Registrar(hca, workers, settings, kernel);
     this.cache =
         new RegionCache(
             "host",
             this,
-            pinner("cache", (address, length) -> Backing.HOST),
+            pinner("cache", (address, length) -> MemoryKind.HOST),
             CacheOptions.from(settings));
     caches.add(cache);
   }
@@ -124,7 +124,7 @@ public final class Domain extends Resource implements KeyDomain {
     return recordsLeakSites;
   }
 
-  public Support support() {
+  public KeySupport support() {
     return support;
   }
 
@@ -136,28 +136,28 @@ public final class Domain extends Resource implements KeyDomain {
     return registrar;
   }
 
-  public Card card() {
-    return card;
+  public Hca hca() {
+    return hca;
   }
 
   @Override
   public ProtectionDomain protectionDomain() {
     checkOpen();
-    return card.pd();
+    return hca.pd();
   }
 
   @Override
   public Registration register(Request request) {
-    return register(Order.of(request), () -> false);
+    return register(RegistrationSpec.of(request), () -> false);
   }
 
   @Override
   public PendingRegistration registerAsync(Request request) {
-    Order order = Order.of(request);
-    Pending pending = new Pending(cancelled -> register(order, cancelled));
+    RegistrationSpec spec = RegistrationSpec.of(request);
+    AsyncRegistration pending = new AsyncRegistration(cancelled -> register(spec, cancelled));
     checkOpen();
     try {
-      workers.executor(order.executor()).execute(pending);
+      workers.executor(spec.executor()).execute(pending);
     } catch (RejectedExecutionException e) {
       checkOpen();
       throw e;
@@ -165,11 +165,12 @@ public final class Domain extends Resource implements KeyDomain {
     return pending;
   }
 
-  public Registration register(Order order, BooleanSupplier cancelled) {
+  public Registration register(RegistrationSpec spec, BooleanSupplier cancelled) {
     enter();
     try {
-      OpenRegistration registration =
-          new OpenRegistration(this, order, registrar.register(new Job(this, order, cancelled)));
+      TrackedRegistration registration =
+          new TrackedRegistration(
+              this, spec, registrar.register(new RegistrationTask(this, spec, cancelled)));
       registration.dependOn(self);
       return new RegistrationHandle(registration);
     } finally {
@@ -189,7 +190,7 @@ public final class Domain extends Resource implements KeyDomain {
 
   @Override
   public DomainStats stats() {
-    return card.stats();
+    return hca.stats();
   }
 
   @Override
@@ -199,7 +200,7 @@ public final class Domain extends Resource implements KeyDomain {
 
   @Override
   public Registrations registerSegments(Request request) {
-    return Group.segments(this, Order.of(request));
+    return RegistrationGroup.segments(this, RegistrationSpec.of(request));
   }
 
   @Override
@@ -258,27 +259,27 @@ public final class Domain extends Resource implements KeyDomain {
       LOG.warn("closing {} also ends the leases on {} cache entries", this, leased);
     }
     Teardown.all(
-        cache::close, keys::close, card::giveUpPlaceholders, ownsPd ? card.pd()::close : () -> {});
+        cache::close, keys::close, hca::giveUpPlaceholders, ownsPd ? hca.pd()::close : () -> {});
   }
 
   @Override
   public String toString() {
-    return "the key domain on " + card.name();
+    return "the key domain on " + hca.name();
   }
 
-  Pinner pinner(String reason, DeviceKeys.Resolver resolver) {
+  Pinner pinner(String reason, DomainForeignKeys.Resolver resolver) {
     return new Pinner() {
       @Override
-      public Pinned pin(long address, long length, Access access) {
-        Order order =
-            Order.of(address, length, access)
+      public PinnedRange pin(long address, long length, Access access) {
+        RegistrationSpec spec =
+            RegistrationSpec.of(address, length, access)
                 .withReason(reason)
-                .withBacking(resolver.backingOf(address, length));
-        return registrar.register(new Job(Domain.this, order, () -> false)).pinned();
+                .withMemoryKind(resolver.memoryKindOf(address, length));
+        return registrar.register(new RegistrationTask(Domain.this, spec, () -> false)).pinned();
       }
 
       @Override
-      public void release(Pinned pinned) {
+      public void release(PinnedRange pinned) {
         registrar.release(pinned);
       }
     };

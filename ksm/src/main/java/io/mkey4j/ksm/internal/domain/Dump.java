@@ -2,7 +2,7 @@ package io.mkey4j.ksm.internal.domain;
 
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.internal.cache.RegionCache;
-import io.mkey4j.ksm.internal.key.OpenKey;
+import io.mkey4j.ksm.internal.key.TrackedKey;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import java.util.Locale;
 
@@ -28,7 +28,7 @@ final class Dump {
   private static void list(Resource owner, String indent, StringBuilder text) {
     for (Resource open : owner.dependents()) {
       text.append(indent).append(open);
-      if (open instanceof OpenKey key) {
+      if (open instanceof TrackedKey key) {
         text.append(String.format(Locale.ROOT, " age=%.3fs", key.age().toMillis() / 1e3));
       }
       text.append('\n');

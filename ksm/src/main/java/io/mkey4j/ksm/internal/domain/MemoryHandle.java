@@ -1,12 +1,12 @@
 package io.mkey4j.ksm.internal.domain;
 
 import io.mkey4j.ksm.OwnedMemory;
-import io.mkey4j.ksm.internal.key.OpenRegistration;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
-import io.mkey4j.ksm.internal.pin.Job;
-import io.mkey4j.ksm.internal.pin.Pages;
+import io.mkey4j.ksm.internal.key.TrackedRegistration;
+import io.mkey4j.ksm.internal.pin.OwnedMapping;
 import io.mkey4j.ksm.internal.pin.Registrar;
-import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.ksm.internal.pin.RegistrationTask;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.LibcAbi;
@@ -18,18 +18,18 @@ import java.util.List;
 
 /** The one implementation of {@link OwnedMemory}. */
 final class MemoryHandle extends RegistrationHandle implements OwnedMemory {
-  private final OpenRegistration memory;
-  private final Pages pages;
+  private final TrackedRegistration memory;
+  private final OwnedMapping mapping;
 
-  private MemoryHandle(OpenRegistration memory, Pages pages) {
+  private MemoryHandle(TrackedRegistration memory, OwnedMapping mapping) {
     super(memory);
     this.memory = memory;
-    this.pages = pages;
+    this.mapping = mapping;
   }
 
   /** The caller has entered the domain, here and in {@link #map}. */
   static OwnedMemory allocate(Domain domain, long length, Access access) {
-    return own(domain, Pages.allocate(length), length, access, "allocate");
+    return own(domain, OwnedMapping.allocate(length), length, access, "allocate");
   }
 
   static OwnedMemory map(Domain domain, Path file, long offset, long length, Access access) {
@@ -40,7 +40,11 @@ final class MemoryHandle extends RegistrationHandle implements OwnedMemory {
     String reason = "map:" + file.getFileName();
     try {
       return own(
-          domain, Pages.map(file, offset, length, LibcAbi.MAP_SHARED), length, access, reason);
+          domain,
+          OwnedMapping.map(file, offset, length, LibcAbi.MAP_SHARED),
+          length,
+          access,
+          reason);
     } catch (RdmaException e) {
       if (e.errno() != LibcAbi.EFAULT) {
         throw e;
@@ -48,7 +52,12 @@ final class MemoryHandle extends RegistrationHandle implements OwnedMemory {
     }
     // Before Linux 6.2, pinning forces a write fault even for reading, so it needs a private map.
     MemoryHandle copy =
-        own(domain, Pages.map(file, offset, length, LibcAbi.MAP_PRIVATE), length, access, reason);
+        own(
+            domain,
+            OwnedMapping.map(file, offset, length, LibcAbi.MAP_PRIVATE),
+            length,
+            access,
+            reason);
     copy.memory
         .plan()
         .fellBack(
@@ -57,31 +66,31 @@ final class MemoryHandle extends RegistrationHandle implements OwnedMemory {
   }
 
   private static MemoryHandle own(
-      Domain domain, Pages pages, long length, Access access, String reason) {
-    Order order;
+      Domain domain, OwnedMapping mapping, long length, Access access, String reason) {
+    RegistrationSpec spec;
     Registrar.Outcome outcome;
     try {
-      order = Order.of(pages.address(), length, access).withReason(reason);
-      outcome = domain.registrar().register(new Job(domain, order, () -> false));
+      spec = RegistrationSpec.of(mapping.address(), length, access).withReason(reason);
+      outcome = domain.registrar().register(new RegistrationTask(domain, spec, () -> false));
     } catch (RuntimeException e) {
-      Teardown.undo(e, pages::release);
+      Teardown.undo(e, mapping::release);
       throw e;
     }
     Runnable leaveCache = domain.cache().lend(outcome.pinned());
-    OpenRegistration memory =
-        new OpenRegistration(domain, order, outcome) {
+    TrackedRegistration memory =
+        new TrackedRegistration(domain, spec, outcome) {
           @Override
           protected void release() {
-            Teardown.all(leaveCache, super::release, pages::release);
+            Teardown.all(leaveCache, super::release, mapping::release);
           }
         };
     memory.dependOn(List.of(domain));
-    return new MemoryHandle(memory, pages);
+    return new MemoryHandle(memory, mapping);
   }
 
   @Override
   public ByteBuffer view(long offset, int length) {
     Ranges.checkPart(offset, length, length());
-    return memory.whileOpen(() -> pages.view(offset, length));
+    return memory.whileOpen(() -> mapping.view(offset, length));
   }
 }

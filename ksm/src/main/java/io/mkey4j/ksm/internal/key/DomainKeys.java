@@ -3,15 +3,15 @@ package io.mkey4j.ksm.internal.key;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.Piece;
-import io.mkey4j.ksm.internal.device.Card;
+import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.KeyLog;
-import io.mkey4j.ksm.internal.pin.Job;
-import io.mkey4j.ksm.internal.pin.Pages;
-import io.mkey4j.ksm.internal.pin.Pinned;
-import io.mkey4j.ksm.internal.plan.Layouts;
-import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.ksm.internal.pin.OwnedMapping;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.pin.RegistrationTask;
+import io.mkey4j.ksm.internal.plan.KeyLayouts;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
@@ -30,57 +30,57 @@ public final class DomainKeys {
   private static final int FLUSH_LENGTH = 8;
 
   private final Domain domain;
-  private final Card card;
-  private final Parts flushParts;
+  private final Hca hca;
+  private final KeyResources flushParts;
   private @Nullable RemoteKey flush;
 
   public DomainKeys(Domain domain) {
     this.domain = domain;
-    this.card = domain.card();
-    this.flushParts = new Parts(card);
+    this.hca = domain.hca();
+    this.flushParts = new KeyResources(hca);
   }
 
   public Grant gather(List<Piece> pieces, long iova, Access access) {
     if (pieces.isEmpty()) {
       throw new IllegalArgumentException("a gathered key needs at least one piece");
     }
-    Set<OpenRegistration> entered = new LinkedHashSet<>();
+    Set<TrackedRegistration> entered = new LinkedHashSet<>();
     try {
       List<KeyLayout.Entry> entries = new ArrayList<>();
       for (Piece piece : pieces) {
-        OpenRegistration registration = RegistrationHandle.behind(piece.registration(), domain);
+        TrackedRegistration registration = RegistrationHandle.behind(piece.registration(), domain);
         if (!entered.contains(registration)) {
           registration.enter();
           entered.add(registration);
         }
-        registration.derivations().addEntries(piece.offset(), piece.length(), access, entries);
+        registration.derivedKeys().addEntries(piece.offset(), piece.length(), access, entries);
       }
-      long length = Layouts.list(iova, entries).length();
+      long length = KeyLayouts.list(iova, entries).length();
       Ranges.checkIova(iova, length);
       if (access.includes(Access.REMOTE_ATOMIC) && iova % Long.BYTES != 0) {
         throw new IllegalArgumentException(
             "with REMOTE_ATOMIC, iova 0x%x must be a multiple of 8".formatted(iova));
       }
       KeyLog.key(
-          card.name(),
+          hca.name(),
           "gathered-key",
           pieces.get(0).registration().address() + pieces.get(0).offset(),
           length,
           iova);
-      return new Parts(card)
+      return new KeyResources(hca)
           .build(
-              parts -> {
-                int key = parts.list(iova, entries, access);
-                OpenGrant grant =
-                    new OpenGrant(
+              resources -> {
+                int key = resources.list(iova, entries, access);
+                TrackedGrant grant =
+                    new TrackedGrant(
                         "gathered-key",
                         iova,
                         length,
                         access,
                         key,
                         key,
-                        parts,
-                        Derivations.INDIRECT);
+                        resources,
+                        DerivedKeys.INDIRECT);
                 grant.dependOn(List.copyOf(entered));
                 return grant;
               });
@@ -91,10 +91,10 @@ public final class DomainKeys {
 
   public Grant importKey(ExportToken token) {
     domain.support().require(KeyKind.EXPORTED);
-    KeyLog.key(card.name(), "imported-key", 0, token.length(), token.iova());
+    KeyLog.key(hca.name(), "imported-key", 0, token.length(), token.iova());
     DevxKey key;
     try {
-      key = card.ledger().countingFailure(() -> card.importKey(token.object()));
+      key = hca.counters().countingFailure(() -> hca.importKey(token.object()));
     } catch (RdmaException e) {
       throw Errno.explained(
           e,
@@ -102,17 +102,17 @@ public final class DomainKeys {
           "cannot import the key, which must still be open and come from the same adapter: "
               + e.getMessage());
     }
-    Parts parts = new Parts(card);
-    parts.add(() -> card.destroyKey(key));
-    OpenGrant grant =
-        new OpenGrant(
+    KeyResources resources = new KeyResources(hca);
+    resources.add(() -> hca.destroyKey(key));
+    TrackedGrant grant =
+        new TrackedGrant(
             "imported-key",
             token.iova(),
             token.length(),
             token.access(),
             key.value(),
             key.value(),
-            parts,
+            resources,
             "an alias of another function's key");
     grant.dependOn(List.of(domain));
     return grant;
@@ -124,16 +124,19 @@ public final class DomainKeys {
       domain.support().require(KeyKind.FLUSH);
       flush =
           flushParts.build(
-              parts -> {
-                Pages page = Pages.allocate(FLUSH_LENGTH);
-                parts.add(page::release);
-                Order order =
-                    Order.of(page.address(), FLUSH_LENGTH, Access.REMOTE_READ)
+              resources -> {
+                OwnedMapping page = OwnedMapping.allocate(FLUSH_LENGTH);
+                resources.add(page::release);
+                RegistrationSpec spec =
+                    RegistrationSpec.of(page.address(), FLUSH_LENGTH, Access.REMOTE_READ)
                         .withIova(0)
                         .withReason("flush-mr");
-                Pinned pinned =
-                    domain.registrar().register(new Job(domain, order, () -> false)).pinned();
-                parts.add(() -> domain.registrar().release(pinned));
+                PinnedRange pinned =
+                    domain
+                        .registrar()
+                        .register(new RegistrationTask(domain, spec, () -> false))
+                        .pinned();
+                resources.add(() -> domain.registrar().release(pinned));
                 return RemoteKey.of(0, FLUSH_LENGTH, pinned.rkey(), Access.REMOTE_READ);
               });
     }

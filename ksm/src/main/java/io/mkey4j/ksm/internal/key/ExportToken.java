@@ -1,6 +1,6 @@
 package io.mkey4j.ksm.internal.key;
 
-import io.mkey4j.ksm.internal.spi.Tokens;
+import io.mkey4j.ksm.internal.spi.TokenHeader;
 import io.mkey4j.mlx5.internal.command.ExportedObject;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Ranges;
@@ -28,7 +28,7 @@ public record ExportToken(ExportedObject object, long iova, long length, Access 
 
   /** Throws {@link IllegalArgumentException} for anything that {@link #encode} does not write. */
   public static ExportToken decode(byte[] bytes) {
-    ByteBuffer in = Tokens.open("export token", bytes, MAGIC, VERSION, SIZE);
+    ByteBuffer in = TokenHeader.open("export token", bytes, MAGIC, VERSION, SIZE);
     int vhcaId = Short.toUnsignedInt(in.getShort());
     int flags = Short.toUnsignedInt(in.getShort());
     int index = in.getInt();

@@ -13,14 +13,14 @@ import java.lang.ref.Reference;
  * garbage collector can tell when the application has dropped it unclosed.
  */
 public class RegistrationHandle implements Registration {
-  private final OpenRegistration open;
+  private final TrackedRegistration open;
 
-  public RegistrationHandle(OpenRegistration open) {
+  public RegistrationHandle(TrackedRegistration open) {
     this.open = open;
     open.reportWhenDropped(this);
   }
 
-  static OpenRegistration behind(Registration registration, Domain domain) {
+  static TrackedRegistration behind(Registration registration, Domain domain) {
     if (registration instanceof RegistrationHandle handle && handle.open.belongsTo(domain)) {
       return handle.open;
     }
@@ -74,7 +74,7 @@ public class RegistrationHandle implements Registration {
 
   @Override
   public Grant atomicKey() {
-    return open.derive(Derivations::atomic);
+    return open.derive(DerivedKeys::atomic);
   }
 
   @Override

@@ -1,8 +1,8 @@
 package io.mkey4j.ksm.internal.observe;
 
 import io.mkey4j.ksm.Plan;
-import io.mkey4j.ksm.internal.device.Card;
-import io.mkey4j.ksm.internal.pin.Pinned;
+import io.mkey4j.ksm.internal.device.Hca;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
 import java.nio.charset.StandardCharsets;
@@ -31,7 +31,7 @@ public final class KeyLog {
     }
   }
 
-  public static void entries(Card card, KeyLayout layout) {
+  public static void entries(Hca hca, KeyLayout layout) {
     if (LOG.isTraceEnabled()) {
       int index = 0;
       for (KeyLayout.Entry entry : layout.entries()) {
@@ -40,35 +40,35 @@ public final class KeyLog {
             index++,
             Long.toHexString(entry.address()),
             entry.bytes(),
-            keyText(card, entry.lkey()));
+            keyText(hca, entry.lkey()));
       }
     }
   }
 
-  public static void created(Card card, KeyLayout layout, Access access, int key) {
+  public static void created(Hca hca, KeyLayout layout, Access access, int key) {
     if (LOG.isTraceEnabled()) {
       LOG.trace(
           "  created on {}: mode={} window=0x{}+{} entries={} entity_size={} access={} key={}",
-          card.name(),
+          hca.name(),
           layout.mode(),
           Long.toHexString(layout.start()),
           layout.length(),
           layout.entries().size(),
           layout.entitySize(),
           access,
-          keyText(card, key));
+          keyText(hca, key));
     }
   }
 
-  public static void registered(Card card, Pinned pinned, Plan.Strategy strategy) {
+  public static void registered(Hca hca, PinnedRange pinned, Plan.Strategy strategy) {
     if (LOG.isTraceEnabled()) {
       LOG.trace(
           "  registered on {}: strategy={} regions={} access={} lkey={}",
-          card.name(),
+          hca.name(),
           strategy,
           pinned.regionCount(),
           pinned.access(),
-          keyText(card, pinned.lkey()));
+          keyText(hca, pinned.lkey()));
     }
   }
 
@@ -99,7 +99,7 @@ public final class KeyLog {
     return field.toString();
   }
 
-  private static String keyText(Card card, int key) {
-    return card.showsKeys() ? "0x" + Integer.toHexString(key) : "***";
+  private static String keyText(Hca hca, int key) {
+    return hca.showsKeys() ? "0x" + Integer.toHexString(key) : "***";
   }
 }

@@ -2,9 +2,9 @@ package io.mkey4j.ksm.internal.pin;
 
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
-import io.mkey4j.ksm.internal.plan.Cuts;
-import io.mkey4j.ksm.internal.plan.PlanReport;
-import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.ksm.internal.plan.Chunking;
+import io.mkey4j.ksm.internal.plan.RecordedPlan;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
@@ -34,31 +34,31 @@ public final class Prefault {
   }
 
   /** Does what it can, and says what that was. Pinning is left to judge a bad range. */
-  void run(Job job, PlanReport report) {
-    Order order = job.order();
+  void run(RegistrationTask task, RecordedPlan report) {
+    RegistrationSpec spec = task.spec();
     if (workers.threads() == 1) {
       report.note("pages were not faulted in first, because ksm.threads is 1");
       return;
     }
-    if (looksResident(order)) {
+    if (looksResident(spec)) {
       report.note("the sampled pages were resident, so none was faulted in first");
       return;
     }
     long start = System.nanoTime();
-    long size = Math.max(SLICE, Long.highestOneBit(order.length() / MAX_SLICES));
-    Cuts slices = new Cuts(order.address(), order.length(), size);
-    int advice = order.writes() ? LibcAbi.MADV_POPULATE_WRITE : LibcAbi.MADV_POPULATE_READ;
+    long size = Math.max(SLICE, Long.highestOneBit(spec.length() / MAX_SLICES));
+    Chunking slices = new Chunking(spec.address(), spec.length(), size);
+    int advice = spec.writes() ? LibcAbi.MADV_POPULATE_WRITE : LibcAbi.MADV_POPULATE_READ;
     AtomicInteger refusal = new AtomicInteger();
     workers.forEach(
-        order.executor(),
+        spec.executor(),
         (int) slices.count(),
         (index, worker) -> {
-          job.checkWanted();
+          task.checkWanted();
           if (refusal.get() == 0) {
             refusal.compareAndSet(
                 0, kernel.madvise(slices.start(index), slices.length(index), advice));
           }
-          job.advance(Phase.FAULT, slices.length(index));
+          task.advance(Phase.FAULT, slices.length(index));
         });
     report.spent(Phase.FAULT, start);
     if (refusal.get() == 0) {
@@ -74,11 +74,11 @@ public final class Prefault {
     }
   }
 
-  private static boolean looksResident(Order order) {
-    long samples = Math.max(MIN_SAMPLES, Math.min(order.length() / BYTES_PER_SAMPLE, MAX_SAMPLES));
+  private static boolean looksResident(RegistrationSpec spec) {
+    long samples = Math.max(MIN_SAMPLES, Math.min(spec.length() / BYTES_PER_SAMPLE, MAX_SAMPLES));
     for (int i = 0; i < samples; i++) {
       // Backwards, because a pool tends to be touched from its start.
-      if (!Libc.isResident(order.end() - 1 - (order.length() - 1) / (samples - 1) * i)) {
+      if (!Libc.isResident(spec.end() - 1 - (spec.length() - 1) / (samples - 1) * i)) {
         return false;
       }
     }

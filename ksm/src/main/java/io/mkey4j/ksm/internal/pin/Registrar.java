@@ -2,17 +2,17 @@ package io.mkey4j.ksm.internal.pin;
 
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Plan.Strategy;
-import io.mkey4j.ksm.internal.device.Card;
 import io.mkey4j.ksm.internal.device.Diagnosis;
+import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
-import io.mkey4j.ksm.internal.observe.Flight;
+import io.mkey4j.ksm.internal.observe.JfrEvents;
 import io.mkey4j.ksm.internal.observe.KeyLog;
-import io.mkey4j.ksm.internal.plan.Cuts;
-import io.mkey4j.ksm.internal.plan.Layouts;
-import io.mkey4j.ksm.internal.plan.PlanReport;
+import io.mkey4j.ksm.internal.plan.Chunking;
+import io.mkey4j.ksm.internal.plan.KeyLayouts;
 import io.mkey4j.ksm.internal.plan.Planner;
+import io.mkey4j.ksm.internal.plan.RecordedPlan;
 import io.mkey4j.ksm.internal.settings.SettingValues;
-import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
@@ -23,95 +23,95 @@ import org.jspecify.annotations.Nullable;
 /** Carries out a plan: all of it, or nothing. */
 public final class Registrar {
   /** Pinned memory, and how it came about. */
-  public record Outcome(Pinned pinned, PlanReport plan) {}
+  public record Outcome(PinnedRange pinned, RecordedPlan plan) {}
 
   // With so many chunks a thread, a separate pass over the pages costs more than its balance gains.
   private static final int CHUNKS_TO_BALANCE = 4;
 
-  private final Card card;
+  private final Hca hca;
   private final Workers workers;
   private final Planner planner;
   private final Prefault prefault;
 
-  public Registrar(Card card, Workers workers, SettingValues settings, Prefault.Kernel kernel) {
-    this.card = card;
+  public Registrar(Hca hca, Workers workers, SettingValues settings, Prefault.Kernel kernel) {
+    this.hca = hca;
     this.workers = workers;
     this.planner =
         new Planner(
-            card.name(), settings, card.pd().attributes().maxMrSize(), card.ksm(), card.whyNoKsm());
+            hca.name(), settings, hca.pd().attributes().maxMrSize(), hca.ksm(), hca.whyNoKsm());
     this.prefault = new Prefault(workers, kernel);
   }
 
-  public Outcome register(Job job) {
-    return Flight.isOn()
-        ? Flight.Registered.around(card.name(), job.order(), () -> attempt(job))
-        : attempt(job);
+  public Outcome register(RegistrationTask task) {
+    return JfrEvents.isOn()
+        ? JfrEvents.Registered.around(hca.name(), task.spec(), () -> attempt(task))
+        : attempt(task);
   }
 
-  private Outcome attempt(Job job) {
-    Order order = job.order();
-    KeyLog.key(card.name(), order.reason(), order.address(), order.length(), order.iova());
+  private Outcome attempt(RegistrationTask task) {
+    RegistrationSpec spec = task.spec();
+    KeyLog.key(hca.name(), spec.reason(), spec.address(), spec.length(), spec.iova());
     try {
-      Diagnosis.checkSupported(card, order);
-      PlanReport report = new PlanReport(card.name(), planner.plan(order));
-      Pinned pinned = carryOut(job, report);
-      KeyLog.registered(card, pinned, report.strategy());
-      card.ledger().registered(report);
+      Diagnosis.checkSupported(hca, spec);
+      RecordedPlan report = new RecordedPlan(hca.name(), planner.plan(spec));
+      PinnedRange pinned = carryOut(task, report);
+      KeyLog.registered(hca, pinned, report.strategy());
+      hca.counters().registered(report);
       return new Outcome(pinned, report);
     } catch (RdmaException e) {
-      KeyLog.refused(card.name(), e);
-      card.ledger().failed(e);
+      KeyLog.refused(hca.name(), e);
+      hca.counters().failed(e);
       throw e;
     }
   }
 
-  public boolean fitsOneKey(Order order) {
-    return planner.fitsOneKey(order);
+  public boolean fitsOneKey(RegistrationSpec spec) {
+    return planner.fitsOneKey(spec);
   }
 
   /** Faults pages in for several registrations of them. */
-  public void prefault(Job job) {
-    if (planner.worthPrefaulting(job.order())) {
-      prefault.run(job, new PlanReport(card.name(), planner.whole(job.order(), "")));
+  public void prefault(RegistrationTask task) {
+    if (planner.worthPrefaulting(task.spec())) {
+      prefault.run(task, new RecordedPlan(hca.name(), planner.whole(task.spec(), "")));
     }
   }
 
-  public void release(Pinned pinned) {
+  public void release(PinnedRange pinned) {
     long start = System.nanoTime();
-    if (Flight.isOn()) {
-      Flight.Released.around(card.name(), pinned, () -> undo(pinned));
+    if (JfrEvents.isOn()) {
+      JfrEvents.Released.around(hca.name(), pinned, () -> undo(pinned));
     } else {
       undo(pinned);
     }
-    card.ledger().released(System.nanoTime() - start);
+    hca.counters().released(System.nanoTime() - start);
   }
 
-  private void undo(Pinned pinned) {
-    pinned.release(card, workers);
+  private void undo(PinnedRange pinned) {
+    pinned.release(hca, workers);
   }
 
-  private Pinned carryOut(Job job, PlanReport report) {
-    Order order = job.order();
-    if (order.relaxed() && !order.relaxedRegions()) {
+  private PinnedRange carryOut(RegistrationTask task, RecordedPlan report) {
+    RegistrationSpec spec = task.spec();
+    if (spec.relaxed() && !spec.relaxedRegions()) {
       report.fellBack(
           "ordering is strict, because relaxed ordering cannot sit under an atomic key");
     }
-    if (report.cuts().count() >= (long) CHUNKS_TO_BALANCE * workers.threads()) {
+    if (report.chunking().count() >= (long) CHUNKS_TO_BALANCE * workers.threads()) {
       report.note(
           "pages are faulted in as their chunks are pinned, because there are enough chunks to keep"
               + " every thread busy");
-    } else if (planner.worthPrefaulting(order)) {
-      prefault.run(job, report);
+    } else if (planner.worthPrefaulting(spec)) {
+      prefault.run(task, report);
     }
-    Pinned pinned = pin(job, report);
+    PinnedRange pinned = pin(task, report);
     if (report.strategy() != Strategy.CHUNKED) {
       return pinned;
     }
-    RdmaException refusal = undoOnFailure(pinned, () -> join(job, report, pinned));
+    RdmaException refusal = undoOnFailure(pinned, () -> join(task, report, pinned));
     if (refusal == null) {
       return pinned;
     }
-    if (!planner.fitsOneRegion(order)) {
+    if (!planner.fitsOneRegion(spec)) {
       Teardown.undo(refusal, () -> undo(pinned));
       throw Errno.explained(
           refusal,
@@ -121,69 +121,72 @@ public final class Registrar {
     }
     undo(pinned);
     report.switchTo(
-        planner.whole(order, "fell back to one memory region, because " + refusal.getMessage()));
-    return pin(job, report);
+        planner.whole(spec, "fell back to one memory region, because " + refusal.getMessage()));
+    return pin(task, report);
   }
 
-  private Pinned pin(Job job, PlanReport report) {
+  private PinnedRange pin(RegistrationTask task, RecordedPlan report) {
     long start = System.nanoTime();
-    Order order = job.order();
-    Cuts cuts = report.cuts();
-    Pinned pinned = new Pinned(order, cuts);
+    RegistrationSpec spec = task.spec();
+    Chunking chunking = report.chunking();
+    PinnedRange pinned = new PinnedRange(spec, chunking);
     try {
       if (report.strategy() == Strategy.CHUNKED) {
         workers.forEach(
-            order.executor(),
+            spec.executor(),
             pinned.regionCount(),
             (index, worker) -> {
-              job.checkWanted();
+              task.checkWanted();
               pinned.add(
-                  index, card.pin(order, cuts.start(index), cuts.length(index), cuts.start(index)));
+                  index,
+                  hca.pin(
+                      spec, chunking.start(index), chunking.length(index), chunking.start(index)));
               report.pinnedBy(index, worker);
-              job.advance(Phase.PIN, cuts.length(index));
+              task.advance(Phase.PIN, chunking.length(index));
             });
-        job.checkWanted();
+        task.checkWanted();
       } else {
-        pinned.add(0, card.pin(order, order.address(), order.length(), order.iova()));
-        job.advance(Phase.PIN, order.length());
+        pinned.add(0, hca.pin(spec, spec.address(), spec.length(), spec.iova()));
+        task.advance(Phase.PIN, spec.length());
       }
     } catch (RuntimeException | Error e) {
       Teardown.undo(e, () -> undo(pinned));
       if (e instanceof RdmaException refusal && refusal.errno() != 0) {
-        throw Diagnosis.explain(card, order, cuts, refusal);
+        throw Diagnosis.explain(hca, spec, chunking, refusal);
       }
       throw e;
     }
     report.spent(Phase.PIN, start);
-    order.backing().fallback().ifPresent(report::fellBack);
+    spec.memoryKind().fallback().ifPresent(report::fellBack);
     return pinned;
   }
 
   /** Returns the device's refusal, if any. */
-  private @Nullable RdmaException join(Job job, PlanReport report, Pinned chunks) {
+  private @Nullable RdmaException join(
+      RegistrationTask task, RecordedPlan report, PinnedRange chunks) {
     long start = System.nanoTime();
-    Order order = job.order();
-    KeyLog.key(card.name(), "multi-thread-key", order.address(), order.length(), order.iova());
+    RegistrationSpec spec = task.spec();
+    KeyLog.key(hca.name(), "multi-thread-key", spec.address(), spec.length(), spec.iova());
     KeyLayout layout =
-        Layouts.join(
-            report.cuts(),
-            order.iova(),
-            planner.alignment(order),
-            card.devx().capabilities().maxEntries(),
+        KeyLayouts.join(
+            report.chunking(),
+            spec.iova(),
+            planner.alignment(spec),
+            hca.devx().capabilities().maxEntries(),
             index -> chunks.region(index).lkey());
     try {
-      chunks.joinUnder(card.createKey(layout, order.access()));
+      chunks.joinUnder(hca.createKey(layout, spec.access()));
     } catch (RdmaException refusal) {
       return refusal;
     } finally {
       report.spent(Phase.KEY, start);
     }
-    job.advance(Phase.KEY, order.length());
+    task.advance(Phase.KEY, spec.length());
     return null;
   }
 
   private @Nullable RdmaException undoOnFailure(
-      Pinned pinned, Supplier<@Nullable RdmaException> step) {
+      PinnedRange pinned, Supplier<@Nullable RdmaException> step) {
     try {
       return step.get();
     } catch (RuntimeException | Error e) {

@@ -4,7 +4,7 @@ import io.mkey4j.ksm.Plan.Strategy;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.settings.Values;
-import io.mkey4j.ksm.internal.spi.Order;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.RdmaException;
@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 /** Chooses how to register a range. Pure arithmetic over the settings and the device's limits. */
 public final class Planner {
   /** A choice, with its grounds. */
-  record Choice(Strategy strategy, Cuts cuts, String why) {}
+  record Choice(Strategy strategy, Chunking chunking, String why) {}
 
   private final String device;
   private final long prefaultThreshold;
@@ -44,88 +44,88 @@ public final class Planner {
     this.belowThreshold = "the range is below ksm.threshold (" + Values.formatSize(threshold) + ")";
   }
 
-  public Choice plan(Order order) {
-    Optional<String> special = order.backing().whyOneRegion();
+  public Choice plan(RegistrationSpec spec) {
+    Optional<String> special = spec.memoryKind().whyOneRegion();
     if (special.isPresent()) {
-      return unchunked(order, special.get());
+      return unchunked(spec, special.get());
     }
-    if (order.length() < threshold && order.length() <= maxMrSize) {
-      return whole(order, worthPrefaulting(order) ? belowThreshold : small);
+    if (spec.length() < threshold && spec.length() <= maxMrSize) {
+      return whole(spec, worthPrefaulting(spec) ? belowThreshold : small);
     }
     if (ksm == null) {
-      return unchunked(order, "there is no KSM: " + whyNoKsm);
+      return unchunked(spec, "there is no KSM: " + whyNoKsm);
     }
-    if (order.atomic() && !ksm.atomicKeys()) {
-      return unchunked(order, "the device has no atomic KSM keys (umr_modify_atomic_disabled)");
+    if (spec.atomic() && !ksm.atomicKeys()) {
+      return unchunked(spec, "the device has no atomic KSM keys (umr_modify_atomic_disabled)");
     }
     long largest = Math.min(KeyLayout.MAX_ENTRY_BYTES, Long.highestOneBit(maxMrSize));
     for (long size = Math.max(Math.min(chunkSize, largest), ksm.minEntitySize());
         size <= largest;
         size *= 2) {
-      Cuts cuts = new Cuts(order.address(), order.length(), size);
-      if (Layouts.entryCount(cuts, order.iova(), alignment(order)) <= ksm.maxEntries()) {
-        return new Choice(Strategy.CHUNKED, cuts, whyChunked(cuts, ksm));
+      Chunking chunking = new Chunking(spec.address(), spec.length(), size);
+      if (KeyLayouts.entryCount(chunking, spec.iova(), alignment(spec)) <= ksm.maxEntries()) {
+        return new Choice(Strategy.CHUNKED, chunking, whyChunked(chunking, ksm));
       }
     }
     return unchunked(
-        order,
+        spec,
         "no chunk size up to %s fits it into the device's %s entries"
             .formatted(Values.formatSize(largest), ksm.maxEntries()));
   }
 
   /** One memory region, if the device allows one so large. */
-  public Choice whole(Order order, String why) {
+  public Choice whole(RegistrationSpec spec, String why) {
     return new Choice(
-        worthPrefaulting(order) ? Strategy.PREFAULTED : Strategy.DIRECT,
-        Cuts.none(order.address(), order.length()),
+        worthPrefaulting(spec) ? Strategy.PREFAULTED : Strategy.DIRECT,
+        Chunking.none(spec.address(), spec.length()),
         why);
   }
 
-  public boolean fitsOneKey(Order order) {
+  public boolean fitsOneKey(RegistrationSpec spec) {
     try {
-      plan(order);
+      plan(spec);
       return true;
     } catch (RdmaException tooLarge) {
       return false;
     }
   }
 
-  public boolean fitsOneRegion(Order order) {
-    return order.length() <= maxMrSize;
+  public boolean fitsOneRegion(RegistrationSpec spec) {
+    return spec.length() <= maxMrSize;
   }
 
-  public boolean worthPrefaulting(Order order) {
-    return order.length() >= prefaultThreshold && order.backing().whyOneRegion().isEmpty();
+  public boolean worthPrefaulting(RegistrationSpec spec) {
+    return spec.length() >= prefaultThreshold && spec.memoryKind().whyOneRegion().isEmpty();
   }
 
-  public int alignment(Order order) {
-    return ksm != null && order.atomic() ? ksm.atomicAlignment() : 1;
+  public int alignment(RegistrationSpec spec) {
+    return ksm != null && spec.atomic() ? ksm.atomicAlignment() : 1;
   }
 
-  private Choice unchunked(Order order, String why) {
-    if (!fitsOneRegion(order)) {
+  private Choice unchunked(RegistrationSpec spec, String why) {
+    if (!fitsOneRegion(spec)) {
       throw new RdmaException(
           RdmaException.Reason.TOO_LARGE,
           "one key on %s cannot cover %s bytes: its max_mr_size is %s, and %s. KeyDomain.registerSegments gives a list of keys"
-              .formatted(device, order.length(), maxMrSize, why));
+              .formatted(device, spec.length(), maxMrSize, why));
     }
-    return whole(order, "not chunked, because " + why);
+    return whole(spec, "not chunked, because " + why);
   }
 
-  private String whyChunked(Cuts cuts, Capabilities limits) {
+  private String whyChunked(Chunking chunking, Capabilities limits) {
     String why =
-        cuts.length() >= threshold
+        chunking.length() >= threshold
             ? "the range reaches ksm.threshold (" + Values.formatSize(threshold) + ")"
             : "the range is beyond the device's max_mr_size (" + Values.formatSize(maxMrSize) + ")";
-    why += ", so chunks of " + Values.formatSize(cuts.size()) + " are joined under one key";
-    if (cuts.size() > chunkSize) {
+    why += ", so chunks of " + Values.formatSize(chunking.size()) + " are joined under one key";
+    if (chunking.size() > chunkSize) {
       why +=
           "; ksm.chunk_size (%s) grew to fit the device: at most %s entries, of at least %s"
               .formatted(
                   Values.formatSize(chunkSize),
                   limits.maxEntries(),
                   Values.formatSize(limits.minEntitySize()));
-    } else if (cuts.size() < chunkSize) {
+    } else if (chunking.size() < chunkSize) {
       why += "; ksm.chunk_size (" + Values.formatSize(chunkSize) + ") shrank to fit max_mr_size";
     }
     return why;

@@ -8,7 +8,7 @@ import io.mkey4j.ksm.Settings;
 import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
-import io.mkey4j.ksm.internal.settings.Wish;
+import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.mlx5.internal.devx.Mlx5;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -36,7 +36,7 @@ public final class Devices {
           + " /dev/infiniband is passed in";
 
   /** {@code eligible} are the usable devices that {@code verbs.device} allows. */
-  record Report(String explain, List<Probe.Device> devices, List<DeviceFinding> eligible)
+  record Report(String explain, List<Probe.Device> devices, List<ProbedDevice> eligible)
       implements Probe {
     static Report failed(Throwable e) {
       return new Report(String.valueOf(e.getMessage()), List.of(), List.of());
@@ -70,15 +70,15 @@ public final class Devices {
     try {
       String chosen = settings.get(CoreSettings.DEVICE);
       List<Listed> listed = lister.get();
-      List<DeviceFinding> found = listed.stream().map(each -> examine(each, settings)).toList();
-      List<DeviceFinding> allowed =
+      List<ProbedDevice> found = listed.stream().map(each -> examine(each, settings)).toList();
+      List<ProbedDevice> allowed =
           found.stream().filter(each -> chosen.isEmpty() || each.name().equals(chosen)).toList();
-      String text = allowed.stream().map(DeviceFinding::explain).collect(Collectors.joining("\n"));
+      String text = allowed.stream().map(ProbedDevice::explain).collect(Collectors.joining("\n"));
       if (allowed.isEmpty()) {
         text = chosen.isEmpty() ? NONE : noSuchDevice(chosen, listed);
       }
       return new Report(
-          text, List.copyOf(found), allowed.stream().filter(DeviceFinding::usable).toList());
+          text, List.copyOf(found), allowed.stream().filter(ProbedDevice::usable).toList());
     } catch (RuntimeException | LinkageError e) {
       return Report.failed(e);
     }
@@ -128,18 +128,18 @@ public final class Devices {
   private Domain open(Listed device, SettingValues settings) {
     Pd pd;
     try {
-      pd = opener.apply(device.name(), settings.get(CoreSettings.DEVX) != Wish.NO);
+      pd = opener.apply(device.name(), settings.get(CoreSettings.DEVX) != Ternary.NO);
     } catch (RdmaException e) {
       throw explain(device, e);
     }
     return Domain.owning(pd, settings);
   }
 
-  private DeviceFinding examine(Listed device, SettingValues settings) {
+  private ProbedDevice examine(Listed device, SettingValues settings) {
     try (Domain domain = open(device, settings)) {
-      return DeviceFinding.of(device.name(), domain);
+      return ProbedDevice.of(device.name(), domain);
     } catch (RuntimeException e) {
-      return DeviceFinding.unusable(device.name(), String.valueOf(e.getMessage()));
+      return ProbedDevice.unusable(device.name(), String.valueOf(e.getMessage()));
     }
   }
 

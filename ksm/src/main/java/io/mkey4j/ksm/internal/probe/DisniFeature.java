@@ -1,7 +1,7 @@
 package io.mkey4j.ksm.internal.probe;
 
 import io.mkey4j.ksm.Feature;
-import io.mkey4j.ksm.internal.spi.FeatureState;
+import io.mkey4j.ksm.internal.spi.FeatureResult;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ffi.Library;
 import java.nio.file.Files;
@@ -30,10 +30,10 @@ final class DisniFeature {
   }
 
   static Feature probe(Runnable needDevice) {
-    Feature tried = FeatureState.trying(NAME, DisniFeature::load, needDevice);
+    Feature tried = FeatureResult.trying(NAME, DisniFeature::load, needDevice);
     return builtIn()
         ? tried
-        : new FeatureState(
+        : new FeatureResult(
             NAME, false, tried.library(), Optional.of(CLASS + " is not on the class path"));
   }
 

@@ -23,10 +23,10 @@ public final class CoreSettings {
           Values::parseBoolean,
           "no",
           "Record where each registration is made, for the report of one that is never closed.");
-  public static final Setting<Wish> DEVX =
+  public static final Setting<Ternary> DEVX =
       new Setting<>(
           "mlx5.devx",
-          Values::parseWish,
+          Values::parseTernary,
           "try",
           "Use DevX for indirect keys; with yes, a device without it does not open.");
   public static final Setting<Long> PREFAULT_THRESHOLD =
@@ -57,10 +57,10 @@ public final class CoreSettings {
           "Threads for one registration, the caller's included; auto is one per processor, up to"
               + " 16.");
 
-  public static final Setting<Policy> CACHE_POLICY =
+  public static final Setting<CachePolicy> CACHE_POLICY =
       new Setting<>(
           "cache.policy",
-          text -> Values.parseChoice(text, Policy.class),
+          text -> Values.parseChoice(text, CachePolicy.class),
           "known",
           "Which idle entries are kept: known, those whose memory has a known lifetime; or manual,"
               + " all.");

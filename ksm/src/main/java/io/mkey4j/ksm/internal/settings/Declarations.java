@@ -51,14 +51,14 @@ final class Declarations {
 
   /** Warns of a deprecated name, once, and of an unknown one, for which it returns null. */
   @Nullable Name find(Assignment assignment) {
-    String key = Typing.key(assignment.name());
+    String key = InputCleanup.key(assignment.name());
     Name name = names.get(key);
     if (name == null) {
       LOG.warn(
           "unknown setting {}, from {}, is ignored: {}",
-          Typing.shown(assignment.name()),
+          InputCleanup.shown(assignment.name()),
           assignment.source(),
-          hint(Typing.shown(key)));
+          hint(InputCleanup.shown(key)));
     } else if (name.deprecated() && warned.add(key)) {
       LOG.warn(
           "{}, from {}, is deprecated: use {}",
@@ -70,7 +70,7 @@ final class Declarations {
   }
 
   private void add(Name name) {
-    if (names.put(Typing.key(name.text()), name) != null) {
+    if (names.put(InputCleanup.key(name.text()), name) != null) {
       throw new IllegalStateException("the setting " + name.text() + " is declared twice");
     }
   }

@@ -128,9 +128,9 @@ public final class SettingValues implements Settings {
       String name = entry.getKey();
       if (name.regionMatches(true, 0, prefix, 0, prefix.length())) {
         Assignment assignment = new Assignment(name, entry.getValue(), kind + name);
-        if (!Typing.key(name).equals("config")) {
+        if (!InputCleanup.key(name).equals("config")) {
           ours.add(assignment);
-        } else if (!Typing.bare(assignment.text()).isEmpty()) {
+        } else if (!InputCleanup.bare(assignment.text()).isEmpty()) {
           files.add(assignment);
         }
       }
@@ -153,13 +153,14 @@ public final class SettingValues implements Settings {
   }
 
   private static Object parse(Setting<?> setting, Assignment assignment) {
-    String text = Typing.bare(assignment.text());
+    String text = InputCleanup.bare(assignment.text());
     try {
       return setting.parser().apply(text.equalsIgnoreCase("auto") ? setting.defaultText() : text);
     } catch (IllegalArgumentException e) {
       throw new IllegalArgumentException(
           "bad value '%s' for %s, from %s: %s; auto gives the default"
-              .formatted(Typing.shown(text), setting.name(), assignment.source(), e.getMessage()),
+              .formatted(
+                  InputCleanup.shown(text), setting.name(), assignment.source(), e.getMessage()),
           e);
     }
   }
@@ -184,6 +185,6 @@ public final class SettingValues implements Settings {
 
   private static String describe(Setting<?> setting, Value value) {
     String as = value.rank() == 0 ? "" : " as " + setting.synonyms().get(value.rank() - 1).name();
-    return Typing.shown(Values.format(value.parsed())) + as + " from " + value.source();
+    return InputCleanup.shown(Values.format(value.parsed())) + as + " from " + value.source();
   }
 }

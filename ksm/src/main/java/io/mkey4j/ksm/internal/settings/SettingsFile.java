@@ -37,7 +37,7 @@ public final class SettingsFile {
 
   /** Reads the file whose path is the text of {@code named}. */
   static List<Assignment> read(Assignment named) {
-    String file = Typing.bare(named.text());
+    String file = InputCleanup.bare(named.text());
     String problem;
     try {
       Path path = Path.of(file);
@@ -69,7 +69,7 @@ public final class SettingsFile {
    * @throws IllegalArgumentException if the content is too large, not text, or malformed
    */
   public static List<Assignment> parse(byte[] content, String file) {
-    List<String> lines = decode(content, file).lines().map(Typing::plain).toList();
+    List<String> lines = decode(content, file).lines().map(InputCleanup::plain).toList();
     List<Assignment> assignments = new ArrayList<>();
     int next = 0;
     while (next < lines.size()) {
@@ -124,12 +124,12 @@ public final class SettingsFile {
   }
 
   private static String withoutComment(String value, String source) {
-    if (value.isEmpty() || !Typing.isQuote(value.charAt(0))) {
+    if (value.isEmpty() || !InputCleanup.isQuote(value.charAt(0))) {
       Matcher comment = TRAILING_COMMENT.matcher(value);
       return comment.find() ? value.substring(0, comment.start()).strip() : value;
     }
     for (int i = 1; i < value.length(); i++) {
-      if (Typing.closes(value.charAt(0), value.charAt(i))) {
+      if (InputCleanup.closes(value.charAt(0), value.charAt(i))) {
         String rest = value.substring(i + 1).strip();
         if (!rest.isEmpty() && !COMMENT.matcher(rest).lookingAt()) {
           throw malformed(source, "only a comment may follow the closing quote");

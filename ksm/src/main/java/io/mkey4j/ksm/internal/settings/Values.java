@@ -129,12 +129,12 @@ public final class Values {
     };
   }
 
-  public static Wish parseWish(String text) {
+  public static Ternary parseTernary(String text) {
     if (Set.of("try", "auto").contains(text.strip().toLowerCase(Locale.ROOT))) {
-      return Wish.TRY;
+      return Ternary.TRY;
     }
     try {
-      return parseBoolean(text) ? Wish.YES : Wish.NO;
+      return parseBoolean(text) ? Ternary.YES : Ternary.NO;
     } catch (IllegalArgumentException e) {
       throw new IllegalArgumentException("expected try, yes or no", e);
     }

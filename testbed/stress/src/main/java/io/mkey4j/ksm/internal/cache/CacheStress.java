@@ -18,9 +18,9 @@ public final class CacheStress {
   private CacheStress() {}
 
   // A hit is far quicker than its rivals, so it starts at a random moment to meet them.
-  private static boolean lease(CacheWorld world) {
-    CacheWorld.linger(ThreadLocalRandom.current().nextInt(32));
-    return world.keyOutlasts(CacheWorld.FIRST, () -> CacheWorld.linger(16));
+  private static boolean lease(StressedCache stressed) {
+    StressedCache.linger(ThreadLocalRandom.current().nextInt(32));
+    return stressed.keyOutlasts(StressedCache.FIRST, () -> StressedCache.linger(16));
   }
 
   /** A lease against invalidation. */
@@ -28,21 +28,21 @@ public final class CacheStress {
   @State
   @Outcome(id = SAFE, expect = Expect.ACCEPTABLE, desc = MEANING)
   public static class Invalidation {
-    private final CacheWorld world = new CacheWorld();
+    private final StressedCache stressed = new StressedCache();
 
     @Actor
     public void user(ZZ_Result result) {
-      result.r1 = lease(world);
+      result.r1 = lease(stressed);
     }
 
     @Actor
     public void rival() {
-      world.cache.invalidate(CacheWorld.FIRST, 1);
+      stressed.cache.invalidate(StressedCache.FIRST, 1);
     }
 
     @Arbiter
     public void afterwards(ZZ_Result result) {
-      result.r2 = world.eachKeyIsReleasedOnce();
+      result.r2 = stressed.eachKeyIsReleasedOnce();
     }
   }
 
@@ -51,21 +51,21 @@ public final class CacheStress {
   @State
   @Outcome(id = SAFE, expect = Expect.ACCEPTABLE, desc = MEANING)
   public static class Eviction {
-    private final CacheWorld world = new CacheWorld();
+    private final StressedCache stressed = new StressedCache();
 
     @Actor
     public void user(ZZ_Result result) {
-      result.r1 = lease(world);
+      result.r1 = lease(stressed);
     }
 
     @Actor
     public void rival() {
-      world.acquire(2 * CacheWorld.FIRST).close();
+      stressed.acquire(2 * StressedCache.FIRST).close();
     }
 
     @Arbiter
     public void afterwards(ZZ_Result result) {
-      result.r2 = world.eachKeyIsReleasedOnce();
+      result.r2 = stressed.eachKeyIsReleasedOnce();
     }
   }
 
@@ -74,13 +74,13 @@ public final class CacheStress {
   @State
   @Outcome(id = SAFE, expect = Expect.ACCEPTABLE, desc = MEANING)
   public static class SecondClose {
-    private final CacheWorld world = new CacheWorld();
-    private final Lease shared = world.acquire(CacheWorld.FIRST);
+    private final StressedCache stressed = new StressedCache();
+    private final Lease shared = stressed.acquire(StressedCache.FIRST);
 
     @Actor
     public void user(ZZ_Result result) {
       shared.close();
-      result.r1 = world.keyOutlasts(CacheWorld.FIRST, world.cache::flush);
+      result.r1 = stressed.keyOutlasts(StressedCache.FIRST, stressed.cache::flush);
     }
 
     @Actor
@@ -90,7 +90,7 @@ public final class CacheStress {
 
     @Arbiter
     public void afterwards(ZZ_Result result) {
-      result.r2 = world.eachKeyIsReleasedOnce();
+      result.r2 = stressed.eachKeyIsReleasedOnce();
     }
   }
 }

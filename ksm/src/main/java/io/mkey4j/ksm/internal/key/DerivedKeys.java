@@ -1,0 +1,254 @@
+package io.mkey4j.ksm.internal.key;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.KeyKind;
+import io.mkey4j.ksm.internal.device.Hca;
+import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.ksm.internal.observe.KeyLog;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.pin.Registrar;
+import io.mkey4j.ksm.internal.pin.RegistrationTask;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
+import io.mkey4j.mlx5.internal.command.Capabilities;
+import io.mkey4j.mlx5.internal.command.DevxKey;
+import io.mkey4j.mlx5.internal.command.KeyLayout;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.util.Ranges;
+import java.util.ArrayList;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Makes keys over one registration's regions. The registration is entered throughout each call. */
+public final class DerivedKeys {
+  static final String INDIRECT = "an indirect key over the registered regions";
+
+  private static final int ATOMIC_SIZE = 8;
+
+  private final Domain domain;
+  private final Hca hca;
+  private final RegistrationSpec spec;
+  private final PinnedRange pinned;
+
+  public DerivedKeys(Domain domain, RegistrationSpec spec, PinnedRange pinned) {
+    this.domain = domain;
+    this.hca = domain.hca();
+    this.spec = spec;
+    this.pinned = pinned;
+  }
+
+  public TrackedGrant grant(String reason, long offset, long length, Access access, long iova) {
+    Ranges.checkPart(offset, length, spec.length());
+    Ranges.checkIova(iova, length);
+    checkRights(access);
+    long address = spec.address() + offset;
+    if (access.includes(Access.REMOTE_ATOMIC) && (iova - address) % ATOMIC_SIZE != 0) {
+      throw new IllegalArgumentException(
+          "with REMOTE_ATOMIC, iova 0x%x and address 0x%x must agree modulo 8"
+              .formatted(iova, address));
+    }
+    String obstacle = obstacle(access);
+    if (obstacle == null
+        && access.includes(Access.REMOTE_ATOMIC)
+        && !alignedForAtomics(address, length)) {
+      obstacle =
+          "its ends are not multiples of the device's atomic alignment, " + alignment(access);
+    }
+    if (obstacle != null) {
+      if ((iova - address) % Libc.pageSize() != 0) {
+        throw new RdmaException(
+            Reason.UNSUPPORTED,
+            "iova 0x%x must have the page offset of address 0x%x, because %s"
+                .formatted(iova, address, obstacle));
+      }
+      return ownRegion(spec.part(offset, length, access, reason).withIova(iova), obstacle);
+    }
+    KeyLog.key(hca.name(), reason, address, length, iova);
+    List<KeyLayout.Entry> entries = new ArrayList<>();
+    pinned.addEntries(offset, length, entries);
+    return new KeyResources(hca)
+        .build(
+            resources -> {
+              int key = resources.list(iova, entries, access);
+              return new TrackedGrant(reason, iova, length, access, key, key, resources, INDIRECT);
+            });
+  }
+
+  TrackedGrant atomic() {
+    domain.support().require(KeyKind.ATOMIC);
+    if (!spec.atomic()) {
+      // An atomic reads and writes, so it gives a peer nothing new.
+      checkRights(Access.REMOTE_READ_WRITE);
+    }
+    Access access = Access.REMOTE_ATOMIC;
+    RegistrationSpec strict = spec.part(0, spec.length(), access, "atomic-key").withRelaxed(false);
+    String obstacle = obstacle(access);
+    if (obstacle != null) {
+      return ownRegion(strict, obstacle);
+    }
+    // The shift spreads different domains' atomics over the adapter's locks.
+    long shift = (long) ATOMIC_SIZE * (1 + hca.devx().pdn() % 255);
+    long iova =
+        Ranges.wraps(spec.iova(), spec.length() + shift + alignment(access))
+            ? spec.iova()
+            : spec.iova() + shift;
+    return new KeyResources(hca)
+        .build(
+            resources -> {
+              PinnedRange regions =
+                  spec.atomic() ? pinned : pin(strict.withReason("strict-order-copy"), resources);
+              int key = resources.key(whole("atomic-key", regions, iova, access), access);
+              return new TrackedGrant(
+                  "atomic-key",
+                  iova,
+                  spec.length(),
+                  access,
+                  key,
+                  key,
+                  resources,
+                  spec.atomic()
+                      ? INDIRECT
+                      : "an indirect key over a second, strict-order registration, because the"
+                          + " first is relaxed or lacks REMOTE_ATOMIC");
+            });
+  }
+
+  TrackedGrant symmetric(int slot, long iova, Access access) {
+    checkIndirect(KeyKind.SYMMETRIC, access);
+    Ranges.checkIova(iova, spec.length());
+    Capabilities limits = hca.devx().capabilities();
+    if (slot < 0 || slot >= limits.symmetricSlots()) {
+      throw new IllegalArgumentException(
+          "slot %s is outside the device's 0 to %s".formatted(slot, limits.symmetricSlots() - 1));
+    }
+    if ((iova - spec.address()) % alignment(access) != 0) {
+      throw new IllegalArgumentException(
+          "with REMOTE_ATOMIC, iova 0x%x and address 0x%x must agree modulo %s"
+              .formatted(iova, spec.address(), alignment(access)));
+    }
+    KeyLayout layout = whole("symmetric-key", pinned, iova, access);
+    KeyResources resources = new KeyResources(hca);
+    try {
+      DevxKey key =
+          hca.counters()
+              .countingFailure(
+                  () -> hca.createKeyAt(limits.symmetricBase() + slot, layout, access));
+      resources.add(() -> hca.destroyChosenKey(key));
+      return new TrackedGrant(
+          "symmetric-key",
+          iova,
+          spec.length(),
+          access,
+          key.value(),
+          key.value(),
+          resources,
+          INDIRECT);
+    } catch (RdmaException e) {
+      throw Errno.explained(
+          e,
+          e.reason(),
+          "cannot make a symmetric key in slot %s, which must be free on the whole device: %s"
+              .formatted(slot, e.getMessage()));
+    }
+  }
+
+  TrackedExport export(Access access) {
+    if (access.includes(Access.REMOTE_ATOMIC)) {
+      throw new IllegalArgumentException("an exported key cannot have REMOTE_ATOMIC");
+    }
+    checkIndirect(KeyKind.EXPORTED, access);
+    return new KeyResources(hca)
+        .build(
+            resources -> {
+              int key = resources.key(whole("exported-key", pinned, spec.iova(), access), access);
+              return new TrackedExport(
+                  new ExportToken(hca.devx().export(key), spec.iova(), spec.length(), access),
+                  key,
+                  resources);
+            });
+  }
+
+  /** Adds a piece of a gathered key. */
+  void addEntries(long offset, long length, Access access, List<KeyLayout.Entry> entries) {
+    checkIndirect(KeyKind.GATHERED, access);
+    if (access.includes(Access.REMOTE_ATOMIC)
+        && !alignedForAtomics(spec.address() + offset, length)) {
+      throw new IllegalArgumentException(
+          "with REMOTE_ATOMIC each piece's address and length must be multiples of %s, not 0x%x and %s"
+              .formatted(alignment(access), spec.address() + offset, length));
+    }
+    pinned.addEntries(offset, length, entries);
+  }
+
+  private KeyLayout whole(String reason, PinnedRange regions, long iova, Access access) {
+    KeyLog.key(hca.name(), reason, spec.address(), spec.length(), iova);
+    return regions.window(iova, alignment(access), hca.devx().capabilities().maxEntries());
+  }
+
+  private TrackedGrant ownRegion(RegistrationSpec part, String obstacle) {
+    return new KeyResources(hca)
+        .build(
+            resources -> {
+              PinnedRange own = pin(part, resources);
+              return new TrackedGrant(
+                  requireNonNull(part.reason()),
+                  part.iova(),
+                  part.length(),
+                  part.access(),
+                  own.lkey(),
+                  own.rkey(),
+                  resources,
+                  "a registration of its own, whose key value the driver may reuse at once, because"
+                      + " "
+                      + obstacle);
+            });
+  }
+
+  private PinnedRange pin(RegistrationSpec part, KeyResources resources) {
+    Registrar registrar = domain.registrar();
+    PinnedRange own = registrar.register(new RegistrationTask(domain, part, () -> false)).pinned();
+    resources.add(() -> registrar.release(own));
+    return own;
+  }
+
+  /** Why no indirect key with these rights can point at the regions; null if one can. */
+  private @Nullable String obstacle(Access access) {
+    Capabilities ksm = hca.ksm();
+    if (ksm == null) {
+      return "there is no KSM: " + hca.whyNoKsm();
+    } else if (spec.onDemand()) {
+      return "indirect keys over on-demand memory meet a fault in the driver";
+    } else if (access.includes(Access.REMOTE_ATOMIC) && !ksm.atomicKeys()) {
+      return "the device has no atomic KSM keys (umr_modify_atomic_disabled)";
+    }
+    return null;
+  }
+
+  private void checkIndirect(KeyKind kind, Access access) {
+    checkRights(access);
+    domain.support().require(kind);
+    String obstacle = obstacle(access);
+    if (obstacle != null) {
+      throw new RdmaException(Reason.UNSUPPORTED, "this key must be indirect, but " + obstacle);
+    }
+  }
+
+  private void checkRights(Access access) {
+    if (!spec.access().includes(access)) {
+      throw new IllegalArgumentException(
+          "%s is more than the registration's rights, %s".formatted(access, spec.access()));
+    }
+  }
+
+  private boolean alignedForAtomics(long address, long length) {
+    return (address | length) % alignment(Access.REMOTE_ATOMIC) == 0;
+  }
+
+  private int alignment(Access access) {
+    return access.includes(Access.REMOTE_ATOMIC) ? hca.devx().capabilities().atomicAlignment() : 1;
+  }
+}

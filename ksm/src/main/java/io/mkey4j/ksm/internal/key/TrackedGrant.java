@@ -1,0 +1,39 @@
+package io.mkey4j.ksm.internal.key;
+
+import io.mkey4j.ksm.Grant;
+import io.mkey4j.verbs.Access;
+
+/** The one implementation of {@link Grant}. */
+public class TrackedGrant extends TrackedKey implements Grant {
+  private final KeyResources resources;
+  private final String explanation;
+
+  TrackedGrant(
+      String reason,
+      long iova,
+      long length,
+      Access access,
+      int lkey,
+      int rkey,
+      KeyResources resources,
+      String explanation) {
+    super(reason, iova, length, access, lkey, rkey);
+    this.resources = resources;
+    this.explanation = explanation;
+  }
+
+  @Override
+  public String explain() {
+    return explanation;
+  }
+
+  @Override
+  protected String kind() {
+    return "Grant";
+  }
+
+  @Override
+  protected void release() {
+    resources.release();
+  }
+}

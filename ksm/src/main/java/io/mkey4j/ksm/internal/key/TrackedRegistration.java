@@ -1,0 +1,159 @@
+package io.mkey4j.ksm.internal.key;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.ksm.internal.lifecycle.Reaper;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.pin.Registrar;
+import io.mkey4j.ksm.internal.plan.RecordedPlan;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.util.Ranges;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** A registration as its domain tracks it. */
+public class TrackedRegistration extends TrackedKey {
+  private static final Logger LEAKS = LoggerFactory.getLogger("io.mkey4j.leaks");
+
+  // Their memory must outlive the card's use of it, even if the application drops the domain too.
+  private static final Set<TrackedRegistration> ABANDONED = ConcurrentHashMap.newKeySet();
+
+  private static final int PREFETCH_STEP = 1 << 30;
+  private static final int PREFETCH_ATTEMPTS = 100;
+
+  private final Domain domain;
+  private final PinnedRange pinned;
+  private final RecordedPlan plan;
+  private Reaper.@Nullable Watch watch;
+  private volatile boolean abandoned;
+
+  // It keeps the memory's owner reachable, so it is dropped on release.
+  private @Nullable RegistrationSpec spec;
+
+  public TrackedRegistration(Domain domain, RegistrationSpec spec, Registrar.Outcome outcome) {
+    super(
+        spec.reason(),
+        spec.iova(),
+        spec.length(),
+        spec.access(),
+        outcome.pinned().lkey(),
+        outcome.pinned().rkey());
+    this.domain = domain;
+    this.pinned = outcome.pinned();
+    this.plan = outcome.plan();
+    this.spec = spec;
+  }
+
+  boolean belongsTo(Domain other) {
+    return domain.equals(other);
+  }
+
+  PinnedRange pinned() {
+    return pinned;
+  }
+
+  public RecordedPlan plan() {
+    return plan;
+  }
+
+  void reportWhenDropped(Object handle) {
+    Throwable site = domain.recordsLeakSites() ? new Throwable("where it was made") : null;
+    watch =
+        Reaper.watch(
+            handle,
+            () -> {
+              if (tryEnter()) {
+                try {
+                  abandon();
+                  LEAKS.warn(
+                      "{} was dropped without being closed, and stays pinned until {} closes{}",
+                      this,
+                      domain,
+                      site == null ? "; set log.leak_sites to see where it was made" : "",
+                      site);
+                } finally {
+                  exit();
+                }
+              }
+            });
+  }
+
+  private void abandon() {
+    abandoned = true;
+    ABANDONED.add(this);
+  }
+
+  void prefetch(long offset, long length) {
+    Ranges.checkPart(offset, length, length());
+    enter();
+    try {
+      for (long done = 0; requireNonNull(spec).onDemand() && done < length; done += PREFETCH_STEP) {
+        prefetchStep(iova() + offset + done, (int) Math.min(length - done, PREFETCH_STEP));
+      }
+    } finally {
+      exit();
+    }
+  }
+
+  /** The caller has entered this. */
+  DerivedKeys derivedKeys() {
+    return new DerivedKeys(domain, requireNonNull(spec), pinned);
+  }
+
+  @Override
+  protected String kind() {
+    return "Registration";
+  }
+
+  @Override
+  protected void release() {
+    if (watch != null) {
+      watch.cancel();
+    }
+    try {
+      domain.registrar().release(pinned);
+    } catch (RuntimeException e) {
+      abandon();
+      throw e;
+    }
+    spec = null;
+    if (abandoned) {
+      ABANDONED.remove(this);
+    }
+  }
+
+  <T extends TrackedGrant> T derive(Function<DerivedKeys, T> maker) {
+    return whileOpen(
+        () -> {
+          T key = maker.apply(derivedKeys());
+          key.dependOn(List.of(this));
+          return key;
+        });
+  }
+
+  // EAGAIN means that the kernel was moving the pages just then.
+  private void prefetchStep(long iova, int length) {
+    for (int attempt = 1; ; attempt++) {
+      try {
+        domain
+            .hca()
+            .pd()
+            .prefetch(pinned.lkey(), iova, length, access().includes(Access.LOCAL_WRITE));
+        return;
+      } catch (RdmaException e) {
+        if (e.errno() != LibcAbi.EAGAIN || attempt == PREFETCH_ATTEMPTS) {
+          throw e;
+        }
+      }
+    }
+  }
+}

@@ -1,0 +1,81 @@
+package io.mkey4j.ksm.internal.observe;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.DomainStats;
+import io.mkey4j.ksm.Phase;
+import io.mkey4j.ksm.internal.plan.RecordedPlan;
+import io.mkey4j.verbs.RdmaException;
+import java.time.Duration;
+import java.util.EnumMap;
+import java.util.Map;
+import java.util.function.Supplier;
+
+/** What a domain has done so far. Safe across threads. */
+public final class DomainCounters {
+  private record Snapshot(
+      long pinnedBytes,
+      long regions,
+      long keys,
+      long registrations,
+      Map<RdmaException.Reason, Long> failures,
+      Map<Phase, Duration> times,
+      Duration releaseTime)
+      implements DomainStats {
+    @Override
+    public Duration time(Phase phase) {
+      return requireNonNull(times.get(phase));
+    }
+  }
+
+  private final Map<RdmaException.Reason, Long> failures =
+      new EnumMap<>(RdmaException.Reason.class);
+  private long registrations;
+  private long faultNanos;
+  private long pinNanos;
+  private long keyNanos;
+  private long releaseNanos;
+
+  public synchronized void registered(RecordedPlan report) {
+    registrations++;
+    faultNanos += report.nanos(Phase.FAULT);
+    pinNanos += report.nanos(Phase.PIN);
+    keyNanos += report.nanos(Phase.KEY);
+  }
+
+  public synchronized void released(long nanos) {
+    releaseNanos += nanos;
+  }
+
+  public synchronized void failed(RdmaException failure) {
+    failures.merge(failure.reason(), 1L, Long::sum);
+  }
+
+  public <T> T countingFailure(Supplier<T> call) {
+    try {
+      return call.get();
+    } catch (RdmaException e) {
+      failed(e);
+      throw e;
+    }
+  }
+
+  public synchronized DomainStats snapshot(long pinnedBytes, long regions, long keys) {
+    Map<Phase, Duration> times =
+        Map.of(
+            Phase.FAULT,
+            Duration.ofNanos(faultNanos),
+            Phase.PIN,
+            Duration.ofNanos(pinNanos),
+            Phase.KEY,
+            Duration.ofNanos(keyNanos));
+    return new Snapshot(
+        pinnedBytes,
+        regions,
+        keys,
+        registrations,
+        Map.copyOf(failures),
+        times,
+        Duration.ofNanos(releaseNanos));
+  }
+}

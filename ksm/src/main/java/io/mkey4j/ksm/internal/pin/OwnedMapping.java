@@ -1,0 +1,106 @@
+package io.mkey4j.ksm.internal.pin;
+
+import static io.mkey4j.verbs.internal.os.LibcAbi.*;
+
+import io.mkey4j.ksm.internal.lifecycle.Reaper;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.util.Ranges;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
+
+/** A mapping of our own. Its addresses stay reserved while any view of it is reachable. */
+public final class OwnedMapping {
+  private static final long MAX_LENGTH = 1L << 56;
+
+  private final long base;
+  private final long size;
+  private final long address;
+  private final boolean readOnly;
+  private int views;
+  private boolean released;
+
+  private OwnedMapping(long base, long size, long address, boolean readOnly) {
+    this.base = base;
+    this.size = size;
+    this.address = address;
+    this.readOnly = readOnly;
+  }
+
+  /** Zeroed memory that starts on a huge page and asks for transparent huge pages. */
+  public static OwnedMapping allocate(long length) {
+    Ranges.checkLength(length);
+    if (length > MAX_LENGTH) {
+      throw new IllegalArgumentException("length " + length + " overflows the address space");
+    }
+    long huge = Libc.hugePageSize();
+    long size = Ranges.roundUp(length, Libc.pageSize());
+    long raw = Libc.mapAnonymous(size + huge);
+    long base = Ranges.roundUp(raw, huge);
+    if (base > raw) {
+      Libc.munmap(raw, base - raw);
+    }
+    Libc.munmap(base + size, raw + huge - base);
+    // A kernel without huge pages refuses, and small ones serve.
+    Libc.madvise(base, size, MADV_HUGEPAGE);
+    return new OwnedMapping(base, size, base, false);
+  }
+
+  /** Part of a file, read-only. {@code sharing} is {@code MAP_SHARED} or {@code MAP_PRIVATE}. */
+  public static OwnedMapping map(Path file, long offset, long length, int sharing) {
+    try {
+      long fileSize = Files.size(file);
+      if (!Files.isRegularFile(file)) {
+        throw new IOException("not a regular file");
+      }
+      Ranges.checkPart(offset, length, fileSize);
+    } catch (IOException e) {
+      throw new UncheckedIOException("cannot map " + file + ": " + e, e);
+    }
+    long lead = offset % Libc.pageSize();
+    int fd = Libc.openForReading(file);
+    try {
+      long base = Libc.mmap(0, lead + length, PROT_READ, sharing, fd, offset - lead);
+      return new OwnedMapping(base, lead + length, base + lead, true);
+    } finally {
+      Libc.close(fd);
+    }
+  }
+
+  public long address() {
+    return address;
+  }
+
+  /** The caller has checked the range, and that this is not released. */
+  public synchronized ByteBuffer view(long offset, int length) {
+    ByteBuffer view = Libc.view(address + offset, length);
+    // Slices and duplicates keep this buffer reachable.
+    Reaper.watch(view, this::viewGone);
+    views++;
+    return readOnly ? view.asReadOnlyBuffer() : view;
+  }
+
+  /** Gives the pages back now. Call it once, after the key is gone. */
+  public synchronized void release() {
+    released = true;
+    if (views == 0) {
+      Libc.munmap(base, size);
+    } else {
+      Libc.mmap(
+          base,
+          size,
+          PROT_READ | PROT_WRITE,
+          MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+          -1,
+          0);
+    }
+  }
+
+  private synchronized void viewGone() {
+    if (--views == 0 && released) {
+      Libc.munmap(base, size);
+    }
+  }
+}

@@ -1,0 +1,90 @@
+package io.mkey4j.ksm.internal.probe;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.KeyKind;
+import io.mkey4j.ksm.Probe;
+import io.mkey4j.ksm.internal.device.Hca;
+import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.mlx5.internal.command.Capabilities;
+import io.mkey4j.mlx5.internal.devx.Provider;
+import java.util.Collections;
+import java.util.EnumMap;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.Optional;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/**
+ * What opening one device showed.
+ *
+ * @param whyNoKsm empty if the trial key worked
+ * @param missing the kinds of key that it lacks, with the reasons
+ */
+record ProbedDevice(
+    String name,
+    boolean usable,
+    String explain,
+    String firmware,
+    boolean mlx5,
+    String whyNoKsm,
+    Map<KeyKind, String> missing,
+    Map<String, Long> limits)
+    implements Probe.Device {
+  static ProbedDevice of(String name, Domain domain) {
+    Hca hca = domain.hca();
+    Map<KeyKind, String> missing = new EnumMap<>(KeyKind.class);
+    for (KeyKind kind : KeyKind.values()) {
+      domain.support().missing(kind).ifPresent(why -> missing.put(kind, why));
+    }
+    return new ProbedDevice(
+        name,
+        true,
+        "%s is usable, %s; memlock limit %s"
+            .formatted(
+                name,
+                hca.ksm() != null ? "with KSM" : "without KSM (" + hca.whyNoKsm() + ")",
+                hca.pd().memlock()),
+        hca.pd().attributes().firmware(),
+        Provider.drives(hca.pd()),
+        hca.whyNoKsm(),
+        Map.copyOf(missing),
+        limitsOf(hca));
+  }
+
+  static ProbedDevice unusable(String name, String why) {
+    Map<KeyKind, String> missing =
+        Stream.of(KeyKind.values()).collect(Collectors.toUnmodifiableMap(k -> k, k -> why));
+    return new ProbedDevice(name, false, why, "", false, why, missing, Map.of());
+  }
+
+  @Override
+  public boolean ksm() {
+    return whyNoKsm.isEmpty();
+  }
+
+  @Override
+  public boolean supports(KeyKind kind) {
+    return missingCapability(kind).isEmpty();
+  }
+
+  @Override
+  public Optional<String> missingCapability(KeyKind kind) {
+    return Optional.ofNullable(missing.get(requireNonNull(kind, "kind")));
+  }
+
+  private static Map<String, Long> limitsOf(Hca hca) {
+    Map<String, Long> limits = new LinkedHashMap<>();
+    limits.put("max_mr_size", hca.pd().attributes().maxMrSize());
+    limits.put("max_mr", (long) hca.pd().attributes().maxMr());
+    Capabilities ksm = hca.ksm();
+    if (ksm != null) {
+      limits.put("ksm_max_entries", (long) ksm.maxEntries());
+      limits.put("ksm_max_depth", (long) ksm.maxIndirection());
+      limits.put("ksm_min_entry_size", ksm.minEntitySize());
+      limits.put("symmetric_slots", (long) ksm.symmetricSlots());
+    }
+    return Collections.unmodifiableMap(limits);
+  }
+}

@@ -1,0 +1,9 @@
+package io.mkey4j.ksm.internal.settings;
+
+/** Which idle entries a cache keeps. */
+public enum CachePolicy {
+  /** Those whose memory has a known lifetime. */
+  KNOWN,
+  /** All; the application invalidates before it frees. */
+  MANUAL
+}

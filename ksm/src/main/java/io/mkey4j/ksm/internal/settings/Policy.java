@@ -1,9 +1,0 @@
-package io.mkey4j.ksm.internal.settings;
-
-/** Which idle entries a cache keeps. */
-public enum Policy {
-  /** Those whose memory has a known lifetime. */
-  KNOWN,
-  /** All; the application invalidates before it frees. */
-  MANUAL
-}

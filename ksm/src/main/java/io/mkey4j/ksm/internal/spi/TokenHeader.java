@@ -1,0 +1,28 @@
+package io.mkey4j.ksm.internal.spi;
+
+import java.nio.ByteBuffer;
+
+/** The frame that tokens share: three letters, a version, and a fixed size. */
+public final class TokenHeader {
+  private TokenHeader() {}
+
+  /** Checks the frame, and returns the bytes after it. */
+  public static ByteBuffer open(String what, byte[] bytes, int magic, int version, int size) {
+    ByteBuffer in = ByteBuffer.wrap(bytes);
+    if (bytes.length >= Integer.BYTES && in.getInt() >>> 8 != magic) {
+      throw new IllegalArgumentException(
+          "these bytes are no %s of mkey4j: they do not start with 0x%x".formatted(what, magic));
+    }
+    if (bytes.length >= Integer.BYTES && bytes[3] != version) {
+      throw new IllegalArgumentException(
+          "the %s has unknown version %s; this release reads version %s"
+              .formatted(what, Byte.toUnsignedInt(bytes[3]), version));
+    }
+    if (bytes.length != size) {
+      throw new IllegalArgumentException(
+          "the %s is %s: %s bytes, not %s"
+              .formatted(what, bytes.length < size ? "truncated" : "too long", bytes.length, size));
+    }
+    return in;
+  }
+}

@@ -1,0 +1,39 @@
+package io.mkey4j.sim.internal;
+
+import java.util.concurrent.atomic.AtomicInteger;
+
+/** The parts of one device, which all its protection domains share. */
+public final class SimHca {
+  private final Specification specification;
+  private final KeyTable keys;
+  private final SimKernel kernel;
+  private final SimFirmware firmware;
+  private final AtomicInteger nextPdn = new AtomicInteger(0x11);
+
+  public SimHca(Specification specification) {
+    this.specification = specification;
+    keys = new KeyTable(specification.maxKeys());
+    kernel = new SimKernel(specification, keys);
+    firmware = new SimFirmware(specification, keys);
+  }
+
+  public SimPd newPd() {
+    return new SimPd(this, nextPdn.getAndIncrement());
+  }
+
+  Specification specification() {
+    return specification;
+  }
+
+  public KeyTable keys() {
+    return keys;
+  }
+
+  public SimKernel kernel() {
+    return kernel;
+  }
+
+  public SimFirmware firmware() {
+    return firmware;
+  }
+}

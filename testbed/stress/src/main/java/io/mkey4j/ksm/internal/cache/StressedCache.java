@@ -1,0 +1,81 @@
+package io.mkey4j.ksm.internal.cache;
+
+import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.plan.Chunking;
+import io.mkey4j.ksm.internal.settings.CachePolicy;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.seam.Mr;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLongArray;
+import java.util.stream.IntStream;
+
+/** A cache of one entry, already filled, over regions that only count their releases. */
+final class StressedCache extends Resource implements Pinner {
+  static final long FIRST = 4096;
+
+  // One stripe, so that the threads also fight over slots.
+  final RegionCache cache =
+      new RegionCache(
+          "stress", this, this, new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, 1));
+
+  private final AtomicInteger made = new AtomicInteger();
+  private final AtomicLongArray releases = new AtomicLongArray(8);
+
+  private record CountingRegion(int lkey, int rkey, AtomicLongArray releases) implements Mr {
+    @Override
+    public void release() {
+      releases.incrementAndGet(lkey);
+    }
+  }
+
+  StressedCache() {
+    acquire(FIRST).close();
+  }
+
+  Lease acquire(long address) {
+    return cache.acquire(address, 64, Access.LOCAL_WRITE);
+  }
+
+  /** Holds a lease around {@code meanwhile}, and says whether its key outlasted that. */
+  boolean keyOutlasts(long address, Runnable meanwhile) {
+    try (Lease lease = acquire(address)) {
+      meanwhile.run();
+      return releases.get(lease.lkey()) == 0;
+    } catch (IllegalStateException released) {
+      return false;
+    }
+  }
+
+  /** Spins, which keeps a race open without parking. */
+  static void linger(int spins) {
+    for (int spin = 0; spin < spins; spin++) {
+      Thread.onSpinWait();
+    }
+  }
+
+  boolean eachKeyIsReleasedOnce() {
+    cache.flush();
+    return IntStream.range(0, made.get()).allMatch(key -> releases.get(key) == 1);
+  }
+
+  @Override
+  public PinnedRange pin(long address, long length, Access access) {
+    int key = made.getAndIncrement();
+    PinnedRange pinned =
+        new PinnedRange(
+            RegistrationSpec.of(address, length, access), Chunking.none(address, length));
+    pinned.add(0, new CountingRegion(key, key, releases));
+    return pinned;
+  }
+
+  @Override
+  public void release(PinnedRange pinned) {
+    pinned.region(0).release();
+  }
+
+  @Override
+  protected void release() {}
+}
