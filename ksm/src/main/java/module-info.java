@@ -16,12 +16,6 @@ module io.mkey4j.ksm {
       io.mkey4j.gpu;
   exports io.mkey4j.ksm.internal.spi to
       io.mkey4j.gpu;
-  exports io.mkey4j.ksm.internal.pin to
-      io.mkey4j.gpu;
-  exports io.mkey4j.ksm.internal.cache to
-      io.mkey4j.gpu;
-  exports io.mkey4j.ksm.internal.domain to
-      io.mkey4j.gpu;
 
   uses io.mkey4j.ksm.internal.settings.Component;
 }

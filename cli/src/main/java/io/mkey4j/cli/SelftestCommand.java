@@ -170,7 +170,7 @@ final class SelftestCommand implements Runnable {
     }
     Optional<Peer> opened =
         simulated
-            ? device.openPeer()
+            ? QueuePeer.open(pd)
             : port == null ? Optional.empty() : QueuePeer.loopback(pd, List.of(port), timeout);
     try (Peer peer = opened.orElse(null)) {
       KeyVerifier verifier = peer == null ? null : new KeyVerifier(peer, pd.attributes().atomics());

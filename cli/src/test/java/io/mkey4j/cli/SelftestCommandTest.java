@@ -14,6 +14,7 @@ import io.mkey4j.mlx5.internal.command.DevxChannel;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.ChildJvm;
 import io.mkey4j.testkit.ProcessResult;
+import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import java.io.IOException;
@@ -202,7 +203,7 @@ class SelftestCommandTest {
                     throw e.getCause();
                   }
                 });
-    try (Peer peer = real.openPeer().orElseThrow()) {
+    try (Peer peer = QueuePeer.open(real).orElseThrow()) {
       Settings settings = Settings.load();
       return new SelftestReport(
               Map.of(),

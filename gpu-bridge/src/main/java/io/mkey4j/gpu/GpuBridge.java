@@ -4,7 +4,7 @@ import io.mkey4j.gpu.internal.bridge.Bridge;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.ObservableCache;
 import io.mkey4j.ksm.Registration;
-import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.ksm.internal.spi.DomainAccess;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import java.nio.ByteBuffer;
@@ -19,7 +19,7 @@ import java.util.Optional;
 public interface GpuBridge extends AutoCloseable {
   /** A new bridge, which closes with {@code domain} at the latest. */
   static GpuBridge on(KeyDomain domain) {
-    return Bridge.open(Domain.of(domain));
+    return Bridge.open(DomainAccess.of(domain));
   }
 
   /**

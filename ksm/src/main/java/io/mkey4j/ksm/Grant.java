@@ -10,6 +10,15 @@ public interface Grant extends MemoryKey, AutoCloseable {
   /** How the key was made, with any fallback and what follows from it. */
   String explain();
 
+  /**
+   * Whether this is an indirect key, which points at memory regions that other keys share. If not,
+   * it is a registration of its own: it pins the memory again, and the driver may reuse its value
+   * as soon as it is closed.
+   */
+  default boolean isIndirect() {
+    return false;
+  }
+
   /** Destroys the key before it returns. Idempotent, from any thread. */
   @Override
   void close();

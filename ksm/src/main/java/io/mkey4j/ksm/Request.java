@@ -2,22 +2,53 @@ package io.mkey4j.ksm;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.ksm.internal.spi.MemoryKind;
+import io.mkey4j.ksm.internal.spi.DirectBuffers;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.Executor;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /** What to register. Immutable: each option returns a new request. */
 public final class Request {
-  private final RegistrationSpec spec;
+  private final long address;
+  private final long length;
+  private final Access access;
+  private final Options options;
 
-  private Request(RegistrationSpec spec) {
-    this.spec = spec;
+  /** Changed only before a request's final field publishes it. */
+  private static final class Options {
+    long iova;
+    @Nullable String reason;
+    List<Object> owners = List.of();
+    @Nullable Executor executor;
+    @Nullable ProgressListener progress;
+    boolean relaxedOrdering;
+    boolean onDemand;
+
+    Options copy() {
+      Options copy = new Options();
+      copy.iova = iova;
+      copy.reason = reason;
+      copy.owners = owners;
+      copy.executor = executor;
+      copy.progress = progress;
+      copy.relaxedOrdering = relaxedOrdering;
+      copy.onDemand = onDemand;
+      return copy;
+    }
   }
 
-  static {
-    RegistrationSpec.unwrapWith(request -> request.spec);
+  private Request(long address, long length, Access access, Options options) {
+    this.address = address;
+    this.length = length;
+    this.access = access;
+    this.options = options;
   }
 
   /**
@@ -26,7 +57,10 @@ public final class Request {
    * @throws IllegalArgumentException if the range is empty or overflows
    */
   public static Request of(long address, long length, Access access) {
-    return new Request(RegistrationSpec.of(address, length, access));
+    Ranges.checkAddress(address, length);
+    Options options = new Options();
+    options.iova = address;
+    return new Request(address, length, requireNonNull(access, "access"), options);
   }
 
   /**
@@ -36,12 +70,12 @@ public final class Request {
    *     read-only while {@code access} writes
    */
   public static Request of(ByteBuffer buffer, Access access) {
-    return new Request(RegistrationSpec.of(buffer, access));
+    return of(DirectBuffers.addressOf(buffer, access), buffer.remaining(), access).owner(buffer);
   }
 
   /** Says what the memory is for, in logs. Any text is safe. */
   public Request reason(String reason) {
-    return new Request(spec.withReason(requireNonNull(reason, "reason")));
+    return with(changed -> changed.reason = requireNonNull(reason, "reason"));
   }
 
   /**
@@ -51,12 +85,15 @@ public final class Request {
    *     would wrap
    */
   public Request iova(long iova) {
-    return new Request(spec.withIova(iova));
+    RegistrationSpec.checkIova(address, length, iova);
+    return with(changed -> changed.iova = iova);
   }
 
   /** Keeps {@code owner} reachable while the memory is registered, besides any earlier owner. */
   public Request owner(Object owner) {
-    return new Request(spec.withOwner(requireNonNull(owner, "owner")));
+    List<Object> all = new ArrayList<>(options.owners);
+    all.add(requireNonNull(owner, "owner"));
+    return with(changed -> changed.owners = List.copyOf(all));
   }
 
   /**
@@ -64,12 +101,12 @@ public final class Request {
    * thread that registers works too, so a busy executor only slows it down.
    */
   public Request executor(Executor executor) {
-    return new Request(spec.withExecutor(requireNonNull(executor, "executor")));
+    return with(changed -> changed.executor = requireNonNull(executor, "executor"));
   }
 
   /** Reports progress to {@code listener}. */
   public Request progress(ProgressListener listener) {
-    return new Request(spec.withProgress(requireNonNull(listener, "listener")));
+    return with(changed -> changed.progress = requireNonNull(listener, "listener"));
   }
 
   /**
@@ -77,7 +114,7 @@ public final class Request {
    * Access#REMOTE_ATOMIC} keeps strict order all the same, and its plan says so.
    */
   public Request relaxedOrdering(boolean relaxed) {
-    return new Request(spec.withRelaxed(relaxed));
+    return with(changed -> changed.relaxedOrdering = relaxed);
   }
 
   /**
@@ -87,6 +124,62 @@ public final class Request {
    * <p>Such memory cannot have an {@link #iova} of its own.
    */
   public Request onDemand(boolean onDemand) {
-    return new Request(spec.withMemoryKind(onDemand ? MemoryKind.ON_DEMAND : MemoryKind.HOST));
+    return with(changed -> changed.onDemand = onDemand);
+  }
+
+  /** Where the first byte lies in this process. */
+  public long address() {
+    return address;
+  }
+
+  /** The number of bytes. */
+  public long length() {
+    return length;
+  }
+
+  /** The rights that the key is to have. */
+  public Access access() {
+    return access;
+  }
+
+  /** What the memory is for, if that was said. */
+  public Optional<String> reason() {
+    return Optional.ofNullable(options.reason);
+  }
+
+  /** How work requests will name the first byte: its address, unless another was chosen. */
+  public long iova() {
+    return options.iova;
+  }
+
+  /** What stays reachable while the memory is registered, oldest first. */
+  public List<Object> owners() {
+    return options.owners;
+  }
+
+  /** What runs the workers; empty for the domain's threads. */
+  public Optional<Executor> executor() {
+    return Optional.ofNullable(options.executor);
+  }
+
+  /** Who is told of progress. */
+  public Optional<ProgressListener> progress() {
+    return Optional.ofNullable(options.progress);
+  }
+
+  /** Whether relaxed ordering is asked for. */
+  public boolean relaxedOrdering() {
+    return options.relaxedOrdering;
+  }
+
+  /** Whether pages are brought in on demand, and not pinned. */
+  public boolean onDemand() {
+    return options.onDemand;
+  }
+
+  private Request with(Consumer<Options> change) {
+    Options changed = options.copy();
+    change.accept(changed);
+    return new Request(address, length, access, changed);
   }
 }

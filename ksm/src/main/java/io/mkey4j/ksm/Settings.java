@@ -32,4 +32,25 @@ public interface Settings {
    * @throws IllegalArgumentException if the value is bad
    */
   Settings with(String name, String value);
+
+  /**
+   * As {@link #with}, but a misspelt name is an error.
+   *
+   * @throws IllegalArgumentException if the name is unknown or the value is bad
+   */
+  default Settings withStrict(String name, String value) {
+    String unused = get(name);
+    return with(name, value);
+  }
+
+  /**
+   * The value in effect, by any of the setting's names, in a spelling that {@link #with} reads
+   * back: {@code 64 MiB}, {@code yes}, {@code known}.
+   *
+   * @throws IllegalArgumentException if the name is unknown; the message has the nearest known one
+   * @throws UnsupportedOperationException if these settings do not come from this library
+   */
+  default String get(String name) {
+    throw new UnsupportedOperationException(getClass().getName() + " does not implement get");
+  }
 }

@@ -85,7 +85,7 @@ class DisniTest extends OnRig {
     Mapping far = random(MIB);
     Mapping near = untouched(MIB);
     RemoteKey remote = domain.register(Request.of(far.address(), MIB, RW).iova(0)).remote();
-    QueuePeer connection = closing((QueuePeer) rig().pd().openPeer().orElseThrow());
+    QueuePeer connection = closing((QueuePeer) QueuePeer.open(rig().pd()).orElseThrow());
     try (Lease local = domain.cache().acquire(near.address(), MIB, Access.LOCAL_WRITE)) {
       post(connection, Disni.reads(remote.slice(4001, 9000), local, 77).getFirst());
       post(connection, Disni.writes(local, 77, remote.slice(20_000, 9000)).getFirst());

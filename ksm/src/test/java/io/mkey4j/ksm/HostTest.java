@@ -11,6 +11,7 @@ import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import org.junit.jupiter.api.Tag;
@@ -177,7 +178,7 @@ class HostTest {
     }
 
     private static void readLast(String what, KeyDomain domain, Registration key) {
-      try (Peer peer = Pd.of(domain.protectionDomain()).openPeer().orElseThrow()) {
+      try (Peer peer = QueuePeer.open(Pd.of(domain.protectionDomain())).orElseThrow()) {
         System.out.println(
             what
                 + " read "

@@ -141,7 +141,7 @@ class FirmwareTest extends Fixture {
     byte[] out = new byte[80];
     devx.create(importing(made.key(), 42), out);
     int alias = (int) get(out, 0x40, 32) << 8;
-    Peer peer = pd.openPeer().orElseThrow();
+    Peer peer = ((Peer.Source) pd).openPeer();
     peer.write(alias | 1, base, new byte[] {9});
     assertThat(peer.read(alias | 2, base, 1)).containsExactly(9);
 

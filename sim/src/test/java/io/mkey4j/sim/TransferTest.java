@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
-import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -26,7 +25,7 @@ class TransferTest extends Fixture {
     assertRefused("lacks the right", () -> device.write(key, iova, new byte[1]));
     assertRefused("lacks the right", () -> device.writeLocal(key, iova, new byte[1]));
     assertRefused("lacks the right", () -> device.fetchAdd(key, iova, 1));
-    Peer stranger = Pd.of(device.newProtectionDomain()).openPeer().orElseThrow();
+    Peer stranger = ((Peer.Source) device.newProtectionDomain()).openPeer();
     assertRefused("another protection domain", () -> stranger.read(key, iova, 1));
   }
 

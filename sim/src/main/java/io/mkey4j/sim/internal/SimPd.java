@@ -8,10 +8,9 @@ import io.mkey4j.verbs.internal.seam.DeviceAttributes;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
-import java.util.Optional;
 
 /** A simulated protection domain, alone on its context. */
-public final class SimPd implements Pd, DevxChannel.Source {
+public final class SimPd implements Pd, DevxChannel.Source, Peer.Source {
   private static final int ALL_ON_DEMAND_OPERATIONS = 0x1f;
 
   final SimHca hca;
@@ -91,9 +90,9 @@ public final class SimPd implements Pd, DevxChannel.Source {
   }
 
   @Override
-  public Optional<Peer> openPeer() {
+  public Peer openPeer() {
     checkOpen();
-    return Optional.of(new SimPeer(hca.keys(), this));
+    return new SimPeer(hca.keys(), this);
   }
 
   @Override

@@ -10,7 +10,6 @@ import io.mkey4j.gpu.Vendor;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.ksm.internal.key.ExportToken;
-import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RemoteKey;
 import java.io.IOException;
@@ -84,11 +83,7 @@ public final class ReadStored {
         expect(
             name + " in " + file,
             released.getAsJsonObject(name).get("value").getAsString(),
-            SettingValues.of(settings).declared().stream()
-                .filter(s -> s.name().equals(name))
-                .map(SettingValues.of(settings)::text)
-                .findFirst()
-                .orElse("unknown"));
+            settings.get(name));
       }
     }
   }

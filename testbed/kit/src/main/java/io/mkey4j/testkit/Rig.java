@@ -4,6 +4,7 @@ import com.sun.jna.NativeLibrary;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import java.util.ArrayList;
@@ -129,8 +130,7 @@ public abstract class Rig implements AutoCloseable {
   }
 
   Peer openPeer(Pd target) {
-    return target
-        .openPeer()
+    return QueuePeer.open(target)
         .orElseThrow(() -> new IllegalStateException(name + " has no queue pairs"));
   }
 

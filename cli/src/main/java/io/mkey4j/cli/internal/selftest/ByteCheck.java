@@ -6,6 +6,7 @@ import io.mkey4j.cli.internal.target.TestMemory;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.Peer;
 import java.util.Arrays;
 import java.util.List;
@@ -40,7 +41,7 @@ public final class ByteCheck {
   public static Result run(Device device, Registration key, TestMemory memory) {
     Optional<Peer> opened;
     try {
-      opened = device.openPeer();
+      opened = QueuePeer.open(device.pd());
     } catch (RdmaException e) {
       return new Result(Status.NOT_CHECKED, String.valueOf(e.getMessage()));
     }

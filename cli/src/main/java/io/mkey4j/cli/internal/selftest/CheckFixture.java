@@ -6,9 +6,6 @@ import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.ksm.internal.settings.CoreSettings;
-import io.mkey4j.ksm.internal.settings.SettingValues;
-import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.mlx5.internal.devx.Devx;
@@ -52,7 +49,7 @@ final class CheckFixture implements AutoCloseable {
   }
 
   Devx devx() {
-    if (SettingValues.of(settings).get(CoreSettings.DEVX) == Ternary.NO) {
+    if (settings.get("mlx5.devx").equals("no")) {
       throw new Skip("there is no KSM: mlx5.devx is no", false);
     }
     try {

@@ -2,16 +2,13 @@ package io.mkey4j.cli.internal.target;
 
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.ksm.internal.settings.CoreSettings;
-import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.ksm.internal.settings.Values;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.sim.internal.DeviceKind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.seam.Pd;
-import io.mkey4j.verbs.internal.seam.Peer;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.io.PrintWriter;
-import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** An open device, real or simulated. */
@@ -24,7 +21,7 @@ public record Device(KeyDomain domain, DeviceKind kind, Runnable afterDomain)
    * else the simulator, saying so.
    */
   public static Device open(@Nullable String name, Settings settings, PrintWriter err) {
-    String chosen = name != null ? name : SettingValues.of(settings).get(CoreSettings.DEVICE);
+    String chosen = chosen(name, settings);
     if (chosen.equals(SIMULATOR)) {
       return simulated(settings);
     }
@@ -42,7 +39,7 @@ public record Device(KeyDomain domain, DeviceKind kind, Runnable afterDomain)
 
   /** As {@link #open}, but the simulator is used only when it is named. */
   public static Device openWithoutFallback(@Nullable String name, Settings settings) {
-    String chosen = name != null ? name : SettingValues.of(settings).get(CoreSettings.DEVICE);
+    String chosen = chosen(name, settings);
     if (chosen.equals(SIMULATOR)) {
       return simulated(settings);
     }
@@ -50,6 +47,11 @@ public record Device(KeyDomain domain, DeviceKind kind, Runnable afterDomain)
         name == null && chosen.isEmpty()
             ? KeyDomain.open(settings)
             : KeyDomain.open(chosen, settings));
+  }
+
+  /** Empty if nothing names a device. */
+  private static String chosen(@Nullable String name, Settings settings) {
+    return name != null ? name : Values.parseName(settings.get("verbs.device"));
   }
 
   private static Device real(KeyDomain domain) {
@@ -66,9 +68,9 @@ public record Device(KeyDomain domain, DeviceKind kind, Runnable afterDomain)
     return domain.protectionDomain().deviceName();
   }
 
-  /** Empty if the device has no queue pairs. */
-  public Optional<Peer> openPeer() {
-    return Pd.of(domain.protectionDomain()).openPeer();
+  /** The seam under the domain. */
+  public Pd pd() {
+    return Pd.of(domain.protectionDomain());
   }
 
   @Override

@@ -7,6 +7,7 @@ import io.mkey4j.cli.internal.target.HostMemory;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.Peer;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.io.PrintWriter;
@@ -27,7 +28,7 @@ class ByteCheckTest {
           new PrintWriter(new StringWriter()));
   private final Registration key =
       device.domain().register(memory.address(), 3 * CHUNK, Access.REMOTE_READ_WRITE);
-  private final Peer peer = device.openPeer().orElseThrow();
+  private final Peer peer = QueuePeer.open(device.pd()).orElseThrow();
 
   @AfterEach
   void release() {

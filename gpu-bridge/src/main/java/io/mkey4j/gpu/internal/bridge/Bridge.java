@@ -20,13 +20,14 @@ import io.mkey4j.gpu.internal.ipc.IpcHandleCache;
 import io.mkey4j.gpu.internal.ipc.IpcToken;
 import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.gpu.internal.memory.Copy;
+import io.mkey4j.gpu.internal.memory.GpuSettings;
 import io.mkey4j.gpu.internal.memory.LocalMemory;
 import io.mkey4j.ksm.ObservableCache;
 import io.mkey4j.ksm.Registration;
-import io.mkey4j.ksm.internal.domain.Domain;
-import io.mkey4j.ksm.internal.domain.DomainForeignKeys;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.spi.DomainAccess;
+import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
@@ -45,8 +46,15 @@ import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** The one implementation of {@link GpuBridge}. */
-public final class Bridge extends Resource implements GpuBridge {
+/**
+ * The one implementation of {@link GpuBridge}.
+ *
+ * <p>It is a {@link Resource} that depends on its domain, and its buffers, exports and keys depend
+ * on it. It has no lock of its own: the key cache, each handle cache and each backend have theirs.
+ * Closing goes from the card to the driver: keys, then buffers, the exporter's socket, handles and
+ * last each driver. A cache listener may use the bridge, but not close it.
+ */
+public final class Bridge extends Resource implements GpuBridge, Importer.Owner {
   private static final Logger LOG = LoggerFactory.getLogger(GpuBridge.class);
 
   private record Located(Backend backend, Allocation allocation) {}
@@ -55,31 +63,36 @@ public final class Bridge extends Resource implements GpuBridge {
       implements GpuAllocation {}
 
   private final Map<Vendor, Backend> backends = new EnumMap<>(Vendor.class);
+  private final Map<Vendor, IpcHandleCache> handles = new EnumMap<>(Vendor.class);
   private final Path sysfs;
-  private final DomainForeignKeys keys;
+  private final ForeignKeys keys;
   private final Exporter exporter = new Exporter();
   private final Importer importer;
 
-  private Bridge(Domain domain, Backend.Loader loader, Path sysfs) {
+  private Bridge(DomainAccess domain, Backend.Loader loader, Path sysfs) {
     this.sysfs = sysfs;
     for (Vendor vendor : Vendor.values()) {
       backends.put(vendor, new Backend(vendor, domain.settings(), loader));
+      int capacity = domain.settings().get(GpuSettings.of(vendor).ipcCacheSize());
+      handles.put(vendor, new IpcHandleCache(vendor + "-ipc", capacity));
     }
-    keys = new DomainForeignKeys("gpu", domain, this, this::memoryKindOf);
+    keys = domain.foreignKeys("gpu", this, this::memoryKindOf);
     importer = new Importer(this, keys);
   }
 
-  public static GpuBridge open(Domain domain) {
+  public static GpuBridge open(DomainAccess domain) {
     return open(domain, Backend.Loader.SYSTEM, Path.of("/sys"));
   }
 
-  static GpuBridge open(Domain domain, Backend.Loader loader, Path sysfs) {
-    return domain.whileOpen(
-        () -> {
-          Bridge bridge = new Bridge(domain, loader, sysfs);
-          bridge.dependOn(List.of(domain));
-          return bridge;
-        });
+  static GpuBridge open(DomainAccess domain, Backend.Loader loader, Path sysfs) {
+    return domain
+        .resource()
+        .whileOpen(
+            () -> {
+              Bridge bridge = new Bridge(domain, loader, sysfs);
+              bridge.dependOn(List.of(domain.resource()));
+              return bridge;
+            });
   }
 
   @Override
@@ -113,7 +126,7 @@ public final class Bridge extends Resource implements GpuBridge {
         () -> {
           IpcHandleCache.Entry mapping = importer.retainAt(pointer, length);
           if (mapping == null) {
-            keys.cache().dropStale(pointer, length, local(pointer, length)::outdates);
+            keys.dropStale(pointer, length, local(pointer, length)::outdates);
           }
           return GpuCacheLease.acquire(keys, pointer, length, access, mapping);
         });
@@ -150,14 +163,20 @@ public final class Bridge extends Resource implements GpuBridge {
                 "%s bytes at 0x%x span %s allocations, but an export is of one"
                     .formatted(length, pointer, memory.segments().size()));
           }
-          return exporter.export(this, memory.backend(), memory.segments().get(0), pointer, length);
+          return exporter.export(
+              this,
+              memory.backend(),
+              handles(memory.backend().vendor()),
+              memory.segments().get(0),
+              pointer,
+              length);
         });
   }
 
   @Override
   public GpuImport open(byte[] bytes) {
     IpcToken token = IpcToken.decode(bytes);
-    return whileOpen(() -> importer.open(backend(token.vendor()), token));
+    return whileOpen(() -> importer.open(backend(token.vendor()), handles(token.vendor()), token));
   }
 
   @Override
@@ -176,8 +195,7 @@ public final class Bridge extends Resource implements GpuBridge {
   @Override
   public void flush() {
     checkOpen();
-    Teardown.all(
-        keys.cache()::flush, () -> backends.values().forEach(backend -> backend.handles().flush()));
+    Teardown.all(keys.cache()::flush, () -> handles.values().forEach(IpcHandleCache::flush));
   }
 
   @Override
@@ -187,10 +205,10 @@ public final class Bridge extends Resource implements GpuBridge {
 
   @Override
   public ObservableCache ipcCache(Vendor vendor) {
-    return backend(vendor).handles();
+    return handles(vendor);
   }
 
-  /** Throws if the allocation of one of this process's own tokens has been freed. */
+  @Override
   public void checkUnchanged(IpcToken token) {
     if (find(token.base()).filter(now -> now.bufferId() == token.bufferId()).isEmpty()) {
       throw new RdmaException(Reason.STALE_TOKEN, "the allocation of " + token + " has been freed");
@@ -201,7 +219,7 @@ public final class Bridge extends Resource implements GpuBridge {
   void forget(Backend backend, long pointer, long length) {
     Teardown.all(
         () -> keys.cache().invalidate(pointer, length),
-        () -> backend.handles().invalidate(exporter.key(pointer, length, 0)));
+        () -> handles(backend.vendor()).invalidate(exporter.key(pointer, length, 0)));
   }
 
   @Override
@@ -224,19 +242,23 @@ public final class Bridge extends Resource implements GpuBridge {
 
   @Override
   protected void release() {
-    Teardown.all(
-        keys::close,
-        exporter::stop,
-        () ->
-            Teardown.all(
-                backends.values().stream()
-                    .<Runnable>map(backend -> backend::close)
-                    .toArray(Runnable[]::new)));
+    Teardown teardown = new Teardown();
+    teardown.run(keys::close);
+    teardown.run(exporter::stop);
+    for (Vendor vendor : Vendor.values()) {
+      teardown.run(handles(vendor)::close);
+      teardown.run(backend(vendor)::close);
+    }
+    teardown.finish();
   }
 
   @Override
   public String toString() {
     return "the GPU bridge";
+  }
+
+  private IpcHandleCache handles(Vendor vendor) {
+    return requireNonNull(handles.get(vendor), "vendor");
   }
 
   private Backend backend(Vendor vendor) {

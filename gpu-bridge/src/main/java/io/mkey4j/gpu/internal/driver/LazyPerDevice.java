@@ -1,5 +1,6 @@
 package io.mkey4j.gpu.internal.driver;
 
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BiConsumer;
@@ -35,20 +36,8 @@ final class LazyPerDevice<T> {
     closed = true;
     Map<Integer, T> all = Map.copyOf(made);
     made.clear();
-    RuntimeException first = null;
-    for (Map.Entry<Integer, T> entry : all.entrySet()) {
-      try {
-        release.accept(entry.getKey(), entry.getValue());
-      } catch (RuntimeException e) {
-        if (first == null) {
-          first = e;
-        } else {
-          first.addSuppressed(e);
-        }
-      }
-    }
-    if (first != null) {
-      throw first;
-    }
+    Teardown teardown = new Teardown();
+    all.forEach((index, each) -> teardown.run(() -> release.accept(index, each)));
+    teardown.finish();
   }
 }

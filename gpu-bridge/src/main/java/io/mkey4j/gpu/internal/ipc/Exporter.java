@@ -124,23 +124,26 @@ public final class Exporter {
 
   /** The caller has entered {@code bridge}. */
   public GpuExport export(
-      Resource bridge, Backend backend, Allocation allocation, long pointer, long length) {
+      Resource bridge,
+      Backend backend,
+      IpcHandleCache handles,
+      Allocation allocation,
+      long pointer,
+      long length) {
     serve();
     IpcHandleCache.Entry entry =
-        backend
-            .handles()
-            .acquire(
-                key(allocation.base(), allocation.size(), allocation.bufferId()),
-                dropStale -> {
-                  dropStale.run();
-                  Driver driver = backend.driver();
-                  driver.prepareForRdma(allocation);
-                  return new Shared(
-                      driver,
-                      allocation,
-                      ByteBuffer.wrap(driver.exportHandle(allocation)),
-                      backend.dmabufForImporters(allocation));
-                });
+        handles.acquire(
+            key(allocation.base(), allocation.size(), allocation.bufferId()),
+            dropStale -> {
+              dropStale.run();
+              Driver driver = backend.driver();
+              driver.prepareForRdma(allocation);
+              return new Shared(
+                  driver,
+                  allocation,
+                  ByteBuffer.wrap(driver.exportHandle(allocation)),
+                  backend.dmabufForImporters(allocation));
+            });
     UUID device = backend.driver().devices().get(allocation.device()).uuid();
     Export export =
         new Export(

@@ -1,23 +1,23 @@
 package io.mkey4j.gpu.internal.ipc;
 
+
 import io.mkey4j.gpu.GpuLease;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.Lease;
-import io.mkey4j.ksm.internal.domain.DomainForeignKeys;
+import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Teardown;
 import org.jspecify.annotations.Nullable;
 
 /** The one implementation of {@link GpuLease}. It keeps an imported mapping open under its key. */
 public final class GpuCacheLease implements GpuLease {
-  private final DomainForeignKeys keys;
+  private final ForeignKeys keys;
   private final Lease lease;
   private final IpcHandleCache.@Nullable Entry mapping;
-  private DomainForeignKeys.@Nullable Grants grants;
+  private ForeignKeys.@Nullable Grants grants;
   private boolean closed;
 
-  private GpuCacheLease(
-      DomainForeignKeys keys, Lease lease, IpcHandleCache.@Nullable Entry mapping) {
+  private GpuCacheLease(ForeignKeys keys, Lease lease, IpcHandleCache.@Nullable Entry mapping) {
     this.keys = keys;
     this.lease = lease;
     this.mapping = mapping;
@@ -25,7 +25,7 @@ public final class GpuCacheLease implements GpuLease {
 
   /** Takes over the caller's reference on {@code mapping}, even if this fails. */
   public static GpuLease acquire(
-      DomainForeignKeys keys,
+      ForeignKeys keys,
       long address,
       long length,
       Access access,
@@ -72,7 +72,7 @@ public final class GpuCacheLease implements GpuLease {
 
   @Override
   public void close() {
-    DomainForeignKeys.Grants open;
+    ForeignKeys.Grants open;
     synchronized (this) {
       if (closed) {
         return;
@@ -91,7 +91,7 @@ public final class GpuCacheLease implements GpuLease {
     return lease.toString();
   }
 
-  private synchronized DomainForeignKeys.Grants grants() {
+  private synchronized ForeignKeys.Grants grants() {
     if (closed) {
       throw new IllegalStateException(this + " is closed");
     }

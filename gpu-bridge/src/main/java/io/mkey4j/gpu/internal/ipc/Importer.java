@@ -1,14 +1,14 @@
 package io.mkey4j.gpu.internal.ipc;
 
+
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.gpu.GpuImport;
 import io.mkey4j.gpu.GpuLease;
-import io.mkey4j.gpu.internal.bridge.Bridge;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.gpu.internal.memory.Backend;
-import io.mkey4j.ksm.internal.domain.DomainForeignKeys;
+import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -38,22 +38,32 @@ public final class Importer {
     }
   }
 
-  private final Bridge bridge;
-  private final DomainForeignKeys keys;
+  /** What an import needs of its bridge. */
+  public interface Owner {
+    void checkOpen();
 
-  public Importer(Bridge bridge, DomainForeignKeys keys) {
+    /** Throws if the allocation of one of this process's own tokens has been freed. */
+    void checkUnchanged(IpcToken token);
+
+    GpuLease acquire(long pointer, long length, Access access);
+  }
+
+  private final Owner bridge;
+  private final ForeignKeys keys;
+
+  public Importer(Owner bridge, ForeignKeys keys) {
     this.bridge = bridge;
     this.keys = keys;
   }
 
   /** The caller has entered the bridge. */
-  public GpuImport open(Backend backend, IpcToken token) {
+  public GpuImport open(Backend backend, IpcHandleCache handles, IpcToken token) {
     if (Exporter.isInThisProcess(token)) {
       Exporter.validate(token);
       return new Import(token, token.base() + token.offset(), null);
     }
     IpcHandleCache.Entry entry =
-        backend.handles().acquire(token.key(), dropStale -> map(backend, token, dropStale));
+        handles.acquire(token.key(), dropStale -> map(backend, token, dropStale));
     ImportedMemory memory = (ImportedMemory) entry.handle();
     Mapped mapped = requireNonNull(MAPPED.get(memory.base()));
     if (mapped.entry == null) {
@@ -126,7 +136,7 @@ public final class Importer {
                 + " is still open through another bridge or an older token: close that first");
       }
       // Keys of freed local memory may linger at this address, and hits on imports are not checked.
-      keys.cache().dropStale(base, token.size(), cached -> true);
+      keys.dropStale(base, token.size(), cached -> true);
     } catch (RuntimeException e) {
       Teardown.undo(e, memory::close);
       throw e;

@@ -6,18 +6,14 @@ import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.gpu.internal.driver.Drivers;
-import io.mkey4j.gpu.internal.ipc.IpcHandleCache;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.util.Teardown;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/**
- * One vendor within a bridge: its settings, its handle cache, and its driver once that is needed.
- */
+/** One vendor within a bridge: its settings, and its driver once that is needed. */
 public final class Backend {
   /** Where drivers come from: {@link Drivers}, except in tests. */
   public interface Loader {
@@ -46,7 +42,7 @@ public final class Backend {
   private final SettingValues values;
   private final GpuSettings settings;
   private final Ternary dmabuf;
-  private final IpcHandleCache handles;
+
   private volatile @Nullable Driver driver;
 
   public Backend(Vendor vendor, SettingValues values, Loader loader) {
@@ -55,7 +51,6 @@ public final class Backend {
     this.values = values;
     this.settings = GpuSettings.of(vendor);
     this.dmabuf = values.get(settings.dmabuf());
-    this.handles = new IpcHandleCache(vendor + "-ipc", values.get(settings.ipcCacheSize()));
   }
 
   public Vendor vendor() {
@@ -64,10 +59,6 @@ public final class Backend {
 
   public Ternary dmabuf() {
     return dmabuf;
-  }
-
-  public IpcHandleCache handles() {
-    return handles;
   }
 
   public @Nullable Driver openDriver() {
@@ -114,7 +105,9 @@ public final class Backend {
 
   public void close() {
     Driver open = driver;
-    Teardown.all(handles::close, open == null ? () -> {} : open::close);
+    if (open != null) {
+      open.close();
+    }
   }
 
   private synchronized Driver load() {

@@ -3,8 +3,8 @@ package io.mkey4j.gpu.internal.memory;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
-import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.settings.Ternary;
+import io.mkey4j.ksm.internal.spi.CachedRange;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -59,7 +59,7 @@ public final class LocalMemory implements MemoryKind {
   }
 
   /** Whether a cached registration was made over other memory than is there now. */
-  public boolean outdates(PinnedRange cached) {
+  public boolean outdates(CachedRange cached) {
     if (!(cached.memoryKind() instanceof LocalMemory old) || !old.backend.equals(backend)) {
       return true;
     }

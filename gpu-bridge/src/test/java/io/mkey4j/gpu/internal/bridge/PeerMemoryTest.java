@@ -10,7 +10,7 @@ import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.ksm.internal.spi.DomainAccess;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
@@ -96,7 +96,7 @@ class PeerMemoryTest {
                       default -> null;
                     });
     return Bridge.open(
-        Domain.of(domain),
+        DomainAccess.of(domain),
         new Backend.Loader() {
           @Override
           public Driver open(Vendor vendor, String library, boolean asyncCopies) {

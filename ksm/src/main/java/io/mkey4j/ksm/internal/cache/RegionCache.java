@@ -15,7 +15,8 @@ import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.settings.CachePolicy;
-import io.mkey4j.ksm.internal.spi.RegistrationSpec;
+import io.mkey4j.ksm.internal.spi.CachedRange;
+import io.mkey4j.ksm.internal.spi.DirectBuffers;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
@@ -84,8 +85,8 @@ public final class RegionCache implements RegistrationCache {
 
   @Override
   public Lease acquire(ByteBuffer buffer, Access access) {
-    RegistrationSpec range = RegistrationSpec.of(buffer, access);
-    return new BufferLease(acquire(range.address(), range.length(), access), buffer);
+    return new BufferLease(
+        acquire(DirectBuffers.addressOf(buffer, access), buffer.remaining(), access), buffer);
   }
 
   @Override
@@ -128,7 +129,7 @@ public final class RegionCache implements RegistrationCache {
   }
 
   /** Drops the entries in a range that were made over memory that is no longer there. */
-  public void dropStale(long address, long length, Predicate<PinnedRange> stale) {
+  public void dropStale(long address, long length, Predicate<CachedRange> stale) {
     change(
         after ->
             after.retireOverlapping(

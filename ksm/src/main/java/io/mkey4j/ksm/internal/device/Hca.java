@@ -28,7 +28,13 @@ import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** A device as {@code ksm} uses it: every region and key is made, counted and released here. */
+/**
+ * An adapter as {@code ksm} uses it: every region and key is made, counted and released here.
+ *
+ * <p>It takes no lock of its own, so any number of threads may be in the kernel at once; only
+ * {@link ReuseGuard} has locks. When the device runs short, it asks the domain's caches to evict
+ * and tries again. Their listeners then run on this thread, in the middle of a registration.
+ */
 public final class Hca {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
 
@@ -174,11 +180,11 @@ public final class Hca {
   }
 
   private DevxKey logged(KeyLayout layout, Access access, Supplier<DevxKey> maker) {
-    KeyLog.entries(this, layout);
+    KeyLog.entries(layout, showKeys);
     try {
       DevxKey key = makingRoom(1, maker);
       keys.incrementAndGet();
-      KeyLog.created(this, layout, access, key.value());
+      KeyLog.created(name(), layout, access, key.value(), showKeys);
       return key;
     } catch (RdmaException e) {
       KeyLog.refused(name(), e);

@@ -1,7 +1,5 @@
 package io.mkey4j.ksm.internal.domain;
 
-import static java.util.Objects.requireNonNull;
-
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyDomain;
@@ -20,6 +18,7 @@ import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.device.KeySupport;
 import io.mkey4j.ksm.internal.key.DomainKeys;
 import io.mkey4j.ksm.internal.key.ExportToken;
+import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
@@ -32,6 +31,8 @@ import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.ksm.internal.spi.DomainAccess;
+import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
@@ -49,20 +50,30 @@ import java.util.function.BooleanSupplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** The one implementation of {@link KeyDomain}. */
-public final class Domain extends Resource implements KeyDomain {
+/**
+ * The one implementation of {@link KeyDomain}.
+ *
+ * <p>It is the root {@link Resource}: every call that uses the device enters it, and every key
+ * depends on it. Its monitor guards only that count and that set, and is never held over a native
+ * call or a callback. Closing refuses new calls, waits for those under way, which notice and stop,
+ * closes the keys that are left, and then releases the cache and the PD.
+ *
+ * <p>A progress or cache listener runs inside such a call. It may register, acquire and close keys,
+ * but closing the domain would wait for itself, and is refused.
+ */
+public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final int KEYS_TO_LIST = 20;
 
   private final Hca hca;
   private final boolean ownsPd;
-  private final boolean recordsLeakSites;
+  private final KeyContext context;
   private final Workers workers;
   private final Registrar registrar;
   private final RegionCache cache;
   private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
   private final SettingValues settings;
-  private final KeySupport support;
+
   private final DomainKeys keys;
   private final List<Domain> self = List.of(this);
 
@@ -74,12 +85,15 @@ public final class Domain extends Resource implements KeyDomain {
             settings.get(CoreSettings.SHOW_KEYS),
             this::relieve);
     this.ownsPd = ownsPd;
-    this.recordsLeakSites = settings.get(CoreSettings.LEAK_SITES);
+
     this.settings = settings;
-    this.support = new KeySupport(hca);
-    this.keys = new DomainKeys(this);
+
     this.workers = new Workers(settings.get(CoreSettings.THREADS));
     this.registrar = new Registrar(hca, workers, settings, kernel);
+    this.context =
+        new KeyContext(
+            this, hca, registrar, new KeySupport(hca), settings.get(CoreSettings.LEAK_SITES));
+    this.keys = new DomainKeys(context);
     this.cache =
         new RegionCache(
             "host",
@@ -103,16 +117,23 @@ public final class Domain extends Resource implements KeyDomain {
     }
   }
 
-  public static Domain of(KeyDomain domain) {
-    if (requireNonNull(domain, "domain") instanceof Domain ours) {
-      return ours;
-    }
-    throw new IllegalArgumentException(
-        "a key domain must come from KeyDomain.open or KeyDomain.on");
+  static Domain of(KeyDomain domain) {
+    return (Domain) DomainAccess.of(domain);
   }
 
+  @Override
   public SettingValues settings() {
     return settings;
+  }
+
+  @Override
+  public Resource resource() {
+    return this;
+  }
+
+  @Override
+  public ForeignKeys foreignKeys(String name, Resource owner, ForeignKeys.Resolver resolver) {
+    return new DomainForeignKeys(name, this, owner, resolver);
   }
 
   /** Those that give way when the device runs short. */
@@ -120,12 +141,8 @@ public final class Domain extends Resource implements KeyDomain {
     return caches;
   }
 
-  public boolean recordsLeakSites() {
-    return recordsLeakSites;
-  }
-
-  public KeySupport support() {
-    return support;
+  KeyContext context() {
+    return context;
   }
 
   Workers workers() {
@@ -170,7 +187,7 @@ public final class Domain extends Resource implements KeyDomain {
     try {
       TrackedRegistration registration =
           new TrackedRegistration(
-              this, spec, registrar.register(new RegistrationTask(this, spec, cancelled)));
+              context, spec, registrar.register(new RegistrationTask(this, spec, cancelled)));
       registration.dependOn(self);
       return new RegistrationHandle(registration);
     } finally {
@@ -220,7 +237,7 @@ public final class Domain extends Resource implements KeyDomain {
 
   @Override
   public Optional<String> missingCapability(KeyKind kind) {
-    return whileOpen(() -> support.missing(kind));
+    return whileOpen(() -> context.support().missing(kind));
   }
 
   @Override
@@ -267,7 +284,7 @@ public final class Domain extends Resource implements KeyDomain {
     return "the key domain on " + hca.name();
   }
 
-  Pinner pinner(String reason, DomainForeignKeys.Resolver resolver) {
+  Pinner pinner(String reason, ForeignKeys.Resolver resolver) {
     return new Pinner() {
       @Override
       public PinnedRange pin(long address, long length, Access access) {
@@ -275,7 +292,7 @@ public final class Domain extends Resource implements KeyDomain {
             RegistrationSpec.of(address, length, access)
                 .withReason(reason)
                 .withMemoryKind(resolver.memoryKindOf(address, length));
-        return registrar.register(new RegistrationTask(Domain.this, spec, () -> false)).pinned();
+        return context.pin(spec).pinned();
       }
 
       @Override

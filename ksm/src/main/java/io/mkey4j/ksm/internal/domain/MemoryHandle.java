@@ -5,7 +5,6 @@ import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.pin.OwnedMapping;
 import io.mkey4j.ksm.internal.pin.Registrar;
-import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
@@ -71,14 +70,14 @@ final class MemoryHandle extends RegistrationHandle implements OwnedMemory {
     Registrar.Outcome outcome;
     try {
       spec = RegistrationSpec.of(mapping.address(), length, access).withReason(reason);
-      outcome = domain.registrar().register(new RegistrationTask(domain, spec, () -> false));
+      outcome = domain.context().pin(spec);
     } catch (RuntimeException e) {
       Teardown.undo(e, mapping::release);
       throw e;
     }
     Runnable leaveCache = domain.cache().lend(outcome.pinned());
     TrackedRegistration memory =
-        new TrackedRegistration(domain, spec, outcome) {
+        new TrackedRegistration(domain.context(), spec, outcome) {
           @Override
           protected void release() {
             Teardown.all(leaveCache, super::release, mapping::release);

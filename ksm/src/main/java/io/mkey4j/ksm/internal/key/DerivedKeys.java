@@ -4,11 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.internal.device.Hca;
-import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
-import io.mkey4j.ksm.internal.pin.Registrar;
-import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.DevxKey;
@@ -29,14 +26,14 @@ public final class DerivedKeys {
 
   private static final int ATOMIC_SIZE = 8;
 
-  private final Domain domain;
+  private final KeyContext context;
   private final Hca hca;
   private final RegistrationSpec spec;
   private final PinnedRange pinned;
 
-  public DerivedKeys(Domain domain, RegistrationSpec spec, PinnedRange pinned) {
-    this.domain = domain;
-    this.hca = domain.hca();
+  public DerivedKeys(KeyContext context, RegistrationSpec spec, PinnedRange pinned) {
+    this.context = context;
+    this.hca = context.hca();
     this.spec = spec;
     this.pinned = pinned;
   }
@@ -79,7 +76,7 @@ public final class DerivedKeys {
   }
 
   TrackedGrant atomic() {
-    domain.support().require(KeyKind.ATOMIC);
+    context.support().require(KeyKind.ATOMIC);
     if (!spec.atomic()) {
       // An atomic reads and writes, so it gives a peer nothing new.
       checkRights(Access.REMOTE_READ_WRITE);
@@ -137,7 +134,7 @@ public final class DerivedKeys {
           hca.counters()
               .countingFailure(
                   () -> hca.createKeyAt(limits.symmetricBase() + slot, layout, access));
-      resources.add(() -> hca.destroyChosenKey(key));
+      resources.addKey(() -> hca.destroyChosenKey(key));
       return new TrackedGrant(
           "symmetric-key",
           iova,
@@ -209,9 +206,8 @@ public final class DerivedKeys {
   }
 
   private PinnedRange pin(RegistrationSpec part, KeyResources resources) {
-    Registrar registrar = domain.registrar();
-    PinnedRange own = registrar.register(new RegistrationTask(domain, part, () -> false)).pinned();
-    resources.add(() -> registrar.release(own));
+    PinnedRange own = context.pin(part).pinned();
+    resources.add(() -> context.registrar().release(own));
     return own;
   }
 
@@ -230,7 +226,7 @@ public final class DerivedKeys {
 
   private void checkIndirect(KeyKind kind, Access access) {
     checkRights(access);
-    domain.support().require(kind);
+    context.support().require(kind);
     String obstacle = obstacle(access);
     if (obstacle != null) {
       throw new RdmaException(Reason.UNSUPPORTED, "this key must be indirect, but " + obstacle);

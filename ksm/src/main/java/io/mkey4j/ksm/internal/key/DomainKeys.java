@@ -4,12 +4,10 @@ import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.Piece;
 import io.mkey4j.ksm.internal.device.Hca;
-import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.pin.OwnedMapping;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
-import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.plan.KeyLayouts;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.DevxKey;
@@ -29,14 +27,14 @@ import org.jspecify.annotations.Nullable;
 public final class DomainKeys {
   private static final int FLUSH_LENGTH = 8;
 
-  private final Domain domain;
+  private final KeyContext context;
   private final Hca hca;
   private final KeyResources flushParts;
   private @Nullable RemoteKey flush;
 
-  public DomainKeys(Domain domain) {
-    this.domain = domain;
-    this.hca = domain.hca();
+  public DomainKeys(KeyContext context) {
+    this.context = context;
+    this.hca = context.hca();
     this.flushParts = new KeyResources(hca);
   }
 
@@ -48,7 +46,8 @@ public final class DomainKeys {
     try {
       List<KeyLayout.Entry> entries = new ArrayList<>();
       for (Piece piece : pieces) {
-        TrackedRegistration registration = RegistrationHandle.behind(piece.registration(), domain);
+        TrackedRegistration registration =
+            RegistrationHandle.behind(piece.registration(), context.domain());
         if (!entered.contains(registration)) {
           registration.enter();
           entered.add(registration);
@@ -90,7 +89,7 @@ public final class DomainKeys {
   }
 
   public Grant importKey(ExportToken token) {
-    domain.support().require(KeyKind.EXPORTED);
+    context.support().require(KeyKind.EXPORTED);
     KeyLog.key(hca.name(), "imported-key", 0, token.length(), token.iova());
     DevxKey key;
     try {
@@ -103,7 +102,7 @@ public final class DomainKeys {
               + e.getMessage());
     }
     KeyResources resources = new KeyResources(hca);
-    resources.add(() -> hca.destroyKey(key));
+    resources.addKey(() -> hca.destroyKey(key));
     TrackedGrant grant =
         new TrackedGrant(
             "imported-key",
@@ -114,14 +113,14 @@ public final class DomainKeys {
             key.value(),
             resources,
             "an alias of another function's key");
-    grant.dependOn(List.of(domain));
+    grant.dependOn(List.of(context.domain()));
     return grant;
   }
 
   // A strict-order region of its own serves on any device, and needs no indirect key.
   public synchronized RemoteKey flushKey() {
     if (flush == null) {
-      domain.support().require(KeyKind.FLUSH);
+      context.support().require(KeyKind.FLUSH);
       flush =
           flushParts.build(
               resources -> {
@@ -131,12 +130,8 @@ public final class DomainKeys {
                     RegistrationSpec.of(page.address(), FLUSH_LENGTH, Access.REMOTE_READ)
                         .withIova(0)
                         .withReason("flush-mr");
-                PinnedRange pinned =
-                    domain
-                        .registrar()
-                        .register(new RegistrationTask(domain, spec, () -> false))
-                        .pinned();
-                resources.add(() -> domain.registrar().release(pinned));
+                PinnedRange pinned = context.pin(spec).pinned();
+                resources.add(() -> context.registrar().release(pinned));
                 return RemoteKey.of(0, FLUSH_LENGTH, pinned.rkey(), Access.REMOTE_READ);
               });
     }

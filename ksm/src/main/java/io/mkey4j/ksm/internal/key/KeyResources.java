@@ -20,6 +20,8 @@ final class KeyResources {
   private final Hca hca;
   private final Deque<Runnable> releases = new ArrayDeque<>(2);
 
+  private boolean indirect;
+
   KeyResources(Hca hca) {
     this.hca = hca;
   }
@@ -38,9 +40,19 @@ final class KeyResources {
     releases.push(release);
   }
 
+  /** Adds an indirect key, by what destroys it. */
+  void addKey(Runnable destroy) {
+    indirect = true;
+    add(destroy);
+  }
+
+  boolean hasIndirectKey() {
+    return indirect;
+  }
+
   int key(KeyLayout layout, Access access) {
     DevxKey key = hca.counters().countingFailure(() -> hca.createKey(layout, access));
-    add(() -> hca.destroyKey(key));
+    addKey(() -> hca.destroyKey(key));
     return key.value();
   }
 

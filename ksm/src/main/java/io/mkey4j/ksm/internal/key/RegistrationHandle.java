@@ -4,7 +4,7 @@ import io.mkey4j.ksm.ExportedKey;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;
-import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.verbs.Access;
 import java.lang.ref.Reference;
 
@@ -20,7 +20,7 @@ public class RegistrationHandle implements Registration {
     open.reportWhenDropped(this);
   }
 
-  static TrackedRegistration behind(Registration registration, Domain domain) {
+  static TrackedRegistration behind(Registration registration, Resource domain) {
     if (registration instanceof RegistrationHandle handle && handle.open.belongsTo(domain)) {
       return handle.open;
     }

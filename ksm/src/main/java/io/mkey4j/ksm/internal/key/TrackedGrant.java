@@ -28,6 +28,11 @@ public class TrackedGrant extends TrackedKey implements Grant {
   }
 
   @Override
+  public boolean isIndirect() {
+    return resources.hasIndirectKey();
+  }
+
+  @Override
   protected String kind() {
     return "Grant";
   }

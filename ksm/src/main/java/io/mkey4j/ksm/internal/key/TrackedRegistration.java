@@ -2,8 +2,8 @@ package io.mkey4j.ksm.internal.key;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.plan.RecordedPlan;
@@ -30,7 +30,7 @@ public class TrackedRegistration extends TrackedKey {
   private static final int PREFETCH_STEP = 1 << 30;
   private static final int PREFETCH_ATTEMPTS = 100;
 
-  private final Domain domain;
+  private final KeyContext context;
   private final PinnedRange pinned;
   private final RecordedPlan plan;
   private Reaper.@Nullable Watch watch;
@@ -39,7 +39,7 @@ public class TrackedRegistration extends TrackedKey {
   // It keeps the memory's owner reachable, so it is dropped on release.
   private @Nullable RegistrationSpec spec;
 
-  public TrackedRegistration(Domain domain, RegistrationSpec spec, Registrar.Outcome outcome) {
+  public TrackedRegistration(KeyContext context, RegistrationSpec spec, Registrar.Outcome outcome) {
     super(
         spec.reason(),
         spec.iova(),
@@ -47,14 +47,14 @@ public class TrackedRegistration extends TrackedKey {
         spec.access(),
         outcome.pinned().lkey(),
         outcome.pinned().rkey());
-    this.domain = domain;
+    this.context = context;
     this.pinned = outcome.pinned();
     this.plan = outcome.plan();
     this.spec = spec;
   }
 
-  boolean belongsTo(Domain other) {
-    return domain.equals(other);
+  boolean belongsTo(Resource domain) {
+    return context.domain().equals(domain);
   }
 
   PinnedRange pinned() {
@@ -66,7 +66,7 @@ public class TrackedRegistration extends TrackedKey {
   }
 
   void reportWhenDropped(Object handle) {
-    Throwable site = domain.recordsLeakSites() ? new Throwable("where it was made") : null;
+    Throwable site = context.recordsLeakSites() ? new Throwable("where it was made") : null;
     watch =
         Reaper.watch(
             handle,
@@ -77,7 +77,7 @@ public class TrackedRegistration extends TrackedKey {
                   LEAKS.warn(
                       "{} was dropped without being closed, and stays pinned until {} closes{}",
                       this,
-                      domain,
+                      context.domain(),
                       site == null ? "; set log.leak_sites to see where it was made" : "",
                       site);
                 } finally {
@@ -106,7 +106,7 @@ public class TrackedRegistration extends TrackedKey {
 
   /** The caller has entered this. */
   DerivedKeys derivedKeys() {
-    return new DerivedKeys(domain, requireNonNull(spec), pinned);
+    return new DerivedKeys(context, requireNonNull(spec), pinned);
   }
 
   @Override
@@ -120,7 +120,7 @@ public class TrackedRegistration extends TrackedKey {
       watch.cancel();
     }
     try {
-      domain.registrar().release(pinned);
+      context.registrar().release(pinned);
     } catch (RuntimeException e) {
       abandon();
       throw e;
@@ -144,7 +144,7 @@ public class TrackedRegistration extends TrackedKey {
   private void prefetchStep(long iova, int length) {
     for (int attempt = 1; ; attempt++) {
       try {
-        domain
+        context
             .hca()
             .pd()
             .prefetch(pinned.lkey(), iova, length, access().includes(Access.LOCAL_WRITE));

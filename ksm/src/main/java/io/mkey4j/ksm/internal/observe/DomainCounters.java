@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.Phase;
-import io.mkey4j.ksm.internal.plan.RecordedPlan;
 import io.mkey4j.verbs.RdmaException;
 import java.time.Duration;
 import java.util.EnumMap;
@@ -36,11 +35,11 @@ public final class DomainCounters {
   private long keyNanos;
   private long releaseNanos;
 
-  public synchronized void registered(RecordedPlan report) {
+  public synchronized void registered(long fault, long pin, long key) {
     registrations++;
-    faultNanos += report.nanos(Phase.FAULT);
-    pinNanos += report.nanos(Phase.PIN);
-    keyNanos += report.nanos(Phase.KEY);
+    faultNanos += fault;
+    pinNanos += pin;
+    keyNanos += key;
   }
 
   public synchronized void released(long nanos) {

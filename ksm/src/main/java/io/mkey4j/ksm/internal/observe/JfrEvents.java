@@ -1,10 +1,6 @@
 package io.mkey4j.ksm.internal.observe;
 
-import io.mkey4j.ksm.internal.pin.PinnedRange;
-import io.mkey4j.ksm.internal.pin.Registrar;
-import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import java.util.Objects;
-import java.util.function.Supplier;
 import jdk.jfr.Category;
 import jdk.jfr.DataAmount;
 import jdk.jfr.Event;
@@ -12,6 +8,7 @@ import jdk.jfr.FlightRecorder;
 import jdk.jfr.Label;
 import jdk.jfr.MemoryAddress;
 import jdk.jfr.Name;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Flight Recorder events. No event class is loaded until a recording has started: loading one
@@ -54,19 +51,20 @@ public final class JfrEvents {
     @Label("Memory Regions")
     int regions;
 
-    public static Registrar.Outcome around(
-        String device, RegistrationSpec spec, Supplier<Registrar.Outcome> work) {
-      Registered event = new Registered();
-      event.begin();
-      Registrar.Outcome outcome = work.get();
-      event.device = device;
-      event.reason = Objects.toString(spec.reason(), "none");
-      event.address = spec.address();
-      event.length = spec.length();
-      event.strategy = outcome.plan().strategy().toString();
-      event.regions = outcome.pinned().regionCount();
-      event.commit();
-      return outcome;
+    public void commit(
+        String device,
+        @Nullable String reason,
+        long address,
+        long length,
+        String strategy,
+        int regions) {
+      this.device = device;
+      this.reason = Objects.toString(reason, "none");
+      this.address = address;
+      this.length = length;
+      this.strategy = strategy;
+      this.regions = regions;
+      commit();
     }
   }
 
@@ -77,14 +75,11 @@ public final class JfrEvents {
     @Label("Device")
     String device = "";
 
-    public static void around(String device, PinnedRange pinned, Runnable work) {
-      Released event = new Released();
-      event.begin();
-      work.run();
-      event.device = device;
-      event.address = pinned.address();
-      event.length = pinned.length();
-      event.commit();
+    public void commit(String device, long address, long length) {
+      this.device = device;
+      this.address = address;
+      this.length = length;
+      commit();
     }
   }
 

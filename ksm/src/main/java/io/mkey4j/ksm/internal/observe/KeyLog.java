@@ -1,8 +1,6 @@
 package io.mkey4j.ksm.internal.observe;
 
 import io.mkey4j.ksm.Plan;
-import io.mkey4j.ksm.internal.device.Hca;
-import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
 import java.nio.charset.StandardCharsets;
@@ -31,7 +29,7 @@ public final class KeyLog {
     }
   }
 
-  public static void entries(Hca hca, KeyLayout layout) {
+  public static void entries(KeyLayout layout, boolean showKeys) {
     if (LOG.isTraceEnabled()) {
       int index = 0;
       for (KeyLayout.Entry entry : layout.entries()) {
@@ -40,35 +38,42 @@ public final class KeyLog {
             index++,
             Long.toHexString(entry.address()),
             entry.bytes(),
-            keyText(hca, entry.lkey()));
+            keyText(entry.lkey(), showKeys));
       }
     }
   }
 
-  public static void created(Hca hca, KeyLayout layout, Access access, int key) {
+  public static void created(
+      String device, KeyLayout layout, Access access, int key, boolean showKeys) {
     if (LOG.isTraceEnabled()) {
       LOG.trace(
           "  created on {}: mode={} window=0x{}+{} entries={} entity_size={} access={} key={}",
-          hca.name(),
+          device,
           layout.mode(),
           Long.toHexString(layout.start()),
           layout.length(),
           layout.entries().size(),
           layout.entitySize(),
           access,
-          keyText(hca, key));
+          keyText(key, showKeys));
     }
   }
 
-  public static void registered(Hca hca, PinnedRange pinned, Plan.Strategy strategy) {
+  public static void registered(
+      String device,
+      Plan.Strategy strategy,
+      int regions,
+      Access access,
+      int lkey,
+      boolean showKeys) {
     if (LOG.isTraceEnabled()) {
       LOG.trace(
           "  registered on {}: strategy={} regions={} access={} lkey={}",
-          hca.name(),
+          device,
           strategy,
-          pinned.regionCount(),
-          pinned.access(),
-          keyText(hca, pinned.lkey()));
+          regions,
+          access,
+          keyText(lkey, showKeys));
     }
   }
 
@@ -99,7 +104,7 @@ public final class KeyLog {
     return field.toString();
   }
 
-  private static String keyText(Hca hca, int key) {
-    return hca.showsKeys() ? "0x" + Integer.toHexString(key) : "***";
+  private static String keyText(int key, boolean shown) {
+    return shown ? "0x" + Integer.toHexString(key) : "***";
   }
 }

@@ -6,6 +6,7 @@ import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
 import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.plan.KeyLayouts;
+import io.mkey4j.ksm.internal.spi.CachedRange;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.DevxKey;
@@ -18,7 +19,7 @@ import java.util.concurrent.Executor;
 import org.jspecify.annotations.Nullable;
 
 /** The memory regions of one range, and the key that joins them if they are chunks. */
-public final class PinnedRange {
+public final class PinnedRange implements CachedRange {
   private final Chunking chunking;
   private final long iova;
   private final Access access;
@@ -45,10 +46,12 @@ public final class PinnedRange {
     key = joining;
   }
 
+  @Override
   public long address() {
     return chunking.address();
   }
 
+  @Override
   public long length() {
     return chunking.length();
   }
@@ -61,6 +64,7 @@ public final class PinnedRange {
     return access;
   }
 
+  @Override
   public MemoryKind memoryKind() {
     return memoryKind;
   }

@@ -43,9 +43,21 @@ public final class Registrar {
   }
 
   public Outcome register(RegistrationTask task) {
-    return JfrEvents.isOn()
-        ? JfrEvents.Registered.around(hca.name(), task.spec(), () -> attempt(task))
-        : attempt(task);
+    if (!JfrEvents.isOn()) {
+      return attempt(task);
+    }
+    JfrEvents.Registered event = new JfrEvents.Registered();
+    event.begin();
+    Outcome outcome = attempt(task);
+    RegistrationSpec spec = task.spec();
+    event.commit(
+        hca.name(),
+        spec.reason(),
+        spec.address(),
+        spec.length(),
+        outcome.plan().strategy().toString(),
+        outcome.pinned().regionCount());
+    return outcome;
   }
 
   private Outcome attempt(RegistrationTask task) {
@@ -55,8 +67,15 @@ public final class Registrar {
       Diagnosis.checkSupported(hca, spec);
       RecordedPlan report = new RecordedPlan(hca.name(), planner.plan(spec));
       PinnedRange pinned = carryOut(task, report);
-      KeyLog.registered(hca, pinned, report.strategy());
-      hca.counters().registered(report);
+      KeyLog.registered(
+          hca.name(),
+          report.strategy(),
+          pinned.regionCount(),
+          pinned.access(),
+          pinned.lkey(),
+          hca.showsKeys());
+      hca.counters()
+          .registered(report.nanos(Phase.FAULT), report.nanos(Phase.PIN), report.nanos(Phase.KEY));
       return new Outcome(pinned, report);
     } catch (RdmaException e) {
       KeyLog.refused(hca.name(), e);
@@ -79,7 +98,10 @@ public final class Registrar {
   public void release(PinnedRange pinned) {
     long start = System.nanoTime();
     if (JfrEvents.isOn()) {
-      JfrEvents.Released.around(hca.name(), pinned, () -> undo(pinned));
+      JfrEvents.Released event = new JfrEvents.Released();
+      event.begin();
+      undo(pinned);
+      event.commit(hca.name(), pinned.address(), pinned.length());
     } else {
       undo(pinned);
     }

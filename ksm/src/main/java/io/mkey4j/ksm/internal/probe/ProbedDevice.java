@@ -36,7 +36,7 @@ record ProbedDevice(
     Hca hca = domain.hca();
     Map<KeyKind, String> missing = new EnumMap<>(KeyKind.class);
     for (KeyKind kind : KeyKind.values()) {
-      domain.support().missing(kind).ifPresent(why -> missing.put(kind, why));
+      domain.missingCapability(kind).ifPresent(why -> missing.put(kind, why));
     }
     return new ProbedDevice(
         name,

@@ -69,6 +69,17 @@ final class Declarations {
     return name;
   }
 
+  Setting<?> require(String text) {
+    String key = InputCleanup.key(text);
+    Name name = names.get(key);
+    if (name == null) {
+      throw new IllegalArgumentException(
+          "unknown setting %s: %s"
+              .formatted(InputCleanup.shown(text), hint(InputCleanup.shown(key))));
+    }
+    return name.setting();
+  }
+
   private void add(Name name) {
     if (names.put(InputCleanup.key(name.text()), name) != null) {
       throw new IllegalStateException("the setting " + name.text() + " is declared twice");

@@ -91,6 +91,11 @@ public final class SettingValues implements Settings {
             new Assignment(requireNonNull(name, "name"), requireNonNull(value, "value"), source)));
   }
 
+  @Override
+  public String get(String name) {
+    return text(declarations.require(requireNonNull(name, "name")));
+  }
+
   /** Every setting of every component on the class path. */
   public List<Setting<?>> declared() {
     return declarations.settings();

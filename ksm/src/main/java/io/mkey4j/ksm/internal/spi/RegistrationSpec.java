@@ -8,34 +8,36 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.Ranges;
-import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.concurrent.Executor;
-import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
-/** A checked {@link Request}, open to the code that fills it. */
+/** What to register: a {@link Request}, or a range of our own. */
 public record RegistrationSpec(
     long address,
     long length,
     Access access,
     long iova,
     @Nullable String reason,
-    @Nullable Object owner,
+    List<Object> owners,
     @Nullable Executor executor,
     @Nullable ProgressListener progress,
     boolean relaxed,
     MemoryKind memoryKind) {
-  private static @Nullable Function<Request, RegistrationSpec> unwrap;
-
-  /** Lets {@link Request} keep its contents out of the public API. */
-  public static void unwrapWith(Function<Request, RegistrationSpec> accessor) {
-    unwrap = accessor;
-  }
 
   public static RegistrationSpec of(Request request) {
     requireNonNull(request, "request");
-    return requireNonNull(unwrap).apply(request);
+    return new RegistrationSpec(
+        request.address(),
+        request.length(),
+        request.access(),
+        request.iova(),
+        request.reason().orElse(null),
+        request.owners(),
+        request.executor().orElse(null),
+        request.progress().orElse(null),
+        request.relaxedOrdering(),
+        request.onDemand() ? MemoryKind.ON_DEMAND : MemoryKind.HOST);
   }
 
   public static RegistrationSpec of(long address, long length, Access access) {
@@ -46,28 +48,22 @@ public record RegistrationSpec(
         requireNonNull(access, "access"),
         address,
         null,
-        null,
+        List.of(),
         null,
         null,
         false,
         MemoryKind.HOST);
   }
 
-  public static RegistrationSpec of(ByteBuffer buffer, Access access) {
-    if (!buffer.isDirect()) {
+  /** Throws unless a memory region at {@code address} can have this iova. */
+  public static void checkIova(long address, long length, long iova) {
+    Ranges.checkIova(iova, length);
+    long mask = Libc.pageSize() - 1L;
+    if ((iova & mask) != (address & mask)) {
       throw new IllegalArgumentException(
-          "a heap buffer cannot be registered, because the garbage collector moves it: use a direct"
-              + " buffer");
+          "iova 0x%x has page offset 0x%x, but address 0x%x has 0x%x: the two must be equal"
+              .formatted(iova, iova & mask, address, address & mask));
     }
-    if (buffer.isReadOnly() && access.includes(Access.LOCAL_WRITE)) {
-      throw new IllegalArgumentException("the buffer is read-only, but " + access + " writes");
-    }
-    if (!buffer.hasRemaining()) {
-      throw new IllegalArgumentException(
-          "length must be positive, but the buffer's position is at its limit, " + buffer.limit());
-    }
-    return of(Libc.addressOf(buffer) + buffer.position(), buffer.remaining(), access)
-        .withOwner(buffer);
   }
 
   public long end() {
@@ -92,46 +88,29 @@ public record RegistrationSpec(
   }
 
   public RegistrationSpec withIova(long iova) {
-    Ranges.checkIova(iova, length);
-    long mask = Libc.pageSize() - 1L;
-    if ((iova & mask) != (address & mask)) {
-      throw new IllegalArgumentException(
-          "iova 0x%x has page offset 0x%x, but address 0x%x has 0x%x: the two must be equal"
-              .formatted(iova, iova & mask, address, address & mask));
-    }
-    return new RegistrationSpec(
-        address, length, access, iova, reason, owner, executor, progress, relaxed, memoryKind);
-  }
-
-  public RegistrationSpec withReason(@Nullable String reason) {
-    return new RegistrationSpec(
-        address, length, access, iova, reason, owner, executor, progress, relaxed, memoryKind);
-  }
-
-  public RegistrationSpec withOwner(Object another) {
-    Object owners = owner == null ? another : List.of(owner, another);
+    checkIova(address, length, iova);
     return new RegistrationSpec(
         address, length, access, iova, reason, owners, executor, progress, relaxed, memoryKind);
   }
 
-  public RegistrationSpec withExecutor(Executor executor) {
+  public RegistrationSpec withReason(@Nullable String reason) {
     return new RegistrationSpec(
-        address, length, access, iova, reason, owner, executor, progress, relaxed, memoryKind);
+        address, length, access, iova, reason, owners, executor, progress, relaxed, memoryKind);
   }
 
   public RegistrationSpec withProgress(@Nullable ProgressListener progress) {
     return new RegistrationSpec(
-        address, length, access, iova, reason, owner, executor, progress, relaxed, memoryKind);
+        address, length, access, iova, reason, owners, executor, progress, relaxed, memoryKind);
   }
 
   public RegistrationSpec withRelaxed(boolean relaxed) {
     return new RegistrationSpec(
-        address, length, access, iova, reason, owner, executor, progress, relaxed, memoryKind);
+        address, length, access, iova, reason, owners, executor, progress, relaxed, memoryKind);
   }
 
   public RegistrationSpec withMemoryKind(MemoryKind memoryKind) {
     return new RegistrationSpec(
-        address, length, access, iova, reason, owner, executor, progress, relaxed, memoryKind);
+        address, length, access, iova, reason, owners, executor, progress, relaxed, memoryKind);
   }
 
   public boolean onDemand() {
@@ -146,7 +125,7 @@ public record RegistrationSpec(
         access,
         iova + offset,
         reason,
-        owner,
+        owners,
         executor,
         null,
         relaxed,

@@ -4,7 +4,6 @@ import static io.mkey4j.verbs.internal.ibv.PagingAbi.*;
 
 import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.os.LibcAbi;
-import io.mkey4j.verbs.internal.qp.QueueAbi;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.nio.ByteBuffer;
 
@@ -31,10 +30,10 @@ final class Paging {
   static void prefetch(Pd pd, int lkey, long iova, int length, boolean write) {
     long advise = Structs.pointerAt(pd.ibvContext() - BEFORE_CONTEXT_ADVISE_MR);
     ByteBuffer sge =
-        Structs.of(QueueAbi.SGE_SIZE)
-            .putLong(QueueAbi.SGE_ADDR, iova)
-            .putInt(QueueAbi.SGE_LENGTH, length)
-            .putInt(QueueAbi.SGE_LKEY, lkey);
+        Structs.of(VerbsAbi.SGE_SIZE)
+            .putLong(VerbsAbi.SGE_ADDR, iova)
+            .putInt(VerbsAbi.SGE_LENGTH, length)
+            .putInt(VerbsAbi.SGE_LKEY, lkey);
     Object[] arguments = {
       pd.ibvPd(),
       write ? ADVICE_PREFETCH_WRITE : ADVICE_PREFETCH,

@@ -47,6 +47,18 @@ public final class VerbsAbi {
   @InC("offsetof(struct ibv_device_attr, phys_port_cnt)")
   public static final int ATTR_PHYS_PORT_CNT = 227;
 
+  @InC("sizeof(struct ibv_sge)")
+  public static final int SGE_SIZE = 16;
+
+  @InC("offsetof(struct ibv_sge, addr)")
+  public static final int SGE_ADDR = 0;
+
+  @InC("offsetof(struct ibv_sge, length)")
+  public static final int SGE_LENGTH = 8;
+
+  @InC("offsetof(struct ibv_sge, lkey)")
+  public static final int SGE_LKEY = 12;
+
   @InC("IBV_ATOMIC_NONE")
   public static final int ATOMIC_NONE = 0;
 

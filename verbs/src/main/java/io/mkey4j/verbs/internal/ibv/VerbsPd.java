@@ -9,14 +9,10 @@ import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Mappings;
 import io.mkey4j.verbs.internal.os.Memlock;
-import io.mkey4j.verbs.internal.qp.Port;
-import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.DeviceAttributes;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
-import io.mkey4j.verbs.internal.seam.Peer;
 import java.nio.ByteBuffer;
-import java.util.Optional;
 import java.util.concurrent.atomic.AtomicBoolean;
 
 /** A protection domain of libibverbs. */
@@ -169,11 +165,6 @@ public final class VerbsPd implements Pd {
   @Override
   public void prefetch(int lkey, long iova, int length, boolean write) {
     Paging.prefetch(this, lkey, iova, length, write);
-  }
-
-  @Override
-  public Optional<Peer> openPeer() {
-    return QueuePeer.loopback(this, Port.active(this));
   }
 
   @Override

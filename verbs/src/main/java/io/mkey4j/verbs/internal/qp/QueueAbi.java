@@ -113,18 +113,6 @@ public final class QueueAbi {
   @InC("offsetof(struct ibv_qp_attr, rnr_retry)")
   public static final int ATTR_RNR_RETRY = 132;
 
-  @InC("sizeof(struct ibv_sge)")
-  public static final int SGE_SIZE = 16;
-
-  @InC("offsetof(struct ibv_sge, addr)")
-  public static final int SGE_ADDR = 0;
-
-  @InC("offsetof(struct ibv_sge, length)")
-  public static final int SGE_LENGTH = 8;
-
-  @InC("offsetof(struct ibv_sge, lkey)")
-  public static final int SGE_LKEY = 12;
-
   @InC("sizeof(struct ibv_send_wr)")
   public static final int WR_SIZE = 128;
 

@@ -161,10 +161,10 @@ public final class QueuePair implements AutoCloseable {
 
   private void execute(String operation, Span local, long iova, ByteBuffer request) {
     checkOpen();
-    try (Memory sge = new Memory(SGE_SIZE)) {
-      sge.setLong(SGE_ADDR, local.address());
-      sge.setInt(SGE_LENGTH, local.length());
-      sge.setInt(SGE_LKEY, local.key());
+    try (Memory sge = new Memory(VerbsAbi.SGE_SIZE)) {
+      sge.setLong(VerbsAbi.SGE_ADDR, local.address());
+      sge.setInt(VerbsAbi.SGE_LENGTH, local.length());
+      sge.setInt(VerbsAbi.SGE_LKEY, local.key());
       request
           .putLong(WR_SG_LIST, Pointer.nativeValue(sge))
           .putInt(WR_NUM_SGE, 1)

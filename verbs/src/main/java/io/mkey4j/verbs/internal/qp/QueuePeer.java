@@ -52,14 +52,17 @@ public final class QueuePeer implements Peer {
     }
   }
 
-  /**
-   * A peer in this process, on the first of {@code ports} that works; empty with no queue pairs.
-   */
-  public static Optional<Peer> loopback(Pd pd, List<Port> ports) {
-    return loopback(pd, ports, QueuePair.DEFAULT_TIMEOUT);
+  /** A peer that moves bytes through a PD's keys; empty if the device has no queue pairs. */
+  public static Optional<Peer> open(Pd pd) {
+    return pd instanceof Peer.Source source
+        ? Optional.of(source.openPeer())
+        : loopback(pd, Port.active(pd), QueuePair.DEFAULT_TIMEOUT);
   }
 
-  /** The same, waiting up to {@code timeout} for each completion. */
+  /**
+   * A peer in this process, on the first of {@code ports} that works; empty with no queue pairs. It
+   * waits up to {@code timeout} for each completion.
+   */
   public static Optional<Peer> loopback(Pd pd, List<Port> ports, Duration timeout) {
     RdmaException failure =
         new RdmaException(

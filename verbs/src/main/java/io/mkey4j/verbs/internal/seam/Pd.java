@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.internal.os.Memlock;
-import java.util.Optional;
 
 /**
  * The first seam: memory regions on a protection domain. Safe across threads. A refusal is {@link
@@ -40,9 +39,6 @@ public interface Pd extends ProtectionDomain {
 
   /** {@code ibv_advise_mr}: faults in part of an on-demand region, and waits for that. */
   void prefetch(int lkey, long iova, int length, boolean write);
-
-  /** A peer that moves bytes through this PD's keys; empty if the device has no queue pairs. */
-  Optional<Peer> openPeer();
 
   /** Frees the PD and its context, unless they are borrowed. Idempotent. */
   void close();

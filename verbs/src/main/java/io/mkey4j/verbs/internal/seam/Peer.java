@@ -8,6 +8,11 @@ import io.mkey4j.verbs.RdmaException;
  * at a time.
  */
 public interface Peer extends AutoCloseable {
+  /** A PD that brings its own peers, in place of queue pairs. */
+  interface Source {
+    Peer openPeer();
+  }
+
   byte[] read(int rkey, long iova, int length);
 
   void write(int rkey, long iova, byte[] bytes);
