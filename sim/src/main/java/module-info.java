@@ -4,7 +4,6 @@ module io.mkey4j.sim {
   requires static org.jspecify;
   requires transitive io.mkey4j.verbs;
   requires io.mkey4j.mlx5;
-  requires com.sun.jna;
 
   exports io.mkey4j.sim;
 }

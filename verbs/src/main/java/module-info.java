@@ -15,7 +15,6 @@ module io.mkey4j.verbs {
       io.mkey4j.gpu;
   exports io.mkey4j.verbs.internal.ffi to
       io.mkey4j.mlx5,
-      io.mkey4j.sim,
       io.mkey4j.ksm,
       io.mkey4j.gpu;
   exports io.mkey4j.verbs.internal.os to

@@ -110,7 +110,7 @@ final class RegisterCommand implements Runnable {
       try (Registration key = memory.register(device.domain(), size, progress)) {
         Duration total = since(start);
         Plan plan = key.plan();
-        ByteCheck.Result bytes = ByteCheck.run(device, key, memory);
+        ByteCheck bytes = ByteCheck.run(device, key, memory);
         start = System.nanoTime();
         key.close();
         Duration release = since(start);

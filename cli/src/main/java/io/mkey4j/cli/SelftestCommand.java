@@ -1,30 +1,19 @@
 package io.mkey4j.cli;
 
 import io.mkey4j.cli.internal.report.SelftestReport;
-import io.mkey4j.cli.internal.selftest.Control;
-import io.mkey4j.cli.internal.selftest.KeyVerifier;
-import io.mkey4j.cli.internal.selftest.LocalChecks;
 import io.mkey4j.cli.internal.selftest.Outcome;
-import io.mkey4j.cli.internal.selftest.PairChecks;
+import io.mkey4j.cli.internal.selftest.Selftest;
 import io.mkey4j.cli.internal.target.Device;
 import io.mkey4j.cli.internal.target.Failure;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.sim.internal.DeviceKind;
-import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.qp.Port;
-import io.mkey4j.verbs.internal.qp.QueuePeer;
-import io.mkey4j.verbs.internal.seam.Pd;
-import io.mkey4j.verbs.internal.seam.Peer;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
-import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Command;
 import picocli.CommandLine.Mixin;
@@ -132,82 +121,16 @@ final class SelftestCommand implements Runnable {
   }
 
   private void test(Device device, Settings settings, @Nullable InetSocketAddress address) {
-    Pd pd = Pd.of(device.domain().protectionDomain());
-    Features features = Features.probe(settings.with("verbs.device", device.name()));
-    environment.put("device", device.kind().describe(device.name()));
-    environment.put("device_kind", device.kind().name().toLowerCase(Locale.ROOT));
-    environment.put("firmware", pd.attributes().firmware());
-    // The version in the library's file name holds the release of rdma-core.
-    environment.put(
-        "rdma_core", features.get("verbs").library().map(Path::toString).orElse("not loaded"));
-    for (String name : required.names()) {
-      outcomes.add(
-          Outcome.of(
-              "require." + name,
-              true,
-              () -> {
-                features.require(name);
-                return "usable";
-              }));
+    Selftest test =
+        new Selftest(
+            device, settings, required.names(), Duration.ofSeconds(seconds), environment, outcomes);
+    Features features = test.checkFeatures();
+    test.findPort(portNumber, gidIndex);
+    if (address == null) {
+      test.runAlone(features);
+    } else {
+      test.runWithPeer(address, listen != null, spec.commandLine().getErr());
     }
-    Duration timeout = Duration.ofSeconds(seconds);
-    boolean simulated = device.kind() == DeviceKind.SIMULATED;
-    Port port = simulated ? null : port(pd, timeout);
-    if (address != null) {
-      if (port == null) {
-        throw new Failure(
-            device.name() + " has no queue pairs, so it cannot reach another process");
-      }
-      try (Control control =
-          listen != null
-              ? Control.listen(address, timeout, spec.commandLine().getErr())
-              : Control.connect(address, timeout)) {
-        outcomes.addAll(
-            new PairChecks(pd, port, settings, timeout, control)
-                .run(listen != null, required.names()));
-      }
-      return;
-    }
-    Optional<Peer> opened =
-        simulated
-            ? QueuePeer.open(pd)
-            : port == null ? Optional.empty() : QueuePeer.loopback(pd, List.of(port), timeout);
-    try (Peer peer = opened.orElse(null)) {
-      KeyVerifier verifier = peer == null ? null : new KeyVerifier(peer, pd.attributes().atomics());
-      outcomes.addAll(new LocalChecks(pd, settings, required.names(), verifier).run(features));
-    }
-  }
-
-  /** The first allowed port and GID that reaches itself; null with no queue pairs. */
-  private @Nullable Port port(Pd pd, Duration timeout) {
-    RuntimeException failure =
-        new Failure(
-            pd.deviceName()
-                + " has no active port with a GID"
-                + (portNumber == null && gidIndex == null
-                    ? ""
-                    : " that fits --port and --gid-index")
-                + ": see ibv_devinfo -v");
-    for (Port port : Port.active(pd)) {
-      if ((portNumber != null && portNumber != port.number())
-          || (gidIndex != null && gidIndex != port.gidIndex())) {
-        continue;
-      }
-      try (Peer peer = QueuePeer.loopback(pd, List.of(port), timeout).orElse(null)) {
-        if (peer == null) {
-          return null;
-        }
-        environment.put(
-            "port",
-            "%s, GID index %s, %s"
-                .formatted(
-                    port.number(), port.gidIndex(), port.ethernet() ? "RoCE" : "InfiniBand"));
-        return port;
-      } catch (RdmaException e) {
-        failure = e;
-      }
-    }
-    throw failure;
   }
 
   private InetSocketAddress address(String text) {

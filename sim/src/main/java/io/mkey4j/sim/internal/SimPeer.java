@@ -1,6 +1,7 @@
 package io.mkey4j.sim.internal;
 
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.ProcessMemory;
 import io.mkey4j.verbs.internal.seam.Peer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -156,7 +157,7 @@ public final class SimPeer implements Peer {
     void copy(byte[] bytes, boolean store) {
       int offset = 0;
       for (Piece piece : pieces) {
-        if (!HostMemory.copy(piece.address(), bytes, offset, piece.length(), store)) {
+        if (!ProcessMemory.copy(piece.address(), bytes, offset, piece.length(), store)) {
           throw refused(
               "the %s bytes at address 0x%x were unmapped or protected while registered"
                   .formatted(piece.length(), piece.address()));

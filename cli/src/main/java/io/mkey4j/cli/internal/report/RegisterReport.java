@@ -25,7 +25,7 @@ public record RegisterReport(
     Plan plan,
     Duration total,
     Duration release,
-    ByteCheck.Result bytes)
+    ByteCheck bytes)
     implements Report {
 
   @Override

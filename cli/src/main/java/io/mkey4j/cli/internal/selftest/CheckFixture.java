@@ -33,7 +33,7 @@ final class CheckFixture implements AutoCloseable {
     this.settings = settings;
   }
 
-  long at(int offset) {
+  long at(long offset) {
     return memory.address() + offset;
   }
 

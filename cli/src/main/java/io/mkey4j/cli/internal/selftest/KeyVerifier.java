@@ -12,7 +12,10 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.SplittableRandom;
 
-/** Proves that a key shows exactly the bytes, and has exactly the rights, that it should. */
+/**
+ * Proves that a key shows exactly the bytes, and has exactly the rights, that it should. It
+ * overwrites the bytes that it checks.
+ */
 public final class KeyVerifier {
   private static final int REACH = 32;
   private static final int MANY_EXTENTS = 64;
@@ -38,16 +41,11 @@ public final class KeyVerifier {
 
   String prove(Offer offer, MemoryAccessor memory) {
     RemoteKey key = offer.key();
-    int length = (int) key.length();
+    long length = key.length();
     if (offer.extents().size() > MANY_EXTENTS) {
-      move(offer, memory, 0, length);
+      move(offer, memory, 0, Math.toIntExact(length));
     } else {
-      int place = 0;
-      around(offer, memory, place);
-      for (Offer.Extent extent : offer.extents()) {
-        place += extent.length();
-        around(offer, memory, place);
-      }
+      endsAndCuts(offer, memory);
     }
     int aligned = (int) (-key.iova() & 7);
     if (has(key, Access.REMOTE_READ)) {
@@ -72,6 +70,20 @@ public final class KeyVerifier {
           "an atomic without the right", () -> peer.fetchAdd(key.rkey(), key.iova() + aligned, 1));
     }
     return "%s at %s places; the rest refused".formatted(key.access(), offer.extents().size() + 1);
+  }
+
+  /** A quick proof for a key of any size: its ends and cuts, and the byte on either side. */
+  String sample(Offer offer, MemoryAccessor memory) {
+    RemoteKey key = offer.key();
+    endsAndCuts(offer, memory);
+    for (long offset : new long[] {-1, key.length()}) {
+      refused(
+          "a read at offset " + offset + ", outside the range,",
+          () -> peer.read(key.rkey(), key.iova() + offset, 1));
+    }
+    int cuts = offer.extents().size() - 1;
+    return "read and written at both ends%s; refused just outside"
+        .formatted(cuts == 0 ? "" : " and across " + cuts + (cuts == 1 ? " cut" : " cuts"));
   }
 
   void revoked(RemoteKey key) {
@@ -115,13 +127,22 @@ public final class KeyVerifier {
     moved += expected.length;
   }
 
-  private void around(Offer offer, MemoryAccessor memory, int place) {
+  private void endsAndCuts(Offer offer, MemoryAccessor memory) {
+    long place = 0;
+    around(offer, memory, place);
+    for (Offer.Extent extent : offer.extents()) {
+      place += extent.length();
+      around(offer, memory, place);
+    }
+  }
+
+  private void around(Offer offer, MemoryAccessor memory, long place) {
     RemoteKey key = offer.key();
-    int from = Math.max(0, place - REACH);
-    move(offer, memory, from, (int) Math.min(key.length(), place + REACH) - from);
+    long from = Math.max(0, place - REACH);
+    move(offer, memory, from, (int) (Math.min(key.length(), place + REACH) - from));
     if (has(key, Access.REMOTE_ATOMIC)) {
-      int word = place - (int) ((key.iova() + place) & 7);
-      for (int at : new int[] {word - 8, word}) {
+      long word = place - ((key.iova() + place) & 7);
+      for (long at : new long[] {word - 8, word}) {
         if (at >= 0 && at + 8 <= key.length()) {
           count(offer, memory, at);
         }
@@ -129,7 +150,7 @@ public final class KeyVerifier {
     }
   }
 
-  private void move(Offer offer, MemoryAccessor memory, int at, int length) {
+  private void move(Offer offer, MemoryAccessor memory, long at, int length) {
     RemoteKey key = offer.key();
     if (has(key, Access.REMOTE_READ)) {
       byte[] bytes = pattern(length);
@@ -145,7 +166,7 @@ public final class KeyVerifier {
     }
   }
 
-  private void count(Offer offer, MemoryAccessor memory, int at) {
+  private void count(Offer offer, MemoryAccessor memory, long at) {
     RemoteKey key = offer.key();
     long value = random.nextLong();
     put(offer, memory, at, word(value));
@@ -160,26 +181,27 @@ public final class KeyVerifier {
     same("memory after atomics at offset " + at, word(~value), get(offer, memory, at, Long.BYTES));
   }
 
-  private static void put(Offer offer, MemoryAccessor memory, int at, byte[] bytes) {
+  private static void put(Offer offer, MemoryAccessor memory, long at, byte[] bytes) {
     int done = 0;
     for (Offer.Extent part : parts(offer, at, bytes.length)) {
-      memory.put(part.offset(), Arrays.copyOfRange(bytes, done, done + part.length()));
-      done += part.length();
+      memory.put(part.offset(), Arrays.copyOfRange(bytes, done, done + (int) part.length()));
+      done += (int) part.length();
     }
   }
 
-  private static byte[] get(Offer offer, MemoryAccessor memory, int at, int length) {
+  private static byte[] get(Offer offer, MemoryAccessor memory, long at, int length) {
     ByteBuffer bytes = ByteBuffer.allocate(length);
-    parts(offer, at, length).forEach(part -> bytes.put(memory.get(part.offset(), part.length())));
+    parts(offer, at, length)
+        .forEach(part -> bytes.put(memory.get(part.offset(), (int) part.length())));
     return bytes.array();
   }
 
-  private static List<Offer.Extent> parts(Offer offer, int at, int length) {
+  private static List<Offer.Extent> parts(Offer offer, long at, int length) {
     List<Offer.Extent> parts = new ArrayList<>();
-    int start = 0;
+    long start = 0;
     for (Offer.Extent extent : offer.extents()) {
-      int from = Math.max(at, start);
-      int to = Math.min(at + length, start + extent.length());
+      long from = Math.max(at, start);
+      long to = Math.min(at + length, start + extent.length());
       if (from < to) {
         parts.add(new Offer.Extent(extent.offset() + from - start, to - from));
       }

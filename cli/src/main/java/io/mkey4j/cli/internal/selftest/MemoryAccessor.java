@@ -4,19 +4,19 @@ import io.mkey4j.cli.internal.target.TestMemory;
 
 /** Looks at test memory, by offset, without the card. */
 interface MemoryAccessor {
-  byte[] get(int offset, int length);
+  byte[] get(long offset, int length);
 
-  void put(int offset, byte[] bytes);
+  void put(long offset, byte[] bytes);
 
   static MemoryAccessor of(TestMemory memory) {
     return new MemoryAccessor() {
       @Override
-      public byte[] get(int offset, int length) {
+      public byte[] get(long offset, int length) {
         return memory.get(memory.address() + offset, length);
       }
 
       @Override
-      public void put(int offset, byte[] bytes) {
+      public void put(long offset, byte[] bytes) {
         memory.put(memory.address() + offset, bytes);
       }
     };

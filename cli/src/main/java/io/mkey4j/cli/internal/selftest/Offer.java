@@ -9,7 +9,7 @@ import java.util.List;
 
 /** A key, and the parts of the test memory that it should show, one after the other. */
 record Offer(RemoteKey key, List<Extent> extents) {
-  record Extent(int offset, int length) {}
+  record Extent(long offset, long length) {}
 
   /** A key to the memory from {@code offset} on, cut at each multiple of the chunk size. */
   static Offer of(RemoteKey key, int offset) {
@@ -26,7 +26,9 @@ record Offer(RemoteKey key, List<Extent> extents) {
   byte[] encode() {
     ByteBuffer out =
         ByteBuffer.allocate(RemoteKey.ENCODED_LENGTH + 8 * extents.size()).put(key.encode());
-    extents.forEach(extent -> out.putInt(extent.offset()).putInt(extent.length()));
+    extents.forEach(
+        extent ->
+            out.putInt(Math.toIntExact(extent.offset())).putInt(Math.toIntExact(extent.length())));
     return out.array();
   }
 

@@ -52,16 +52,19 @@ public final class PairChecks implements MemoryAccessor {
   }
 
   @Override
-  public byte[] get(int offset, int length) {
+  public byte[] get(long offset, int length) {
     return control
-        .ask(Control.Type.GET, ByteBuffer.allocate(8).putInt(offset).putInt(length).array())
+        .ask(
+            Control.Type.GET,
+            ByteBuffer.allocate(8).putInt(Math.toIntExact(offset)).putInt(length).array())
         .array();
   }
 
   @Override
-  public void put(int offset, byte[] bytes) {
+  public void put(long offset, byte[] bytes) {
     control.ask(
-        Control.Type.PUT, ByteBuffer.allocate(4 + bytes.length).putInt(offset).put(bytes).array());
+        Control.Type.PUT,
+        ByteBuffer.allocate(4 + bytes.length).putInt(Math.toIntExact(offset)).put(bytes).array());
   }
 
   private String drive(List<String> required) {

@@ -44,7 +44,7 @@ class ByteCheckTest {
   @ValueSource(ints = {0, CHUNK - 1, CHUNK, 2 * CHUNK - 1, 2 * CHUNK, 3 * CHUNK - 1})
   void oneWrongByteAtAnEndOrACutFails(int offset) {
     assertFails(
-        "returned other bytes",
+        "a read at offset",
         new Relay() {
           @Override
           public byte[] read(int rkey, long iova, int length) {
@@ -61,7 +61,7 @@ class ByteCheckTest {
   @Test
   void lostWriteFails() {
     assertFails(
-        "did not reach memory",
+        "a write at offset 0 has wrong bytes",
         new Relay() {
           @Override
           public void write(int rkey, long iova, byte[] bytes) {}
@@ -82,7 +82,7 @@ class ByteCheckTest {
   }
 
   private void assertFails(String cause, Peer faulty) {
-    ByteCheck.Result result = ByteCheck.run(faulty, key, memory);
+    ByteCheck result = ByteCheck.run(faulty, key, memory);
 
     assertThat(result.status()).isEqualTo(ByteCheck.Status.FAILED);
     assertThat(result.detail()).contains(cause);

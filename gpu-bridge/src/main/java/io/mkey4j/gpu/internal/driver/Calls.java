@@ -4,6 +4,8 @@ import com.sun.jna.Function;
 import com.sun.jna.NativeLibrary;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.internal.ffi.DynamicLoader;
+import io.mkey4j.verbs.internal.ffi.Library;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Map;
@@ -32,16 +34,8 @@ final class Calls {
     this.errorName = errorName;
   }
 
-  static Optional<Function> lookUp(NativeLibrary library, String name) {
-    try {
-      return Optional.of(library.getFunction(name));
-    } catch (UnsatisfiedLinkError absent) {
-      return Optional.empty();
-    }
-  }
-
   Optional<Function> optional(String name) {
-    return functions.computeIfAbsent(name, symbol -> lookUp(library, symbol));
+    return functions.computeIfAbsent(name, symbol -> Library.lookUp(library, symbol));
   }
 
   boolean has(String name) {
@@ -54,7 +48,7 @@ final class Calls {
   }
 
   Path file() {
-    return Posix.fileOf(library.getFunction(binding.required().get(0)));
+    return DynamicLoader.fileOf(library.getFunction(binding.required().get(0)));
   }
 
   /** Calls, and leaves the status to the caller. */

@@ -5,6 +5,8 @@ import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.internal.ffi.DynamicLoader;
+import io.mkey4j.verbs.internal.ffi.Library;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Optional;
@@ -35,7 +37,8 @@ final class Hsa {
 
   private static Optional<Function> load(Path beside) {
     try {
-      return Calls.lookUp(Posix.load(Files.exists(beside) ? beside.toString() : SONAME), EXPORT);
+      return Library.lookUp(
+          DynamicLoader.load(Files.exists(beside) ? beside.toString() : SONAME), EXPORT);
     } catch (UnsatisfiedLinkError absent) {
       return Optional.empty();
     }

@@ -4,6 +4,7 @@ import static io.mkey4j.gpu.internal.driver.ZeAbi.*;
 
 import com.sun.jna.Memory;
 import com.sun.jna.NativeLibrary;
+import io.mkey4j.cli.internal.target.Device;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -193,9 +194,9 @@ final class ZeDriver implements Driver {
         throw notExportable(first, "the driver gave no dma-buf");
       }
       // The driver keeps this descriptor, and hands it out again.
-      fd = Posix.duplicate(export.getInt(EXPORT_FD));
+      fd = Libc.duplicate(export.getInt(EXPORT_FD), "the driver's dma-buf descriptor");
     }
-    long held = Posix.sizeOf(fd);
+    long held = Libc.sizeOf(fd);
     long most = Ranges.roundUp(first.size(), first.size() < LARGE_PAGE ? SMALL_PAGE : LARGE_PAGE);
     if (held < first.size() || (held > most && !exportable.contains(first.base()))) {
       Libc.close(fd);

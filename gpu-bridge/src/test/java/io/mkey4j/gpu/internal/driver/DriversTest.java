@@ -7,6 +7,8 @@ import io.mkey4j.gpu.Vendor;
 import io.mkey4j.testkit.ChildJvm;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.internal.ffi.DynamicLoader;
+import io.mkey4j.verbs.internal.ffi.Library;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -39,9 +41,9 @@ class DriversTest {
   /** Prints those of the symbols that a library has. */
   static final class Resolve {
     public static void main(String[] arguments) {
-      var library = Posix.load(arguments[0]);
+      var library = DynamicLoader.load(arguments[0]);
       for (int i = 1; i < arguments.length; i++) {
-        Calls.lookUp(library, arguments[i]).ifPresent(f -> System.out.println(f.getName()));
+        Library.lookUp(library, arguments[i]).ifPresent(f -> System.out.println(f.getName()));
       }
     }
   }

@@ -2,6 +2,7 @@ package io.mkey4j.gpu.internal.driver;
 
 import com.sun.jna.NativeLibrary;
 import io.mkey4j.gpu.Vendor;
+import io.mkey4j.verbs.internal.ffi.DynamicLoader;
 import io.mkey4j.verbs.internal.ffi.Structs;
 import java.util.Objects;
 
@@ -31,7 +32,7 @@ enum StandinLibrary {
   }
 
   private NativeLibrary library() {
-    return Posix.load(path());
+    return DynamicLoader.load(path());
   }
 
   long hook(String name, Object... arguments) {

@@ -1,11 +1,14 @@
 package io.mkey4j.verbs.internal.ffi;
 
+import com.sun.jna.Function;
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
 import com.sun.jna.Pointer;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Optional;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
@@ -34,6 +37,51 @@ public final class Library {
     this.soname = soname;
     this.remedy = remedy;
     this.binding = binding;
+  }
+
+  /** A topic of libc. Each has a class of its own, since one missing symbol fails a whole class. */
+  public static Library libc(Supplier<Class<?>> binding) {
+    return new Library("c", "mkey4j needs 64-bit Linux", binding);
+  }
+
+  /**
+   * Loads the first of several libraries that has every required symbol, privately and for good. If
+   * the process has any of them already, only those are tried. A failure is not remembered.
+   *
+   * @throws RdmaException with {@code UNAVAILABLE}
+   */
+  public static NativeLibrary linkFirst(
+      String what, List<String> names, List<String> required, String remedy) {
+    String jna = startJna();
+    if (jna != null) {
+      throw new RdmaException(RdmaException.Reason.UNAVAILABLE, jna);
+    }
+    // Only the runtime that made an application's pointers knows them.
+    List<String> present = names.stream().filter(DynamicLoader::isLoaded).toList();
+    List<String> problems = new ArrayList<>();
+    for (String name : present.isEmpty() ? names : present) {
+      try {
+        NativeLibrary loaded = DynamicLoader.load(name);
+        List<String> missing =
+            required.stream().filter(symbol -> lookUp(loaded, symbol).isEmpty()).toList();
+        if (missing.isEmpty()) {
+          return loaded;
+        }
+        problems.add(name + " lacks " + String.join(", ", missing));
+      } catch (LinkageError | IllegalArgumentException e) {
+        problems.add(gist(e));
+      }
+    }
+    throw new RdmaException(
+        RdmaException.Reason.UNAVAILABLE, unavailable(what, String.join("; ", problems), remedy));
+  }
+
+  public static Optional<Function> lookUp(NativeLibrary library, String symbol) {
+    try {
+      return Optional.of(library.getFunction(symbol));
+    } catch (UnsatisfiedLinkError absent) {
+      return Optional.empty();
+    }
   }
 
   /** Why the library cannot be used, with the remedy; empty if it can. */
@@ -66,11 +114,7 @@ public final class Library {
   /** The address of a symbol that older versions lack, or 0. */
   public long optionalSymbol(String name) {
     require();
-    try {
-      return Pointer.nativeValue(NativeLibrary.getInstance(soname).getFunction(name));
-    } catch (UnsatisfiedLinkError absent) {
-      return 0;
-    }
+    return Pointer.nativeValue(lookUp(NativeLibrary.getInstance(soname), name).orElse(null));
   }
 
   private @Nullable String load() {
@@ -82,7 +126,7 @@ public final class Library {
       Native.register(binding.get(), NativeLibrary.getInstance(soname));
       return null;
     } catch (LinkageError e) {
-      return "%s is unavailable (%s): %s".formatted(soname, gist(e), remedy);
+      return unavailable(soname, gist(e), remedy);
     }
   }
 
@@ -102,6 +146,10 @@ public final class Library {
       }
     }
     return jnaProblem;
+  }
+
+  private static String unavailable(String what, String problem, String remedy) {
+    return "%s is unavailable (%s): %s".formatted(what, problem, remedy);
   }
 
   private static String gist(Throwable e) {

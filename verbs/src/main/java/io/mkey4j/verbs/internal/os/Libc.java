@@ -11,10 +11,9 @@ import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
 
-/** The few libc calls that memory needs. */
+/** The few libc calls that memory and descriptors need. */
 public final class Libc {
-  public static final Library LIBRARY =
-      new Library("c", "mkey4j needs 64-bit Linux", () -> C.class);
+  public static final Library LIBRARY = Library.libc(() -> C.class);
 
   private static int pageSize;
 
@@ -84,6 +83,25 @@ public final class Libc {
     C.close(fd);
   }
 
+  /** A second descriptor for {@code what}, which the caller owns. */
+  public static int duplicate(int fd, String what) {
+    LIBRARY.require();
+    int copy = C.fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0) {
+      int errno = Native.getLastError();
+      throw Errno.failure("duplicating " + what, errno);
+    }
+    return copy;
+  }
+
+  /** The size of a file or dma-buf, or -1. It rewinds the descriptor. */
+  public static long sizeOf(int fd) {
+    LIBRARY.require();
+    long end = C.lseek(fd, 0, SEEK_END);
+    C.lseek(fd, 0, SEEK_SET);
+    return end;
+  }
+
   static long memlockLimit() {
     LIBRARY.require();
     long[] limits = new long[2];
@@ -110,6 +128,10 @@ public final class Libc {
     static native int open(String path, int flags);
 
     static native int close(int fd);
+
+    static native int fcntl(int fd, int command, long argument);
+
+    static native long lseek(int fd, long offset, int whence);
 
     static native long mmap(
         long address, long length, int protection, int flags, int fd, long offset);

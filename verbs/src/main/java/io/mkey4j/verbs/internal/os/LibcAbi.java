@@ -92,6 +92,15 @@ public final class LibcAbi {
   @InC("O_CLOEXEC")
   public static final int O_CLOEXEC = 0x80000;
 
+  @InC("F_DUPFD_CLOEXEC")
+  public static final int F_DUPFD_CLOEXEC = 1030;
+
+  @InC("SEEK_SET")
+  public static final int SEEK_SET = 0;
+
+  @InC("SEEK_END")
+  public static final int SEEK_END = 2;
+
   @InC("RLIMIT_MEMLOCK")
   public static final int RLIMIT_MEMLOCK = 8;
 

@@ -23,8 +23,7 @@ import java.util.function.LongSupplier;
 public final class UnixSocket implements AutoCloseable {
   public static final int NO_DESCRIPTOR = -1;
 
-  private static final Library LIBRARY =
-      new Library("c", "mkey4j needs 64-bit Linux", () -> C.class);
+  private static final Library LIBRARY = Library.libc(() -> C.class);
   private static final int BACKLOG = 128;
 
   /** A packet, which is empty if the other end has gone. The receiver owns its descriptor. */

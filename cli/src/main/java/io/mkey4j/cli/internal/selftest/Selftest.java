@@ -1,0 +1,134 @@
+package io.mkey4j.cli.internal.selftest;
+
+import io.mkey4j.cli.internal.target.Device;
+import io.mkey4j.cli.internal.target.Failure;
+import io.mkey4j.ksm.Features;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.sim.internal.DeviceKind;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.qp.Port;
+import io.mkey4j.verbs.internal.qp.QueuePeer;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Peer;
+import java.io.PrintWriter;
+import java.net.InetSocketAddress;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Optional;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One run of the self-test on one device. Its steps are called in the order in which they stand.
+ */
+public final class Selftest {
+  private final Device device;
+  private final Pd pd;
+  private final Settings settings;
+  private final List<String> required;
+  private final Duration timeout;
+  private final Map<String, String> environment;
+  private final List<Outcome> outcomes;
+  private @Nullable Port port;
+
+  /** Facts go into {@code environment} and results into {@code outcomes}, also if a step throws. */
+  public Selftest(
+      Device device,
+      Settings settings,
+      List<String> required,
+      Duration timeout,
+      Map<String, String> environment,
+      List<Outcome> outcomes) {
+    this.device = device;
+    this.pd = device.pd();
+    this.settings = settings;
+    this.required = required;
+    this.timeout = timeout;
+    this.environment = environment;
+    this.outcomes = outcomes;
+  }
+
+  /** Describes the device, and checks the features that are required of it. */
+  public Features checkFeatures() {
+    Features features = Features.probe(settings.with("verbs.device", device.name()));
+    environment.put("device", device.kind().describe(device.name()));
+    environment.put("device_kind", device.kind().name().toLowerCase(Locale.ROOT));
+    environment.put("firmware", pd.attributes().firmware());
+    // The version in the library's file name holds the release of rdma-core.
+    environment.put(
+        "rdma_core", features.get("verbs").library().map(Path::toString).orElse("not loaded"));
+    for (String name : required) {
+      outcomes.add(
+          Outcome.of(
+              "require." + name,
+              true,
+              () -> {
+                features.require(name);
+                return "usable";
+              }));
+    }
+    return features;
+  }
+
+  /** Takes the first allowed port and GID that reaches itself, if the device has queue pairs. */
+  public void findPort(@Nullable Integer portNumber, @Nullable Integer gidIndex) {
+    port = device.kind() == DeviceKind.SIMULATED ? null : port(portNumber, gidIndex);
+  }
+
+  /** Runs the checks of one process, which is its own peer. */
+  public void runAlone(Features features) {
+    Optional<Peer> opened =
+        device.kind() == DeviceKind.SIMULATED
+            ? QueuePeer.open(pd)
+            : port == null ? Optional.empty() : QueuePeer.loopback(pd, List.of(port), timeout);
+    try (Peer peer = opened.orElse(null)) {
+      KeyVerifier verifier = peer == null ? null : new KeyVerifier(peer, pd.attributes().atomics());
+      outcomes.addAll(new LocalChecks(pd, settings, required, verifier).run(features));
+    }
+  }
+
+  /** Runs the checks between two processes. */
+  public void runWithPeer(InetSocketAddress address, boolean listening, PrintWriter err) {
+    if (port == null) {
+      throw new Failure(device.name() + " has no queue pairs, so it cannot reach another process");
+    }
+    try (Control control =
+        listening ? Control.listen(address, timeout, err) : Control.connect(address, timeout)) {
+      outcomes.addAll(
+          new PairChecks(pd, port, settings, timeout, control).run(listening, required));
+    }
+  }
+
+  private @Nullable Port port(@Nullable Integer portNumber, @Nullable Integer gidIndex) {
+    RuntimeException failure =
+        new Failure(
+            pd.deviceName()
+                + " has no active port with a GID"
+                + (portNumber == null && gidIndex == null
+                    ? ""
+                    : " that fits --port and --gid-index")
+                + ": see ibv_devinfo -v");
+    for (Port port : Port.active(pd)) {
+      if ((portNumber != null && portNumber != port.number())
+          || (gidIndex != null && gidIndex != port.gidIndex())) {
+        continue;
+      }
+      try (Peer peer = QueuePeer.loopback(pd, List.of(port), timeout).orElse(null)) {
+        if (peer == null) {
+          return null;
+        }
+        environment.put(
+            "port",
+            "%s, GID index %s, %s"
+                .formatted(
+                    port.number(), port.gidIndex(), port.ethernet() ? "RoCE" : "InfiniBand"));
+        return port;
+      } catch (RdmaException e) {
+        failure = e;
+      }
+    }
+    throw failure;
+  }
+}
