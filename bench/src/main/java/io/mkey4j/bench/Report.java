@@ -5,7 +5,7 @@ import static java.util.Objects.requireNonNull;
 import com.google.gson.GsonBuilder;
 import com.google.gson.JsonObject;
 import io.mkey4j.ksm.Features;
-import io.mkey4j.sim.internal.DeviceKind;
+import io.mkey4j.verbs.internal.seam.DeviceKind;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.io.IOException;

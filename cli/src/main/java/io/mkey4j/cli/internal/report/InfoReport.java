@@ -7,7 +7,7 @@ import io.mkey4j.ksm.Feature;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.Probe;
-import io.mkey4j.sim.internal.DeviceKind;
+import io.mkey4j.verbs.internal.seam.DeviceKind;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;

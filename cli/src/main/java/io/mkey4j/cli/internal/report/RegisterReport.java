@@ -6,7 +6,7 @@ import io.mkey4j.cli.internal.selftest.ByteCheck;
 import io.mkey4j.cli.internal.target.Sizes;
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Plan;
-import io.mkey4j.sim.internal.DeviceKind;
+import io.mkey4j.verbs.internal.seam.DeviceKind;
 import io.mkey4j.verbs.internal.os.Libc;
 import java.time.Duration;
 import java.util.ArrayList;

@@ -4,7 +4,7 @@ import io.mkey4j.cli.internal.target.Device;
 import io.mkey4j.cli.internal.target.Failure;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.sim.internal.DeviceKind;
+import io.mkey4j.verbs.internal.seam.DeviceKind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.qp.Port;
 import io.mkey4j.verbs.internal.qp.QueuePeer;

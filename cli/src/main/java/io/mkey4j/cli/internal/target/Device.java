@@ -4,7 +4,7 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.ksm.internal.settings.Values;
 import io.mkey4j.sim.SimulatedDevice;
-import io.mkey4j.sim.internal.DeviceKind;
+import io.mkey4j.verbs.internal.seam.DeviceKind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;

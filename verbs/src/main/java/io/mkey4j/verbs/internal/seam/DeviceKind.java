@@ -1,6 +1,5 @@
-package io.mkey4j.sim.internal;
+package io.mkey4j.verbs.internal.seam;
 
-import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.nio.file.Path;
 
