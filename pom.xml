@@ -22,6 +22,7 @@
     <module>cli</module>
     <module>bench</module>
     <module>examples</module>
+    <module>testbed/architecture</module>
   </modules>
 
   <properties>

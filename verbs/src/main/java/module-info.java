@@ -29,5 +29,6 @@ module io.mkey4j.verbs {
       io.mkey4j.gpu;
   exports io.mkey4j.verbs.internal.ibv to
       io.mkey4j.mlx5,
+      io.mkey4j.sim,
       io.mkey4j.ksm;
 }

@@ -291,4 +291,13 @@ class KeyKindsContractTest extends OnRig {
     assertRefused(() -> rig().peer().fetchAdd(key.rkey(), key.iova() - 8, 1));
     assertRefused(() -> rig().peer().fetchAdd(key.rkey(), key.iova() + key.length(), 1));
   }
+
+  @Test
+  void aGrantSaysWhetherItIsIndirect() {
+    OwnedMemory memory = closing(domain(PLAIN).allocate(MIB, RW));
+    long regions = rig().liveRegions();
+    Grant grant = closing(memory.grant(1, 100, RW));
+    assertThat(grant.isIndirect()).isEqualTo(rig().hasKsm());
+    assertThat(rig().liveRegions() - regions).isEqualTo(grant.isIndirect() ? 0 : 1);
+  }
 }

@@ -14,6 +14,7 @@ import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -107,5 +108,14 @@ class OwnedMemoryTest extends OnRig {
     assertThatIllegalArgumentException().isThrownBy(() -> domain.allocate(0, RW));
     assertThatIllegalArgumentException().isThrownBy(() -> domain.allocate(Long.MAX_VALUE, RW));
     assertThatIllegalArgumentException().isThrownBy(() -> domain.allocate(8, RW).view(4, 5));
+  }
+
+  @Test
+  void allocatedMemoryHasNativeOrderAndAFileIsBigEndian(@TempDir Path scratch) throws IOException {
+    KeyDomain owner = domain(PLAIN);
+    Path file = Files.write(scratch.resolve("file"), new byte[8]);
+    assertThat(closing(owner.allocate(8, RW)).view().order()).isEqualTo(ByteOrder.nativeOrder());
+    assertThat(closing(owner.map(file, 0, 8, Access.REMOTE_READ)).view().order())
+        .isEqualTo(ByteOrder.BIG_ENDIAN);
   }
 }

@@ -74,7 +74,7 @@ final class FirmwareKeys {
     int second = fixture.region(E, E - tail, access).lkey();
     List<KeyLayout.Entry> entries = new ArrayList<>();
     for (int i = 0; i < (start % E == 0 ? 2 : 3); i++) {
-      entries.add(new KeyLayout.Entry(E, i == 0 ? first : second, fixture.at(i * E)));
+      entries.add(new KeyLayout.Entry(E, i == 0 ? first : second, fixture.at((long) i * E)));
     }
     int key = fixture.key(new KeyLayout(start, 2L * E, E, entries), access);
     return Offer.of(RemoteKey.of(start + lead, 2L * E - lead - tail, key, access), lead);
@@ -125,7 +125,7 @@ final class FirmwareKeys {
         fixture,
         FAR,
         RW,
-        IntStream.range(0, count).mapToObj(i -> new Offer.Extent(32 * (count - i), 8)).toList());
+        IntStream.range(0, count).mapToObj(i -> new Offer.Extent(32L * (count - i), 8)).toList());
   }
 
   private static Offer alignedAtomic(CheckFixture fixture) {
@@ -135,7 +135,7 @@ final class FirmwareKeys {
         fixture,
         FAR + 8,
         access,
-        List.of(new Offer.Extent(9 * size, size), new Offer.Extent(size, 3 * size)));
+        List.of(new Offer.Extent(9L * size, size), new Offer.Extent(size, 3L * size)));
   }
 
   private static Offer chosen(CheckFixture fixture) {

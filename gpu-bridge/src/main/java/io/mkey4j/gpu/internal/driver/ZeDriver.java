@@ -4,7 +4,6 @@ import static io.mkey4j.gpu.internal.driver.ZeAbi.*;
 
 import com.sun.jna.Memory;
 import com.sun.jna.NativeLibrary;
-import io.mkey4j.cli.internal.target.Device;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;

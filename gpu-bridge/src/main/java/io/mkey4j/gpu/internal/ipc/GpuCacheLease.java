@@ -1,6 +1,5 @@
 package io.mkey4j.gpu.internal.ipc;
 
-
 import io.mkey4j.gpu.GpuLease;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.Lease;

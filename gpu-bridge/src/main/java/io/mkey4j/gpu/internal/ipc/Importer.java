@@ -1,6 +1,5 @@
 package io.mkey4j.gpu.internal.ipc;
 
-
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.gpu.GpuImport;

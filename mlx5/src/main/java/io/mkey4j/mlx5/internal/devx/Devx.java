@@ -22,7 +22,7 @@ public final class Devx {
   private final int pdn;
   private final Capabilities capabilities;
 
-  private Devx(DevxChannel channel) {
+  Devx(DevxChannel channel) {
     firmware = new Firmware(channel);
     pdn = channel.pdn();
     capabilities = Capabilities.query(firmware);
