@@ -1,6 +1,6 @@
 package io.mkey4j.cli;
 
-import io.mkey4j.cli.internal.target.Failure;
+import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.verbs.RdmaException;
 import java.io.PrintWriter;
 import java.nio.charset.Charset;

@@ -1,14 +1,14 @@
 package io.mkey4j.cli;
 
+import io.mkey4j.cli.internal.device.Device;
+import io.mkey4j.cli.internal.device.Failure;
+import io.mkey4j.cli.internal.device.GpuMemory;
+import io.mkey4j.cli.internal.device.HostMemory;
+import io.mkey4j.cli.internal.device.Sizes;
+import io.mkey4j.cli.internal.device.TestMemory;
 import io.mkey4j.cli.internal.report.ProgressPrinter;
 import io.mkey4j.cli.internal.report.RegisterReport;
 import io.mkey4j.cli.internal.selftest.ByteCheck;
-import io.mkey4j.cli.internal.target.Device;
-import io.mkey4j.cli.internal.target.Failure;
-import io.mkey4j.cli.internal.target.GpuMemory;
-import io.mkey4j.cli.internal.target.HostMemory;
-import io.mkey4j.cli.internal.target.Sizes;
-import io.mkey4j.cli.internal.target.TestMemory;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;

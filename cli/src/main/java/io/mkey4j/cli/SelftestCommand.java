@@ -1,10 +1,10 @@
 package io.mkey4j.cli;
 
+import io.mkey4j.cli.internal.device.Device;
+import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.cli.internal.report.SelftestReport;
 import io.mkey4j.cli.internal.selftest.Outcome;
 import io.mkey4j.cli.internal.selftest.Selftest;
-import io.mkey4j.cli.internal.target.Device;
-import io.mkey4j.cli.internal.target.Failure;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
 import java.net.InetSocketAddress;

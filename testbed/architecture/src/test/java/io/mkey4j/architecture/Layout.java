@@ -34,7 +34,7 @@ final class Layout {
               internal(
                   "ksm", "lifecycle settings observe spi plan device pin key cache domain probe"),
               internal("gpu", "driver memory ipc bridge"),
-              internal("cli", "target selftest report"))
+              internal("cli", "device selftest report"))
           .flatMap(names -> names)
           .toList();
 

@@ -2,7 +2,7 @@ package io.mkey4j.cli.internal.report;
 
 import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
-import io.mkey4j.cli.internal.target.Sizes;
+import io.mkey4j.cli.internal.device.Sizes;
 import io.mkey4j.ksm.Feature;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.KeyKind;

@@ -2,8 +2,8 @@ package io.mkey4j.cli.internal.report;
 
 import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
+import io.mkey4j.cli.internal.device.Sizes;
 import io.mkey4j.cli.internal.selftest.ByteCheck;
-import io.mkey4j.cli.internal.target.Sizes;
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.verbs.internal.os.Libc;

@@ -2,8 +2,8 @@ package io.mkey4j.cli.internal.report;
 
 import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
+import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.cli.internal.selftest.Outcome;
-import io.mkey4j.cli.internal.target.Failure;
 import java.io.IOException;
 import java.io.Writer;
 import java.nio.file.Files;

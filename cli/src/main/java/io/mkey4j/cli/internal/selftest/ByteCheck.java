@@ -1,8 +1,8 @@
 package io.mkey4j.cli.internal.selftest;
 
-import io.mkey4j.cli.internal.target.Device;
-import io.mkey4j.cli.internal.target.Failure;
-import io.mkey4j.cli.internal.target.TestMemory;
+import io.mkey4j.cli.internal.device.Device;
+import io.mkey4j.cli.internal.device.Failure;
+import io.mkey4j.cli.internal.device.TestMemory;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.qp.QueuePeer;

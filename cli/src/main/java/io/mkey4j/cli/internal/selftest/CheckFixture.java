@@ -1,6 +1,6 @@
 package io.mkey4j.cli.internal.selftest;
 
-import io.mkey4j.cli.internal.target.HostMemory;
+import io.mkey4j.cli.internal.device.HostMemory;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;

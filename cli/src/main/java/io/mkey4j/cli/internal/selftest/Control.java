@@ -1,6 +1,6 @@
 package io.mkey4j.cli.internal.selftest;
 
-import io.mkey4j.cli.internal.target.Failure;
+import io.mkey4j.cli.internal.device.Failure;
 import java.io.IOException;
 import java.io.PrintWriter;
 import java.net.InetSocketAddress;

@@ -1,7 +1,7 @@
 package io.mkey4j.cli.internal.selftest;
 
-import io.mkey4j.cli.internal.target.Failure;
-import io.mkey4j.cli.internal.target.GpuMemory;
+import io.mkey4j.cli.internal.device.Failure;
+import io.mkey4j.cli.internal.device.GpuMemory;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.ksm.Feature;
 import io.mkey4j.ksm.Features;

@@ -1,6 +1,6 @@
 package io.mkey4j.cli.internal.selftest;
 
-import io.mkey4j.cli.internal.target.TestMemory;
+import io.mkey4j.cli.internal.device.TestMemory;
 
 /** Looks at test memory, by offset, without the card. */
 interface MemoryAccessor {

@@ -1,6 +1,6 @@
 package io.mkey4j.cli.internal.selftest;
 
-import io.mkey4j.cli.internal.target.Failure;
+import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.mlx5.internal.command.RefusedCommand;
 import io.mkey4j.verbs.RdmaException;
 import java.util.Locale;

@@ -1,7 +1,7 @@
 package io.mkey4j.cli.internal.selftest;
 
-import io.mkey4j.cli.internal.target.Device;
-import io.mkey4j.cli.internal.target.Failure;
+import io.mkey4j.cli.internal.device.Device;
+import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.verbs.RdmaException;

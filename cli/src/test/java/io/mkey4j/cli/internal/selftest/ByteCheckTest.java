@@ -2,8 +2,8 @@ package io.mkey4j.cli.internal.selftest;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.mkey4j.cli.internal.target.Device;
-import io.mkey4j.cli.internal.target.HostMemory;
+import io.mkey4j.cli.internal.device.Device;
+import io.mkey4j.cli.internal.device.HostMemory;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.verbs.Access;

@@ -1,4 +1,4 @@
-package io.mkey4j.cli.internal.target;
+package io.mkey4j.cli.internal.device;
 
 /** A command cannot go on, for a reason that its message gives in full. */
 public final class Failure extends RuntimeException {

@@ -1,4 +1,4 @@
-package io.mkey4j.cli.internal.target;
+package io.mkey4j.cli.internal.device;
 
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Settings;

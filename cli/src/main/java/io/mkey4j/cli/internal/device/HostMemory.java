@@ -1,4 +1,4 @@
-package io.mkey4j.cli.internal.target;
+package io.mkey4j.cli.internal.device;
 
 import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 

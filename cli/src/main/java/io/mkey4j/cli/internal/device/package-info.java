@@ -1,0 +1,3 @@
+/** Opens the device and the memory that a command uses. */
+@org.jspecify.annotations.NullMarked
+package io.mkey4j.cli.internal.device;
