@@ -28,6 +28,12 @@ record Contender(String name, Callable<Map<String, Double>> measure) {
     return new Contender(name, () -> Map.of(TIME, runJmh(benchmark, method, shape)));
   }
 
+  /** The one number that a C program prints. */
+  static Contender program(String name, String program, Object... arguments) {
+    return new Contender(
+        name, () -> Map.of(TIME, Double.parseDouble(runPeer(program, Map.of(), arguments))));
+  }
+
   static double runJmh(
       Class<?> benchmark, String method, UnaryOperator<ChainedOptionsBuilder> shape)
       throws RunnerException {

@@ -3,6 +3,7 @@ package io.mkey4j.bench;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Libc;
@@ -102,6 +103,15 @@ public class RegisterBenchmark {
   public void register() {
     for (int i = 0; i < count; i++) {
       made[i] = domain.register(base + i * size, size, Access.REMOTE_READ_WRITE);
+    }
+  }
+
+  @Benchmark
+  public void registerWithAdvice() {
+    for (int i = 0; i < count; i++) {
+      made[i] =
+          domain.register(
+              Request.of(base + i * size, size, Access.REMOTE_READ_WRITE).hugePages(true));
     }
   }
 

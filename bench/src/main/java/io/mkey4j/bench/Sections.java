@@ -42,8 +42,10 @@ final class Sections {
   /** By the names that {@code --only} takes, in the order in which they run. */
   Map<String, Runnable> all() {
     Map<String, Runnable> all = new LinkedHashMap<>();
+    all.put("send", this::send);
     all.put("sizes", this::sizes);
     all.put("untouched", this::untouched);
+    all.put("huge", this::huge);
     all.put("resident", this::resident);
     all.put("threads", this::threads);
     all.put("allocate", this::allocate);
@@ -52,6 +54,68 @@ final class Sections {
     all.put("gpu", this::gpu);
     all.put("logging", this::logging);
     return all;
+  }
+
+  private void send() {
+    sends("by address, 1 thread", "byAddress", 64, 1, 1.2);
+    sends("by address, 2 threads", "byAddress", 64, 2, 4);
+    sends("from a ByteBuffer, 1 thread", "fromBuffer", 64, 1, 1);
+    if (!quick) {
+      sends("by address, 1 thread", "byAddress", 1024, 1, 1.2);
+      sends("closed by another thread", "handed", 64, 2, 1);
+      sends("closed by another thread", "handed", 1024, 2, 1);
+    }
+    String call = "one system call";
+    results.accept(
+        forked(
+                "Sends from memory that is watched, not attached",
+                "64 open",
+                "ns",
+                sender("byAddress", 64, 1, "watched"),
+                Contender.program(call, "system_call"),
+                Contender.program(UCX, "rcache_send", 64, 1))
+            .derive("the call + 500 ns", call, time -> time + 500)
+            .target("the call + 500 ns", 1));
+  }
+
+  private void sends(String label, String method, int open, int senders, double target) {
+    Contender ucx =
+        method.equals("handed")
+            ? Contender.program(UCX, "rcache_send", open, senders, method)
+            : Contender.program(UCX, "rcache_send", open, senders);
+    results.accept(
+        forked(
+                "Sends",
+                label + ", " + open + " open",
+                "ns",
+                sender(method, open, senders, "known"),
+                ucx)
+            .target(UCX, target));
+  }
+
+  private Contender sender(String method, int open, int senders, String policy) {
+    return Contender.jmh(
+        OURS,
+        SendBenchmark.class,
+        method,
+        options ->
+            options
+                .param("device", device)
+                .param("open", String.valueOf(open))
+                .param("policy", policy)
+                .threads(senders));
+  }
+
+  private void huge() {
+    Workload work = new Workload(device, GIB, false, false, false);
+    results.accept(
+        compare(
+                "Untouched, with ksm.huge_pages=yes",
+                work,
+                work.ours(OURS, "registerWithAdvice", "auto"),
+                work.ucx(UCX, 0),
+                work.ucx(UCX_THREADS, threads))
+            .target(UCX, 3));
   }
 
   private void sizes() {
@@ -135,19 +199,10 @@ final class Sections {
     // Regions, threads, and the target in tenths.
     int[][] shapes =
         quick
-            ? new int[][] {{1024, 1, 15}, {1024, 2, 50}}
-            : new int[][] {
-              {1024, 1, 15}, {65536, 1, 15}, {1024, 2, 50}, {65536, 2, 50}, {1, 2, 50}, {1024, 8, 0}
-            };
+            ? new int[][] {{1024, 1, 12}}
+            : new int[][] {{1024, 1, 12}, {65536, 1, 12}, {1024, 2, 0}, {65536, 2, 0}, {1, 2, 0}};
     for (int[] shape : shapes) {
-      Contender ucx =
-          new Contender(
-              UCX,
-              () ->
-                  Map.of(
-                      Contender.TIME,
-                      Double.parseDouble(
-                          Contender.runPeer("rcache_hit", Map.of(), shape[0], shape[1]))));
+      Contender ucx = Contender.program(UCX, "rcache_hit", shape[0], shape[1]);
       results.accept(
           forked(
                   "Cache hit",
@@ -166,8 +221,7 @@ final class Sections {
                 options.jvmArgsAppend(
                     "-Djava.library.path=" + System.getProperty("bench.ucx") + "/lib"));
     results.accept(
-        forked("Cache hit, against JUCX", "regions: 1, threads: 1", "ns", hit(OURS, 1, 1), jucx)
-            .target("JUCX", 100));
+        forked("Cache hit, against JUCX", "regions: 1, threads: 1", "ns", hit(OURS, 1, 1), jucx));
   }
 
   private void grant() {

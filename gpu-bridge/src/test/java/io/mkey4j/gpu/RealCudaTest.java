@@ -9,6 +9,7 @@ import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.verbs.internal.os.BufferAddress;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.nio.ByteBuffer;
@@ -50,7 +51,7 @@ class RealCudaTest {
       assertThat(List.of(found.address(), found.length()))
           .containsExactly(buffer.address(), buffer.length());
       assertThat(Path.of("/sys/bus/pci/devices", found.gpu().pciAddress())).exists();
-      assertThat(bridge.find(Libc.addressOf(back))).isEmpty();
+      assertThat(bridge.find(BufferAddress.of(back))).isEmpty();
     }
   }
 

@@ -72,4 +72,12 @@ public interface Features {
    * empty if the kernel does not tell.
    */
   Optional<String> hugePageMode();
+
+  /**
+   * Why {@code cache.policy=watched} would act as {@code known} here; empty if it works. Each call
+   * runs a short trial, which leaves nothing behind.
+   */
+  default Optional<String> watchObstacle() {
+    return Optional.of(getClass().getName() + " does not try it");
+  }
 }

@@ -2,6 +2,7 @@ package io.mkey4j.ksm;
 
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
+import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 
 /**
@@ -10,10 +11,11 @@ import java.nio.ByteBuffer;
  * <p>With {@code cache.policy=known}, the default, an idle entry is kept only for memory from
  * {@link KeyDomain#allocate} or {@link KeyDomain#map} and for {@link #attach}ed ranges. Any other
  * range is shared while it is leased, and released with its last lease. With {@code manual} every
- * range is kept, and the caller must {@link #invalidate} it before freeing it.
+ * range is kept, and the caller must {@link #invalidate} it before freeing it. With {@code watched}
+ * the kernel reports when other memory goes, so that can be kept too.
  */
 public interface RegistrationCache extends ObservableCache {
-  /** An allocator's promise that a range stays mapped. */
+  /** An allocator's promise that a range keeps its pages. */
   interface Attachment extends AutoCloseable {
     /** Ends the promise and invalidates the range. Call it before freeing. Idempotent. */
     @Override
@@ -31,15 +33,36 @@ public interface RegistrationCache extends ObservableCache {
   Lease acquire(ByteBuffer buffer, Access access);
 
   /**
-   * Promises that the range stays mapped until the result is closed, so that entries within it may
-   * be kept. Unless it is larger than {@code cache.max_bytes}, it is also registered at once with
-   * {@code access}, as an ordinary entry.
+   * Promises that the range keeps its pages until the result is closed, so that entries within it
+   * may be kept. Staying mapped is not enough: an allocator that purges free pages, as jemalloc and
+   * glibc's malloc do with {@code MADV_DONTNEED}, must {@link #invalidate} them first. Unless it is
+   * larger than {@code cache.max_bytes}, it is also registered at once with {@code access}, as an
+   * ordinary entry.
    */
   Attachment attach(long address, long length, Access access);
 
   /**
-   * Forgets every entry that overlaps the range. Idle ones are released before this returns; the
-   * others when their last lease closes.
+   * Attaches a direct buffer from its position to its limit, and keeps it reachable until the
+   * result or the domain is closed. Nothing else may free it meanwhile, such as its pool or its
+   * arena.
+   *
+   * @throws IllegalArgumentException as {@link Request#of(ByteBuffer, Access)} does
+   */
+  default Attachment attach(ByteBuffer buffer, Access access) {
+    Request range = Request.of(buffer, access);
+    Attachment attached = attach(range.address(), range.length(), access);
+    return () -> {
+      try {
+        attached.close();
+      } finally {
+        Reference.reachabilityFence(buffer);
+      }
+    };
+  }
+
+  /**
+   * Forgets every entry that overlaps the range. Idle ones are released before this returns, also
+   * those that another thread was already releasing; the others when their last lease closes.
    */
   void invalidate(long address, long length);
 

@@ -30,6 +30,7 @@ public final class Request {
     @Nullable ProgressListener progress;
     boolean relaxedOrdering;
     boolean onDemand;
+    @Nullable Boolean hugePages;
 
     Options copy() {
       Options copy = new Options();
@@ -40,6 +41,7 @@ public final class Request {
       copy.progress = progress;
       copy.relaxedOrdering = relaxedOrdering;
       copy.onDemand = onDemand;
+      copy.hugePages = hugePages;
       return copy;
     }
   }
@@ -125,6 +127,20 @@ public final class Request {
    */
   public Request onDemand(boolean onDemand) {
     return with(changed -> changed.onDemand = onDemand);
+  }
+
+  /**
+   * Whether to ask for transparent huge pages under untouched, private, anonymous memory, in place
+   * of the setting {@code ksm.huge_pages}. They are much faster to fault in and to pin. The advice
+   * stays on the mapping, and replaces an earlier {@code MADV_NOHUGEPAGE}.
+   */
+  public Request hugePages(boolean hugePages) {
+    return with(changed -> changed.hugePages = hugePages);
+  }
+
+  /** Whether huge pages are asked for; empty if the setting decides. */
+  public Optional<Boolean> hugePages() {
+    return Optional.ofNullable(options.hugePages);
   }
 
   /** Where the first byte lies in this process. */

@@ -140,12 +140,7 @@ class ArchitectureTest {
                             && !field.getModifiers().contains(JavaModifier.FINAL))
                 .map(field -> fileOf(field.getOwner()) + "." + field.getName()))
         .containsExactlyInAnyOrder(
-            "Library.jnaProblem",
-            "Libc.pageSize",
-            "Reaper.newest",
-            "Reaper.thread",
-            "OutOfLine.claim",
-            "OutOfLine.settle");
+            "Library.jnaProblem", "Libc.pageSize", "Reaper.newest", "Reaper.thread");
   }
 
   private static void forbid(BiPredicate<JavaClass, JavaClass> wrong) {

@@ -32,7 +32,8 @@ final class Layout {
               internal("mlx5", "command devx"),
               Stream.of("sim.internal"),
               internal(
-                  "ksm", "lifecycle settings observe spi plan device pin key cache domain probe"),
+                  "ksm",
+                  "lifecycle settings observe spi plan device pin key cache watch domain probe"),
               internal("gpu", "driver memory ipc bridge"),
               internal("cli", "device selftest report"))
           .flatMap(names -> names)

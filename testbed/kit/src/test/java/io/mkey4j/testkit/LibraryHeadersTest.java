@@ -49,7 +49,15 @@ class LibraryHeadersTest {
   }
 
   static Stream<Arguments> bindingsAndCompilers() {
-    return bindings().stream().flatMap(type -> COMPILERS.stream().map(cc -> arguments(type, cc)));
+    return bindings().stream()
+        .flatMap(
+            type ->
+                COMPILERS.stream()
+                    .filter(
+                        cc ->
+                            type.getAnnotation(InC.Headers.class).aarch64()
+                                || !cc.startsWith("aarch64"))
+                    .map(cc -> arguments(type, cc)));
   }
 
   @ParameterizedTest

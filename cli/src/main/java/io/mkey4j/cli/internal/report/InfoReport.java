@@ -14,6 +14,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Optional;
 import java.util.function.BiConsumer;
 
 /** What {@code info} prints. */
@@ -41,6 +42,12 @@ public record InfoReport(Features features) implements Report {
     }
     lines.add("memlock     " + memlock());
     lines.add("huge pages  " + features.hugePageMode().orElse("unknown"));
+    lines.add(
+        "watching    "
+            + features
+                .watchObstacle()
+                .map(why -> "no: " + why)
+                .orElse("yes: cache.policy=watched works"));
     return String.join(System.lineSeparator(), lines);
   }
 
@@ -56,6 +63,11 @@ public record InfoReport(Features features) implements Report {
     json.add("devices", devices);
     features.memlockLimit().ifPresent(limit -> json.add("memlock", memlockJson(limit)));
     features.hugePageMode().ifPresent(mode -> json.addProperty("huge_pages", mode));
+    JsonObject watching = new JsonObject();
+    Optional<String> obstacle = features.watchObstacle();
+    watching.addProperty("usable", obstacle.isEmpty());
+    obstacle.ifPresent(why -> watching.addProperty("reason", why));
+    json.add("watching", watching);
     return json;
   }
 

@@ -2,7 +2,7 @@ package io.mkey4j.gpu.internal.driver;
 
 import static io.mkey4j.gpu.internal.driver.CudaAbi.*;
 
-import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.BufferAddress;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 
@@ -26,7 +26,7 @@ final class CudaPointer {
   private final ByteBuffer block =
       ByteBuffer.allocateDirect(NUMBERS + ASKED.length * Integer.BYTES)
           .order(ByteOrder.nativeOrder());
-  private final long address = Libc.addressOf(block);
+  private final long address = BufferAddress.of(block);
 
   private CudaPointer() {
     for (int i = 0; i < ASKED.length; i++) {

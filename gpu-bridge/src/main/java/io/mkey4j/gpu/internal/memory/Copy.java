@@ -3,7 +3,7 @@ package io.mkey4j.gpu.internal.memory;
 import com.sun.jna.Memory;
 import com.sun.jna.Pointer;
 import io.mkey4j.gpu.internal.driver.Driver;
-import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.BufferAddress;
 import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 
@@ -18,7 +18,7 @@ public record Copy(Driver driver, int device, boolean toGpu) {
       return;
     }
     try {
-      transfer(pointer, Libc.addressOf(buffer) + buffer.position(), buffer.remaining());
+      transfer(pointer, BufferAddress.of(buffer), buffer.remaining());
       buffer.position(buffer.limit());
     } finally {
       Reference.reachabilityFence(buffer);

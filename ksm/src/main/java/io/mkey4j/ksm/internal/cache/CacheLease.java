@@ -3,27 +3,32 @@ package io.mkey4j.ksm.internal.cache;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.key.TrackedKey;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Handles;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+import java.lang.ref.Reference;
+import java.nio.ByteBuffer;
+import org.jspecify.annotations.Nullable;
 
-/**
- * The one implementation of {@link Lease}. It has no atomic field of its own, so that the compiler
- * can do without allocating it.
- */
+/** The one implementation of a cache's {@link Lease}. */
 final class CacheLease implements Lease {
-  private final Slot slot;
-  private final long ticket;
-  private final long keys;
+  private static final VarHandle REF = Handles.field(MethodHandles.lookup(), "ref", EntryRef.class);
+
   private final long address;
   private final long length;
   private final Access access;
-  private boolean closed;
+  private @Nullable ByteBuffer buffer;
 
-  CacheLease(Slot claimed, long address, long length, Access access) {
-    this.slot = claimed;
-    this.ticket = claimed.ticket();
-    this.keys = claimed.keys;
+  // Null once closed.
+  @SuppressWarnings("unused")
+  private @Nullable EntryRef ref;
+
+  CacheLease(EntryRef ref, long address, long length, Access access, @Nullable ByteBuffer buffer) {
+    this.ref = ref;
     this.address = address;
     this.length = length;
     this.access = access;
+    this.buffer = buffer;
   }
 
   @Override
@@ -43,23 +48,26 @@ final class CacheLease implements Lease {
 
   @Override
   public int lkey() {
-    checkOpen();
-    return (int) keys;
+    return open().lkey;
   }
 
   @Override
   public int rkey() {
-    checkOpen();
+    int rkey = open().rkey;
     TrackedKey.checkRemote(access);
-    return (int) (keys >>> Integer.SIZE);
+    return rkey;
   }
 
-  // Within 35 bytes of bytecode, so that even the cold path of a try-with-resources inlines it.
   @Override
   public void close() {
-    if (!closed) {
-      closed = true;
-      slot.giveBack(ticket);
+    EntryRef closing = (EntryRef) REF.getAndSet(this, (EntryRef) null);
+    if (closing != null) {
+      try {
+        closing.close();
+      } finally {
+        Reference.reachabilityFence(buffer);
+        buffer = null;
+      }
     }
   }
 
@@ -68,14 +76,11 @@ final class CacheLease implements Lease {
     return "Lease[iova=0x%x length=%s access=%s]".formatted(address, length, access);
   }
 
-  int entryId() {
-    checkOpen();
-    return (int) (ticket & Slot.ID);
-  }
-
-  private void checkOpen() {
-    if (closed || slot.state() != ticket) {
-      slot.cache.checkAlive(slot, closed);
+  EntryRef open() {
+    EntryRef open = (EntryRef) REF.getAcquire(this);
+    if (open == null || !open.isAlive()) {
+      throw new IllegalStateException("the lease, its memory or its domain is closed");
     }
+    return open;
   }
 }

@@ -7,16 +7,26 @@ import io.mkey4j.ksm.internal.settings.SettingValues;
 /**
  * How a cache is set up.
  *
- * @param stripes how many threads can hit without sharing a cache line: a power of two up to 128
+ * @param watchRemote whether watched entries may have remote rights
+ * @param leakSites whether each lease records its stack, for which each hit takes the lock
+ * @param stripes how many threads can hit without sharing a cache line: a power of two
  */
-public record CacheOptions(CachePolicy policy, int maxRegions, long maxBytes, int stripes) {
-  public static CacheOptions from(SettingValues settings) {
+public record CacheOptions(
+    CachePolicy policy,
+    int maxRegions,
+    long maxBytes,
+    boolean watchRemote,
+    boolean leakSites,
+    int stripes) {
+  public static CacheOptions from(SettingValues settings, CachePolicy policy) {
     int stripes =
-        Math.min(Integer.highestOneBit(Runtime.getRuntime().availableProcessors()) * 8, 128);
+        Math.min(Integer.highestOneBit(Runtime.getRuntime().availableProcessors()) * 8, 64);
     return new CacheOptions(
-        settings.get(CoreSettings.CACHE_POLICY),
+        policy,
         settings.get(CoreSettings.CACHE_MAX_REGIONS),
         settings.get(CoreSettings.CACHE_MAX_BYTES),
+        settings.get(CoreSettings.CACHE_WATCH_REMOTE),
+        settings.get(CoreSettings.LEAK_SITES),
         stripes);
   }
 }

@@ -2,19 +2,27 @@ package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.CacheEvent.Cause;
 import io.mkey4j.ksm.CacheEvent.Kind;
+import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
-/** What is decided under a cache's lock but done after it: releases, and events. */
-final class DeferredActions {
+/**
+ * What is decided under a cache's lock but done after it. Releases come before events, because a
+ * listener may wait for them.
+ */
+public final class DeferredActions {
+  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+
   private final EntryTable table;
   private final Releases releases;
   private final CacheEvents events;
-  private final List<Runnable> steps = new ArrayList<>();
+  private final List<Entry> toRelease = new ArrayList<>();
+  private final List<Runnable> toReport = new ArrayList<>();
 
   DeferredActions(EntryTable table, Releases releases, CacheEvents events) {
     this.table = table;
@@ -22,31 +30,60 @@ final class DeferredActions {
     this.events = events;
   }
 
-  void report(Entry entry, Kind kind, @Nullable Cause cause) {
-    steps.add(() -> events.event(kind, entry.start, entry.length(), cause));
+  /** Runs the actions of several caches, for a caller that did not ask for them. */
+  public static void runQuietly(List<DeferredActions> all) {
+    for (DeferredActions each : all) {
+      try {
+        each.release();
+      } catch (RuntimeException e) {
+        each.events.warn("an evicted entry could not be released", e);
+      }
+    }
+    all.forEach(each -> each.toReport.forEach(Runnable::run));
   }
 
-  /** Takes the entry out of the index now. */
+  void report(Entry entry, Kind kind, @Nullable Cause cause) {
+    toReport.add(() -> events.event(kind, entry.start, entry.length(), cause));
+  }
+
+  void warn(String message) {
+    toReport.add(() -> LOG.warn("{}", message));
+  }
+
+  /** Takes the entry out of the index now, and releases it if it is idle. */
   void retire(Entry entry, Kind kind, @Nullable Cause cause) {
-    table.retire(entry);
-    steps.add(() -> releases.drop(entry));
+    retireSilently(entry);
     report(entry, kind, cause);
   }
 
-  void retireOverlapping(long from, long to, Kind kind, Predicate<Entry> chosen) {
-    table.overlapping(from, to).stream().filter(chosen).forEach(entry -> retire(entry, kind, null));
+  void retireSilently(Entry entry) {
+    table.retire(entry);
+    releases.add(entry);
+    if (entry.holds == 0) {
+      release(entry);
+    }
+  }
+
+  /** Releases a retired entry, leased or not. */
+  void release(Entry entry) {
+    if (releases.begin(entry)) {
+      toRelease.add(entry);
+    }
+  }
+
+  private void release() {
+    Teardown teardown = new Teardown();
+    toRelease.forEach(entry -> teardown.run(() -> releases.finish(entry)));
+    teardown.finish();
+  }
+
+  void evictWhileOverLimit() {
+    for (Entry victim; table.overLimit() != null && (victim = table.victim()) != null; ) {
+      retire(victim, Kind.EVICT, table.overLimit());
+    }
   }
 
   void run() {
-    Teardown.all(steps.toArray(Runnable[]::new));
-  }
-
-  /** For a caller whose own request succeeded, and who must get its result. */
-  void runQuietly() {
-    try {
-      run();
-    } catch (RuntimeException e) {
-      events.warn("an evicted entry could not be released", e);
-    }
+    Teardown.all(this::release, () -> toReport.forEach(Runnable::run));
   }
 }

@@ -1,65 +1,56 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.internal.pin.PinnedRange;
-import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
+import io.mkey4j.verbs.Access;
 import org.jspecify.annotations.Nullable;
 
 /** A cached registration. The cache's lock guards what is not final or volatile. */
 final class Entry extends Span {
-  /** What the cache may do with an entry that nobody leases. */
-  enum Retention {
-    /** Keep it until it is evicted. */
-    KEPT,
-    /** Nothing: its memory is known to exist only while a lease on all of it is open. */
-    LEASED,
-    /** Keep it, but never release it: it is the key of owned memory. */
-    LENT
-  }
-
-  private static final AtomicIntegerFieldUpdater<Entry> REFERENCES =
-      AtomicIntegerFieldUpdater.newUpdater(Entry.class, "references");
-
   final Retention retention;
   final PinnedRange pinned;
 
-  /** Out of the index: it takes no new lease. */
-  volatile boolean retired;
+  /** Ends the watch on a {@code WATCHED} entry's pages. */
+  final Watcher.@Nullable Watch watch;
 
-  /** Its key is gone. */
+  /** Out of the index: it takes no new lease. */
+  boolean retired;
+
+  /** Its key is gone, or about to go. */
   volatile boolean dead;
+
+  /** Its open {@link Hold}s. Leases that {@link #striped} counts come on top of these. */
+  int holds;
 
   /** Open leases on the whole of a {@code LEASED} entry. */
   int vouchers;
 
+  /** What hits that take no lock go through, while they may. */
+  @Nullable EntryRef striped;
+
+  /** Hit since eviction last looked. */
+  boolean used;
+
+  boolean queued;
   @Nullable Entry older;
   @Nullable Entry newer;
 
-  // One for the index, and one for each lease that is not in a hazard slot.
-  private volatile int references = 1;
-
-  Entry(int id, PinnedRange pinned, Retention retention) {
-    super(pinned.address(), pinned.address() + pinned.length(), pinned.access().verbsFlags(), id);
-
+  Entry(PinnedRange pinned, Retention retention, Watcher.@Nullable Watch watch) {
+    super(pinned.address(), pinned.address() + pinned.length());
     this.retention = retention;
     this.pinned = pinned;
+    this.watch = watch;
   }
 
-  /** The rkey above the lkey. */
-  long keys() {
-    return (long) pinned.rkey() << Integer.SIZE | Integer.toUnsignedLong(pinned.lkey());
+  /** Whether a key with rights {@code has} serves {@code asked}: remote rights must be equal. */
+  static boolean serves(Access has, Access asked) {
+    return has.includes(asked) && (!asked.isRemote() || sameRemoteRights(has, asked));
   }
 
-  /** Takes a reference, unless the last one is already gone. */
-  boolean retain() {
-    return REFERENCES.getAndUpdate(this, count -> count == 0 ? 0 : count + 1) != 0;
+  static boolean sameRemoteRights(Access one, Access other) {
+    return one.plus(Access.LOCAL_WRITE).equals(other.plus(Access.LOCAL_WRITE));
   }
 
-  /** Drops a reference, and says whether it was the last. */
-  boolean drop() {
-    return REFERENCES.decrementAndGet(this) == 0;
-  }
-
-  boolean onlyIndexed() {
-    return references == 1;
+  Access access() {
+    return pinned.access();
   }
 }

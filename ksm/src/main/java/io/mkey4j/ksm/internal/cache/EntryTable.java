@@ -1,51 +1,30 @@
 package io.mkey4j.ksm.internal.cache;
 
-import static java.util.Objects.requireNonNull;
-
 import io.mkey4j.ksm.CacheEvent.Cause;
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
-import io.mkey4j.ksm.internal.pin.PinnedRange;
-import java.util.ArrayDeque;
-import java.util.ArrayList;
-import java.util.Deque;
-import java.util.List;
-import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The entries of a cache: their ids, the index, and the order of eviction. It needs the cache's
- * lock, apart from {@link #find}.
+ * The entries of a cache: their index, their limits and the order of eviction. It needs the cache's
+ * lock.
+ *
+ * <p>An evictable entry with no hold is in the queue. One that is found to be leased leaves it
+ * until its last hold ends, so eviction never looks at the same open lease twice.
  */
 final class EntryTable {
-  final SpanIndex<Entry> index = new SpanIndex<>();
-  final HitTable hitTable = new HitTable();
-  private final HazardSlots hazards;
+  final EntryIndex index = new EntryIndex();
+  private final StripedHits hits;
   private final int maxRegions;
   private final long maxBytes;
-  private final List<@Nullable Entry> byId = new ArrayList<>();
-  private final Deque<Integer> freeIds = new ArrayDeque<>();
   private @Nullable Entry oldest;
   private @Nullable Entry newest;
   private int queued;
   private long regions;
   private long bytes;
 
-  EntryTable(HazardSlots hazards, int maxRegions, long maxBytes) {
-    this.hazards = hazards;
+  EntryTable(StripedHits hits, int maxRegions, long maxBytes) {
+    this.hits = hits;
     this.maxRegions = maxRegions;
     this.maxBytes = maxBytes;
-  }
-
-  @Nullable Entry find(long address, long length, int flags) {
-    return index.find(address, length, flags);
-  }
-
-  @Nullable Entry withId(int id) {
-    return byId.get(id - 1);
-  }
-
-  List<Entry> overlapping(long from, long to) {
-    return index.overlapping(from, to);
   }
 
   /** Which limit is exceeded, if any. */
@@ -65,83 +44,62 @@ final class EntryTable {
     return maxBytes;
   }
 
-  /** A new entry that no lookup finds yet. */
-  Entry create(PinnedRange pinned, Retention retention) {
-    if (freeIds.isEmpty()) {
-      byId.add(null);
-      freeIds.push(byId.size());
-    }
-    Entry entry = new Entry(freeIds.pop(), pinned, retention);
-    byId.set(entry.id - 1, entry);
-    hitTable.reserve(entry.id);
-    return entry;
-  }
-
   void publish(Entry entry) {
-    if (entry.retention != Retention.LEASED) {
-      hitTable.publish(entry);
-    }
     index.add(entry);
-    if (entry.retention == Retention.KEPT) {
-      enqueue(entry);
-    }
     account(entry, 1);
   }
 
-  /** Takes a published entry out of the index. The caller then drops the index's reference. */
+  /** Takes a published entry out of the index. Its holds then count every lease on it. */
   void retire(Entry entry) {
     entry.retired = true;
-    hitTable.unpublish(entry.id);
+    hits.disable(entry);
     index.remove(entry);
-    if (entry.retention == Retention.KEPT) {
-      dequeue(entry);
-    }
+    dequeue(entry);
     account(entry, -1);
-    hazards.handOver(entry);
   }
 
-  /** Marks a retired entry dead, and says whether it was alive. */
-  boolean bury(Entry entry) {
-    if (entry.dead) {
-      return false;
+  /** Lets an entry whose last hold has ended be evicted. */
+  void enqueue(Entry entry) {
+    if (entry.queued || !entry.retention.isEvictable()) {
+      return;
     }
-    entry.dead = true;
-    byId.set(entry.id - 1, null);
-    freeIds.push(entry.id);
-    return true;
+    entry.older = newest;
+    if (newest == null) {
+      oldest = entry;
+    } else {
+      newest.newer = entry;
+    }
+    newest = entry;
+    entry.queued = true;
+    queued++;
   }
 
-  /** Every entry that is not dead, retired or not. */
-  List<Entry> alive() {
-    return byId.stream().filter(Objects::nonNull).toList();
-  }
-
-  boolean isIdle(Entry entry) {
-    return entry.retention == Retention.KEPT
-        && !entry.retired
-        && entry.onlyIndexed()
-        && !hazards.holds(entry);
-  }
-
-  /**
-   * An idle entry to evict, by second chance: one that was hit goes to the back of the queue.
-   *
-   * @param patience how many leased entries to pass over before giving up
-   */
-  @Nullable Entry victim(int patience) {
+  /** An idle entry to evict, by second chance: one that was hit goes to the back of the queue. */
+  @Nullable Entry victim() {
     // In the second round, a hit since the first no longer saves an entry.
-    for (long step = 0; step < 2L * queued && patience > 0; step++) {
-      Entry entry = requireNonNull(oldest);
-      if (!hitTable.takeUsed(entry.id) || step >= queued) {
-        if (isIdle(entry)) {
+    for (int chances = queued; oldest != null; chances--) {
+      Entry entry = oldest;
+      dequeue(entry);
+      if (takeUsed(entry) && chances > 0) {
+        enqueue(entry);
+      } else {
+        hits.disable(entry);
+        if (entry.holds == 0) {
           return entry;
         }
-        patience--;
       }
-      dequeue(entry);
-      enqueue(entry);
     }
     return null;
+  }
+
+  private static boolean takeUsed(Entry entry) {
+    boolean used = entry.used;
+    entry.used = false;
+    if (entry.striped != null) {
+      used |= entry.striped.used;
+      entry.striped.used = false;
+    }
+    return used;
   }
 
   private void account(Entry entry, int sign) {
@@ -151,18 +109,10 @@ final class EntryTable {
     }
   }
 
-  private void enqueue(Entry entry) {
-    entry.older = newest;
-    if (newest == null) {
-      oldest = entry;
-    } else {
-      newest.newer = entry;
-    }
-    newest = entry;
-    queued++;
-  }
-
   private void dequeue(Entry entry) {
+    if (!entry.queued) {
+      return;
+    }
     if (entry.older == null) {
       oldest = entry.newer;
     } else {
@@ -175,6 +125,7 @@ final class EntryTable {
     }
     entry.older = null;
     entry.newer = null;
+    entry.queued = false;
     queued--;
   }
 }

@@ -1,97 +1,99 @@
 package io.mkey4j.ksm.internal.cache;
 
-import java.lang.invoke.MethodHandles;
-import java.lang.invoke.VarHandle;
-import java.util.Arrays;
+import org.jspecify.annotations.Nullable;
 
 /**
- * What a hit needs of each entry, by id, in one dense array. The entries themselves lie scattered
- * over the heap, where a large cache pays a memory access or two for each.
+ * A radix table from an address and the rights asked to the entry that probably serves them.
  *
- * <p>A row whose id a slot holds, and which is then seen to be published, does not change until the
- * slot is freed. Writers need the cache's lock.
+ * <p>A slot holds nothing, an entry or a node. It gets a node only where two entries share it, so
+ * the table grows with the entries and not with their bytes. {@link #find} takes no lock, and its
+ * caller checks the range. Changes need the cache's lock.
  */
+@SuppressWarnings("ReferenceEquality") // Slots hold the references themselves.
 final class HitTable {
-  private static final VarHandle WORD = MethodHandles.arrayElementVarHandle(long[].class);
-  private static final int WIDTH = 4;
-  private static final int START = 0;
-  private static final int END = 1;
-  private static final int KEYS = 2;
-  // 0 unless published: then a serial number, above one bit for each set of rights that it serves.
-  private static final int STAMP = 3;
-  private static final int RIGHTS = 16;
+  private static final int PAGE_SHIFT = 12;
+  private static final int TOP_SHIFT = 39;
+  private static final int WIDE = 9;
 
-  private long serial;
-  private volatile long[] words = new long[16 * WIDTH];
+  // Below a page, nodes are small: the neighbours that malloc hands out share one at each end.
+  private static final int NARROW = 4;
+  private static final long LIMIT = 1L << (TOP_SHIFT + WIDE);
 
-  // Hit since eviction last looked. A lost update only makes eviction less exact.
-  private boolean[] used = new boolean[16];
+  // By IBV_ACCESS flags. An entry is put under those that it has been asked for.
+  private final @Nullable Object[] roots = new Object[16];
 
-  /**
-   * The row's stamp if it is published, and holds the range and the rights; else 0. Takes any id.
-   */
-  long match(int id, long address, long length, int flags) {
-    long[] hitTable = words;
-    int row = id * WIDTH;
-    if (row + STAMP >= hitTable.length) {
-      return 0;
+  /** Beside a change it may give nothing, or an entry that was just removed. */
+  @Nullable EntryRef find(long address, int flags) {
+    Object slot = roots[flags];
+    for (int shift = TOP_SHIFT; slot instanceof Object[] node; shift = below(shift)) {
+      slot = node[(int) (address >>> shift) & (node.length - 1)];
     }
-    long stamp = (long) WORD.getAcquire(hitTable, row + STAMP);
-    return ((stamp >> flags) & 1) != 0
-            && address >= hitTable[row + START]
-            && length > 0
-            && length <= hitTable[row + END] - address
-        ? stamp
-        : 0;
+    return (EntryRef) slot;
   }
 
-  boolean unchanged(int id, long stamp) {
-    return (long) WORD.getVolatile(words, id * WIDTH + STAMP) == stamp;
-  }
-
-  long keys(int id) {
-    return words[id * WIDTH + KEYS];
-  }
-
-  void markUsed(int id) {
-    boolean[] marks = used;
-    // Writing each time would make threads fight over the cache line.
-    if (id < marks.length && !marks[id]) {
-      marks[id] = true;
+  void put(EntryRef ref, int flags) {
+    if (ref.end <= LIMIT) {
+      ref.rights |= 1 << flags;
+      roots[flags] = put(roots[flags], 0, LIMIT, ref);
     }
   }
 
-  /** Clears the mark, and says whether it was set. */
-  boolean takeUsed(int id) {
-    boolean was = used[id];
-    used[id] = false;
-    return was;
-  }
-
-  /** Makes room for a new entry. */
-  void reserve(int id) {
-    long[] hitTable = words;
-    if (id >= used.length) {
-      used = Arrays.copyOf(used, id + id / 2);
-      words = Arrays.copyOf(hitTable, used.length * WIDTH);
+  void remove(EntryRef ref) {
+    for (int flags = 0; flags < roots.length; flags++) {
+      if ((ref.rights >> flags & 1) != 0) {
+        roots[flags] = remove(roots[flags], 0, LIMIT, ref);
+      }
     }
-    used[id] = false;
   }
 
-  void publish(Entry entry) {
-    long[] hitTable = words;
-    int row = entry.id * WIDTH;
-    hitTable[row + START] = entry.start;
-    hitTable[row + END] = entry.end;
-    hitTable[row + KEYS] = entry.keys();
-    long stamp = ++serial << RIGHTS;
-    for (int flags = 0; flags < RIGHTS; flags++) {
-      stamp |= entry.serves(entry.start, 1, flags) ? 1L << flags : 0;
+  /** The new content of a slot that stands for {@code size} bytes from {@code base}. */
+  private static Object put(@Nullable Object slot, long base, long size, EntryRef ref) {
+    if (slot == null || slot == ref || (ref.start <= base && base + size <= ref.end)) {
+      return ref;
     }
-    WORD.setVolatile(hitTable, row + STAMP, stamp);
+    @Nullable Object[] node;
+    if (slot instanceof Object[] existing) {
+      node = existing;
+    } else {
+      node = new Object[1 << (size > 1 << PAGE_SHIFT ? WIDE : NARROW)];
+      putInto(node, base, size, (EntryRef) slot);
+    }
+    putInto(node, base, size, ref);
+    return node;
   }
 
-  void unpublish(int id) {
-    WORD.setVolatile(words, id * WIDTH + STAMP, 0L);
+  private static void putInto(@Nullable Object[] node, long base, long size, EntryRef ref) {
+    long step = size / node.length;
+    for (int i = first(base, step, ref); i < node.length && base + i * step < ref.end; i++) {
+      node[i] = put(node[i], base + i * step, step, ref);
+    }
+  }
+
+  private static @Nullable Object remove(
+      @Nullable Object slot, long base, long size, EntryRef ref) {
+    if (!(slot instanceof Object[])) {
+      return slot == ref ? null : slot;
+    }
+    @Nullable Object[] node = (Object[]) slot;
+    long step = size / node.length;
+    for (int i = first(base, step, ref); i < node.length && base + i * step < ref.end; i++) {
+      node[i] = remove(node[i], base + i * step, step, ref);
+    }
+    Object only = null;
+    for (Object each : node) {
+      if (each instanceof Object[] || (each != null && only != null && each != only)) {
+        return node;
+      }
+      only = each != null ? each : only;
+    }
+    return only;
+  }
+
+  private static int first(long base, long step, EntryRef ref) {
+    return (int) (Math.max(0, ref.start - base) / step);
+  }
+
+  private static int below(int shift) {
+    return shift - (shift > PAGE_SHIFT ? WIDE : NARROW);
   }
 }

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
@@ -10,6 +11,7 @@ import org.jspecify.annotations.Nullable;
 
 /** A registration that one thread is making for the cache. The cache's lock guards it. */
 final class Miss extends Span {
+  final Access access;
   final Retention retention;
 
   /** The entries that it takes the place of. */
@@ -20,50 +22,73 @@ final class Miss extends Span {
 
   boolean done;
 
-  private Miss(long start, long end, int flags, Retention retention, List<Entry> absorbed) {
-    super(start, end, flags, 0);
+  private Miss(long start, long end, Access access, Retention retention, List<Entry> absorbed) {
+    super(start, end);
+    this.access = access;
     this.retention = retention;
     this.absorbed = absorbed;
   }
 
   /**
-   * Decides what to register.
-   *
-   * @param lasting the range around it that is known to stay mapped, if any. Without one nothing is
-   *     merged, because a part of the union could be freed while the rest is still leased
+   * Exactly the range. Memory whose lifetime is unknown is never merged: a part of the union could
+   * be freed while the rest is still leased, or be pinned between its event and its loss.
    */
-  static Miss plan(long start, long end, int flags, @Nullable Span lasting, EntryTable table) {
-    if (lasting == null) {
-      return new Miss(start, end, flags, Retention.LEASED, List.of());
-    }
+  static Miss exact(long start, long end, Access access, Retention retention) {
+    return new Miss(start, end, access, retention, List.of());
+  }
+
+  /** The range and the entries that overlap it, within {@code lasting}, which stays mapped. */
+  static Miss merging(long start, long end, Access access, Span lasting, EntryTable table) {
     List<Entry> absorbed = new ArrayList<>();
     long from = start;
     long to = end;
-    int union = flags;
-    for (Entry entry : table.overlapping(start, end)) {
-      if (entry.retention == Retention.KEPT
-          && remote(entry.flags) == remote(flags)
-          && lasting.serves(entry.start, entry.length(), 0)) {
+    Access union = access;
+    for (Entry entry :
+        table.index.overlapping(
+            start,
+            end,
+            (retention, rights) ->
+                retention == Retention.KEPT && Entry.sameRemoteRights(rights, access))) {
+      if (lasting.contains(entry.start, entry.length())) {
         absorbed.add(entry);
         from = Math.min(from, entry.start);
         to = Math.max(to, entry.end);
-        union |= entry.flags;
+        union = union.plus(entry.access());
       }
     }
     return to - from > table.maxBytes()
-        ? new Miss(start, end, flags, Retention.KEPT, List.of())
+        ? exact(start, end, access, Retention.KEPT)
         : new Miss(from, to, union, Retention.KEPT, absorbed);
   }
 
-  /** Registers the merged range, or failing that the one that was asked for. */
-  PinnedRange pin(Pinner pinner, long address, long length, Access access) {
+  /** Makes an entry for the merged range, or failing that for the one that was asked for. */
+  Entry load(Pinner pinner, @Nullable Watcher watcher, long address, long length, Access asked) {
     if (!absorbed.isEmpty()) {
       try {
-        return pinner.pin(start, length(), Access.fromVerbsFlags(flags));
+        return new Entry(pinner.pin(start, length(), access), retention, null);
       } catch (RdmaException mergedRangeRefused) {
         // Its other bytes may be read-only or gone, or the whole too large.
       }
     }
-    return pinner.pin(address, length, access);
+    return retention == Retention.WATCHED
+        ? loadWatched(pinner, requireNonNull(watcher))
+        : new Entry(pinner.pin(address, length, asked), retention, null);
+  }
+
+  // The watch starts first, so that no page can go unseen once it is pinned.
+  private Entry loadWatched(Pinner pinner, Watcher watcher) {
+    Watcher.Watch watch = watcher.watch(start, end);
+    boolean kept = false;
+    try {
+      PinnedRange pinned = pinner.pin(start, length(), access);
+      kept = watch != null && watch.coversPinnedPages();
+      return kept
+          ? new Entry(pinned, Retention.WATCHED, watch)
+          : new Entry(pinned, Retention.LEASED, null);
+    } finally {
+      if (watch != null && !kept) {
+        watch.close();
+      }
+    }
   }
 }

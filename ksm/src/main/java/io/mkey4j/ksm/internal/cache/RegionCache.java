@@ -8,8 +8,8 @@ import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.RegistrationCache;
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
+import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
@@ -23,7 +23,7 @@ import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BiPredicate;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
@@ -32,123 +32,174 @@ import org.jspecify.annotations.Nullable;
  * The one implementation of {@link RegistrationCache}.
  *
  * <p>An entry is published, then retired (out of the index), then dead (released, when its last
- * reference goes). A hit takes no lock: it finds an id in {@link SpanIndex}, checks it in {@link
- * HitTable}, and protects it in {@link HazardSlots}, or by a counted {@link Hold} when the thread's
- * slots are taken. Every other change is made under one lock, and leaves its events and releases in
- * an {@link DeferredActions}, which runs once the lock is free.
+ * lease closes). A hit finds an {@link EntryRef} in the {@link HitTable} and counts itself in its
+ * thread's stripe, with no lock and no write that another thread sees. The first hit on an entry,
+ * and every change, takes the one lock, and leaves its releases and events in {@link
+ * DeferredActions}, which run once the lock is free. Whoever needs to know an entry's leases drains
+ * its stripes, after which they are counted under the lock.
  */
 public final class RegionCache implements RegistrationCache {
-  private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE, 0, 0);
-  private static final int EVICTION_PATIENCE = 64;
+  private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE);
 
   private final Object lock = new Object();
   private final Resource domain;
   private final Pinner pinner;
-  private final CachePolicy policy;
+  private final @Nullable Watcher watcher;
+  private final CacheOptions options;
   private final CacheEvents events;
-  private final HazardSlots hazards;
+  private final StripedHits hits;
   private final EntryTable table;
   private final Releases releases;
 
   // The parts that a hit uses, each a load nearer than through its owner.
-  private final SpanIndex<Entry> index;
   private final HitTable hitTable;
-  private final Slot[] slots;
+  private final Stripes stripes;
 
-  /** Whether leased entries keep the cache over a limit, so that closing a lease should evict. */
-  volatile boolean overLimit;
-
-  private final SpanIndex<Span> attachments = new SpanIndex<>();
+  private final SpanTree<Attached> attachments = new SpanTree<>();
   private final List<Miss> misses = new ArrayList<>();
-  private int lastAttachment;
+  private final List<Hold> dropped = new ArrayList<>();
 
-  /** A cache whose registrations are made while {@code domain} is open. */
-  public RegionCache(String name, Resource domain, Pinner pinner, CacheOptions options) {
+  /**
+   * A cache whose registrations are made while {@code domain} is open.
+   *
+   * @param watcher if present, it must tell {@link #pagesGone}
+   */
+  public RegionCache(
+      String name,
+      Resource domain,
+      Pinner pinner,
+      @Nullable Watcher watcher,
+      CacheOptions options) {
     this.domain = domain;
     this.pinner = pinner;
-    this.policy = options.policy();
-    this.hazards = new HazardSlots(this, options.stripes());
+    this.watcher = watcher;
+    this.options = options;
     this.events = new CacheEvents(name);
-    this.table = new EntryTable(hazards, options.maxRegions(), options.maxBytes());
-    this.releases = new Releases(lock, table, pinner);
-    this.index = table.index;
-    this.hitTable = table.hitTable;
-    this.slots = hazards.slots;
+    this.hits =
+        new StripedHits(lock, options.stripes(), entry -> new Hold(this, entry, false, null, null));
+    this.table = new EntryTable(hits, options.maxRegions(), options.maxBytes());
+    this.releases = new Releases(lock, pinner);
+    this.hitTable = hits.table;
+    this.stripes = hits.stripes;
   }
 
-  // Small, with one allocation site, so that it is inlined and the lease need not be allocated.
   @Override
   public Lease acquire(long address, long length, Access access) {
-    Slot slot = OutOfLine.claim(this, address, length, access);
-    return new CacheLease(slot, address, length, access);
+    return acquire(address, length, access, null);
   }
 
   @Override
   public Lease acquire(ByteBuffer buffer, Access access) {
-    return new BufferLease(
-        acquire(DirectBuffers.addressOf(buffer, access), buffer.remaining(), access), buffer);
+    return acquire(DirectBuffers.addressOf(buffer, access), buffer.remaining(), access, buffer);
+  }
+
+  private Lease acquire(long address, long length, Access access, @Nullable ByteBuffer buffer) {
+    EntryRef ref = hitTable.find(address, access.verbsFlags());
+    // Settling retires a stale entry, and then it does not open.
+    if (ref != null
+        && ref.contains(address, length)
+        && (!ref.watched || requireNonNull(watcher).settle())
+        && ref.tryOpen()) {
+      stripes.countHit();
+      events.uncountedHit(address, length);
+    } else {
+      ref = search(new Asked(address, length, access, buffer, Leaks.site(options.leakSites())));
+    }
+    return new CacheLease(ref, address, length, access, buffer);
   }
 
   @Override
   public Attachment attach(long address, long length, Access access) {
+    return attach(address, length, access, null);
+  }
+
+  @Override
+  public Attachment attach(ByteBuffer buffer, Access access) {
+    return attach(DirectBuffers.addressOf(buffer, access), buffer.remaining(), access, buffer);
+  }
+
+  private Attachment attach(long address, long length, Access access, @Nullable ByteBuffer buffer) {
     Ranges.checkAddress(address, length);
     requireNonNull(access, "access");
-    domain.checkOpen();
-    Runnable end = attachment(address, length, null);
+    Attached attached = new Attached(address, address + length, null, buffer);
     try {
+      // Known memory is to hit with no system call.
+      change(
+          after -> {
+            domain.checkOpen();
+            attached.begin();
+            forget(address, address + length, Kind.INVALIDATE, Retention.WATCHED::equals, after);
+          });
       if (length <= table.maxBytes()) {
         acquire(address, length, access).close();
       }
     } catch (RuntimeException e) {
-      Teardown.undo(e, end);
+      Teardown.undo(e, attached::close);
       throw e;
     }
-    return end::run;
+    return attached;
   }
 
-  /** Lets leases share the key of owned memory until the result is run. */
-  public Runnable lend(PinnedRange pinned) {
-    Entry entry;
+  /** Lets leases share the key of owned memory until the result is closed. */
+  public Attachment lend(PinnedRange pinned) {
+    Entry entry = new Entry(pinned, Retention.LENT, null);
+    Attached attached = new Attached(entry.start, entry.end, entry, null);
+    DeferredActions after = deferredActions();
     synchronized (lock) {
-      entry = table.create(pinned, Retention.LENT);
+      attached.begin();
+      // Whatever is cached here is from memory that was freed without a word.
+      forget(entry.start, entry.end, Kind.STALE, any -> true, after);
+      table.publish(entry);
     }
-    Runnable end = attachment(entry.start, entry.length(), entry);
-    // Whatever is cached here is from memory that was freed without a word.
-    change(
-        after -> {
-          forget(entry.start, entry.end, Kind.STALE, other -> true, after);
-          table.publish(entry);
-        });
-    return end;
+    DeferredActions.runQuietly(List.of(after));
+    return attached;
   }
 
   @Override
   public void invalidate(long address, long length) {
     Ranges.checkAddress(address, length);
-    change(after -> forget(address, address + length, Kind.INVALIDATE, entry -> true, after));
+    changeAndAwait(
+        address,
+        address + length,
+        after -> forget(address, address + length, Kind.INVALIDATE, any -> true, after));
   }
 
   /** Drops the entries in a range that were made over memory that is no longer there. */
   public void dropStale(long address, long length, Predicate<CachedRange> stale) {
     change(
-        after ->
-            after.retireOverlapping(
-                address, address + length, Kind.STALE, entry -> stale.test(entry.pinned)));
+        after -> {
+          for (Entry entry :
+              table.index.overlapping(address, address + length, (retention, access) -> true)) {
+            if (stale.test(entry.pinned)) {
+              after.retire(entry, Kind.STALE, null);
+            }
+          }
+        });
+  }
+
+  /**
+   * Retires the watched entries in a range at once. The caller runs the result with no lock held.
+   */
+  public DeferredActions pagesGone(long from, long to) {
+    DeferredActions after = deferredActions();
+    synchronized (lock) {
+      forget(from, to, Kind.STALE, Retention.WATCHED::equals, after);
+    }
+    return after;
   }
 
   /** The registration behind an open lease of this cache. */
   public PinnedRange pinnedUnder(Lease lease) {
-    synchronized (lock) {
-      return requireNonNull(table.withId(((CacheLease) lease).entryId())).pinned;
-    }
+    return ((CacheLease) lease).open().hold.entry.pinned;
   }
 
   @Override
   public void flush() {
-    change(
+    changeAndAwait(
+        0,
+        Long.MAX_VALUE,
         after ->
-            table.alive().stream()
-                .filter(entry -> !entry.retired && entry.retention != Retention.LENT)
+            entries((retention, access) -> retention != Retention.LENT)
                 .forEach(entry -> after.retire(entry, Kind.EVICT, Cause.FLUSH)));
   }
 
@@ -157,7 +208,7 @@ public final class RegionCache implements RegistrationCache {
     DeferredActions after = deferredActions();
     long freed = 0;
     synchronized (lock) {
-      for (Entry victim; freed < bytes && (victim = table.victim(Integer.MAX_VALUE)) != null; ) {
+      for (Entry victim; freed < bytes && (victim = table.victim()) != null; ) {
         after.retire(victim, Kind.EVICT, Cause.PRESSURE);
         freed += victim.length();
       }
@@ -165,40 +216,46 @@ public final class RegionCache implements RegistrationCache {
         return releases.awaitOne();
       }
     }
-    after.runQuietly();
+    DeferredActions.runQuietly(List.of(after));
     return true;
   }
 
   /** Releases every entry, leased or not. The domain must be closed to new work. */
   public void close() {
-    List<Entry> alive;
-    synchronized (lock) {
-      alive = table.alive();
-      alive.stream().filter(entry -> !entry.retired).forEach(table::retire);
-    }
-    Teardown teardown = new Teardown();
-    alive.forEach(entry -> teardown.run(() -> releases.release(entry)));
-    releases.awaitAll();
-    teardown.finish();
+    List<Object> kept = new ArrayList<>();
+    changeAndAwait(
+        0,
+        Long.MAX_VALUE,
+        after -> {
+          entries((retention, access) -> true).forEach(after::retireSilently);
+          List<Entry> leased = releases.waiting();
+          if (!leased.isEmpty()) {
+            after.warn(
+                "closing "
+                    + domain
+                    + " also ends the leases on "
+                    + leased.size()
+                    + " cache entries");
+          }
+          leased.forEach(after::release);
+          kept.addAll(dropped);
+          dropped.clear();
+          for (Attached attached : attachments.all()) {
+            attached.end();
+            kept.add(attached);
+          }
+        });
+    kept.forEach(Leaks::forget);
   }
 
   public String name() {
     return events.name();
   }
 
-  /** How many entries have an open lease. */
-  public long leased() {
-    synchronized (lock) {
-      return table.alive().stream()
-          .filter(entry -> entry.retired || !entry.onlyIndexed() || hazards.holds(entry))
-          .count();
-    }
-  }
-
   @Override
   public CacheStats stats() {
     synchronized (lock) {
-      return events.stats(hazards.hits(), table.regions(), table.bytes());
+      return events.stats(stripes.hits(), table.regions(), table.bytes());
     }
   }
 
@@ -212,117 +269,118 @@ public final class RegionCache implements RegistrationCache {
     events.removeListener(listener);
   }
 
-  /** Closes a lease that was handed a reference, or that may leave an entry to evict. */
-  void settle(Slot slot, long ticket) {
-    if (slot instanceof Hold hold) {
-      hold.close();
-    } else if (!slot.free(ticket)) {
-      Entry handed = null;
-      synchronized (lock) {
-        if (slot.free(ticket | Slot.HANDED)) {
-          handed = slot.handed;
-          slot.handed = null;
-        }
-      }
-      if (handed != null) {
-        releases.drop(handed);
-      }
-    }
-    if (overLimit) {
-      evictIfIdle((int) (ticket & Slot.ID));
-    }
+  /** Closes a lease that no stripe counts. */
+  void closeLease(Hold hold) {
+    Entry entry = hold.entry;
+    change(
+        after -> {
+          if (!hold.countDown()) {
+            return;
+          }
+          if (entry.retired) {
+            if (entry.holds == 0) {
+              after.release(entry);
+            }
+          } else if (hold.vouches && entry.vouchers == 0) {
+            // The bytes that only this lease covered may be freed next, so the entry must not be
+            // found.
+            after.retire(entry, Kind.STALE, null);
+          } else if (entry.holds == 0) {
+            table.enqueue(entry);
+            after.evictWhileOverLimit();
+          }
+        });
   }
 
-  /** For a lease that is closed, or whose slot has a counted reference. */
-  void checkAlive(Slot slot, boolean closed) {
-    Entry entry = slot instanceof Hold hold ? hold.entry : handedTo(slot);
-    if (closed || entry == null || entry.dead) {
-      throw new IllegalStateException("the lease, its memory or its domain is closed");
-    }
-  }
-
-  private @Nullable Entry handedTo(Slot slot) {
+  /** Reports leases that nothing refers to. They stay open, since a card may still use the key. */
+  void dropped(Hold hold) {
+    String what;
     synchronized (lock) {
-      return slot.handed;
+      if (hold.entry.dead) {
+        return;
+      }
+      dropped.add(hold);
+      Leaks.keep(hold);
+      what = hold.toString();
     }
-  }
-
-  /** A slot that protects an entry for the range. */
-  Slot claim(long address, long length, Access access) {
-    int id = index.guess(address);
-    long stamp = hitTable.match(id, address, length, access.verbsFlags());
-    Slot slot = HazardSlots.first(slots);
-    return stamp != 0 && slot.claim(id) && confirm(slot, id, stamp, address, length)
-        ? slot
-        : search(address, length, access);
-  }
-
-  /** Completes a hit on a slot just claimed, or gives the slot back. */
-  private boolean confirm(Slot slot, int id, long stamp, long address, long length) {
-    if (!hitTable.unchanged(id, stamp)) {
-      slot.giveBack(slot.ticket());
-      return false;
-    }
-    slot.keys = hitTable.keys(id);
-    slot.hits++;
-    hitTable.markUsed(id);
-    events.uncountedHit(address, length);
-    return true;
+    Leaks.report(what, domain, hold.site());
   }
 
   /** The slower ways to a lease: a full lookup, a wait for another thread's miss, or a miss. */
-  private Slot search(long address, long length, Access access) {
-    Ranges.checkAddress(address, length);
-    int flags = access.verbsFlags();
-    Entry found = table.find(address, length, flags);
-    if (found != null) {
-      long stamp = hitTable.match(found.id, address, length, flags);
-      Slot slot = stamp == 0 ? null : hazards.claim(found.id);
-      if (slot != null && confirm(slot, found.id, stamp, address, length)) {
-        return slot;
-      }
-    }
-    Hold hit = null;
-    if (found != null && found.retention != Retention.LEASED && found.retain()) {
-      if (found.retired) {
-        releases.drop(found);
-      } else {
-        hit = new Hold(found, false);
-      }
-    }
-    while (hit == null) {
+  private EntryRef search(Asked asked) {
+    Ranges.checkAddress(asked.address, asked.length);
+    boolean mustSettle = watcher != null && (options.watchRemote() || !asked.access.isRemote());
+    boolean settled = false;
+    while (true) {
+      EntryRef hit = null;
       Miss miss = null;
       synchronized (lock) {
-        Entry entry = table.find(address, length, flags);
+        Entry entry = table.index.find(asked.address, asked.length, asked.access, settled);
         if (entry != null) {
-          hit = holdIndexed(entry, length);
-        } else if (!awaitMissServing(address, length, flags)) {
-          Span lasting =
-              policy == CachePolicy.MANUAL ? EVERYWHERE : attachments.find(address, length, 0);
-          miss = Miss.plan(address, address + length, flags, lasting, table);
-          misses.add(miss);
+          hit = hit(entry, asked);
+        } else {
+          Span lasting = lastingAround(asked);
+          if (lasting != null || !mustSettle) {
+            if (awaitMissServing(asked)) {
+              continue;
+            }
+            long end = asked.address + asked.length;
+            miss =
+                lasting != null
+                    ? Miss.merging(asked.address, end, asked.access, lasting, table)
+                    : Miss.exact(
+                        asked.address,
+                        end,
+                        asked.access,
+                        settled ? Retention.WATCHED : Retention.LEASED);
+            misses.add(miss);
+          }
         }
       }
-      if (miss != null) {
-        return load(miss, address, length, access);
+      if (hit != null) {
+        events.event(Kind.HIT, asked.address, asked.length);
+        return hit;
       }
+      if (miss != null) {
+        return load(miss, asked);
+      }
+      settled = requireNonNull(watcher).settle();
+      mustSettle = false;
     }
-    hitTable.markUsed(hit.entry.id);
-    events.event(Kind.HIT, address, length);
-    return hit;
   }
 
-  private Hold holdIndexed(Entry entry, long length) {
-    entry.retain();
-    boolean vouches = entry.retention == Retention.LEASED && length == entry.length();
-    entry.vouchers += vouches ? 1 : 0;
-    return new Hold(entry, vouches);
+  private EntryRef hit(Entry entry, Asked asked) {
+    entry.used = true;
+    // Over a limit, each close must come here, since it may leave an entry to evict.
+    if (entry.retention != Retention.LEASED
+        && !options.leakSites()
+        && (table.overLimit() == null || entry.retention == Retention.LENT)) {
+      hits.enable(entry, asked.access);
+    }
+    return hold(entry, asked);
   }
 
-  private boolean awaitMissServing(long address, long length, int flags) {
+  private EntryRef hold(Entry entry, Asked asked) {
+    boolean vouches = entry.retention == Retention.LEASED && asked.length == entry.length();
+    EntryRef ref = new EntryRef(new Hold(this, entry, vouches, asked.buffer, asked.site));
+    ref.hold.open(1, ref);
+    return ref;
+  }
+
+  /** The range around a request that is known to stay mapped, if any. */
+  private @Nullable Span lastingAround(Asked asked) {
+    Span lasting =
+        options.policy() == CachePolicy.MANUAL ? EVERYWHERE : attachments.farthestAt(asked.address);
+    return lasting != null && lasting.contains(asked.address, asked.length) ? lasting : null;
+  }
+
+  private boolean awaitMissServing(Asked asked) {
     for (Miss other : misses) {
       // A listener may be running on behalf of that very miss.
-      if (!other.spoiled && other.serves(address, length, flags) && !Callbacks.inside()) {
+      if (!other.spoiled
+          && other.contains(asked.address, asked.length)
+          && Entry.serves(other.access, asked.access)
+          && !Callbacks.inside()) {
         Monitors.await(lock, () -> other.done);
         return true;
       }
@@ -330,95 +388,77 @@ public final class RegionCache implements RegistrationCache {
     return false;
   }
 
-  private Hold load(Miss miss, long address, long length, Access access) {
+  private EntryRef load(Miss miss, Asked asked) {
     DeferredActions after = deferredActions();
     try {
-      events.event(Kind.MISS, address, length);
+      events.event(Kind.MISS, asked.address, asked.length);
+      if (miss.retention == Retention.WATCHED && requireNonNull(watcher).isFull()) {
+        evictOne();
+      }
       return domain.whileOpen(
-          () -> insert(miss, miss.pin(pinner, address, length, access), length, after));
+          () ->
+              insert(
+                  miss,
+                  miss.load(pinner, watcher, asked.address, asked.length, asked.access),
+                  asked,
+                  after));
     } finally {
       synchronized (lock) {
         misses.remove(miss);
         miss.done = true;
         lock.notifyAll();
       }
-      after.runQuietly();
+      DeferredActions.runQuietly(List.of(after));
     }
   }
 
-  private Hold insert(Miss miss, PinnedRange pinned, long length, DeferredActions after) {
-    synchronized (lock) {
-      Entry entry = table.create(pinned, miss.retention);
-      if (miss.spoiled) {
-        entry.retired = true;
-        return new Hold(entry, false);
-      }
-      for (Entry old : miss.absorbed) {
-        if (!old.retired && entry.serves(old.start, old.length(), old.flags)) {
-          after.retire(old, Kind.MERGE, null);
-        }
-      }
-      table.publish(entry);
-      Hold hold = holdIndexed(entry, length);
-      after.report(entry, Kind.INSERT, null);
-      for (Entry victim;
-          table.overLimit() != null && (victim = table.victim(EVICTION_PATIENCE)) != null; ) {
-        after.retire(victim, Kind.EVICT, table.overLimit());
-      }
-      noteLimits();
-      return hold;
-    }
-  }
-
-  private void noteLimits() {
-    if (overLimit != (table.overLimit() != null)) {
-      overLimit = table.overLimit() != null;
-    }
-  }
-
-  private void evictIfIdle(int id) {
+  private void evictOne() {
     change(
         after -> {
-          Entry entry = table.withId(id);
-          if (entry != null && table.overLimit() != null && table.isIdle(entry)) {
-            after.retire(entry, Kind.EVICT, table.overLimit());
+          Entry victim = table.victim();
+          if (victim != null) {
+            after.retire(victim, Kind.EVICT, Cause.MAX_REGIONS);
           }
         });
   }
 
-  /** Returns what ends the attachment, and with it {@code lent}. */
-  private Runnable attachment(long address, long length, @Nullable Entry lent) {
-    Span attachment;
+  private EntryRef insert(Miss miss, Entry entry, Asked asked, DeferredActions after) {
     synchronized (lock) {
-      attachment = new Span(address, address + length, 0, lastAttachment++ % Integer.MAX_VALUE + 1);
-      attachments.add(attachment);
+      if (miss.spoiled) {
+        entry.retired = true;
+        releases.add(entry);
+        return hold(entry, asked);
+      }
+      for (Entry old : miss.absorbed) {
+        if (!old.retired
+            && entry.contains(old.start, old.length())
+            && Entry.serves(entry.access(), old.access())) {
+          after.retire(old, Kind.MERGE, null);
+        }
+      }
+      table.publish(entry);
+      EntryRef ref = hold(entry, asked);
+      after.report(entry, Kind.INSERT, null);
+      after.evictWhileOverLimit();
+      return ref;
     }
-    AtomicBoolean ended = new AtomicBoolean();
-    return () ->
-        change(
-            after -> {
-              if (ended.compareAndSet(false, true)) {
-                attachments.remove(attachment);
-                forget(
-                    attachment.start,
-                    attachment.end,
-                    Kind.INVALIDATE,
-                    entry -> entry.retention != Retention.LENT || entry.equals(lent),
-                    after);
-                if (lent != null) {
-                  table.bury(lent);
-                }
-              }
-            });
+  }
+
+  private List<Entry> entries(BiPredicate<Retention, Access> chosen) {
+    return table.index.overlapping(0, Long.MAX_VALUE, chosen);
   }
 
   private void change(Consumer<DeferredActions> underLock) {
     DeferredActions after = deferredActions();
     synchronized (lock) {
       underLock.accept(after);
-      noteLimits();
     }
     after.run();
+  }
+
+  /** Returns only when no idle key reaches the range, even one that another thread is releasing. */
+  private void changeAndAwait(long from, long to, Consumer<DeferredActions> underLock) {
+    Teardown.all(() -> change(underLock), () -> releases.await(from, to));
   }
 
   private DeferredActions deferredActions() {
@@ -427,38 +467,67 @@ public final class RegionCache implements RegistrationCache {
 
   /** Retires entries in a range, and keeps what is being registered there out of the index. */
   private void forget(
-      long from, long to, Kind kind, Predicate<Entry> chosen, DeferredActions after) {
-    after.retireOverlapping(from, to, kind, chosen);
-    misses.forEach(miss -> miss.spoiled |= miss.overlaps(from, to));
+      long from, long to, Kind kind, Predicate<Retention> chosen, DeferredActions after) {
+    table
+        .index
+        .overlapping(from, to, (retention, access) -> chosen.test(retention))
+        .forEach(entry -> after.retire(entry, kind, null));
+    misses.forEach(miss -> miss.spoiled |= chosen.test(miss.retention) && miss.overlaps(from, to));
   }
 
-  /** A counted reference to an entry: a slot of its own, handed from the start. */
-  private final class Hold extends Slot {
-    private final Entry entry;
-    private final boolean vouches;
-    private final AtomicBoolean closed = new AtomicBoolean();
+  /** A request that takes the lock. */
+  private record Asked(
+      long address,
+      long length,
+      Access access,
+      @Nullable ByteBuffer buffer,
+      @Nullable Throwable site) {}
 
-    private Hold(Entry entry, boolean vouches) {
-      super(RegionCache.this, entry.id | HANDED);
-      this.keys = entry.keys();
-      this.entry = entry;
-      this.vouches = vouches;
+  /** A range that stays mapped until this is closed. */
+  private final class Attached extends Span implements Attachment {
+    private final @Nullable Entry lent;
+    private @Nullable ByteBuffer buffer;
+    private boolean open;
+
+    Attached(long start, long end, @Nullable Entry lent, @Nullable ByteBuffer buffer) {
+      super(start, end);
+      this.lent = lent;
+      this.buffer = buffer;
     }
 
-    private void close() {
-      if (!closed.compareAndSet(false, true)) {
-        return;
+    void begin() {
+      open = true;
+      attachments.add(this);
+      if (buffer != null) {
+        Leaks.keep(this);
       }
-      if (vouches) {
-        // The bytes that only this lease covered may be freed next, so the entry must not be found.
-        change(
-            after -> {
-              if (--entry.vouchers == 0 && !entry.retired) {
-                after.retire(entry, Kind.STALE, null);
+    }
+
+    void end() {
+      open = false;
+      attachments.remove(this);
+    }
+
+    @Override
+    public void close() {
+      changeAndAwait(
+          start,
+          end,
+          after -> {
+            if (!open) {
+              return;
+            }
+            end();
+            forget(start, end, Kind.INVALIDATE, retention -> retention != Retention.LENT, after);
+            if (lent != null) {
+              if (!lent.retired) {
+                after.retire(lent, Kind.INVALIDATE, null);
               }
-            });
-      }
-      releases.drop(entry);
+              after.release(lent);
+            }
+          });
+      Leaks.forget(this);
+      buffer = null;
     }
   }
 }

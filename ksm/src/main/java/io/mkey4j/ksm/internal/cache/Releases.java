@@ -1,42 +1,62 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
 
-/**
- * Releases each entry's registration once, outside the cache's lock, and lets others wait for that.
- */
+/** Releases each retired entry once, outside the cache's lock, and lets others wait for that. */
 final class Releases {
   private final Object lock;
-  private final EntryTable table;
   private final Pinner pinner;
-  private long begun;
+  private final SpanTree<Entry> leased = new SpanTree<>();
+  private final SpanTree<Entry> underWay = new SpanTree<>();
+  private final Set<Entry> unfinished = new HashSet<>();
   private long ended;
 
-  Releases(Object lock, EntryTable table, Pinner pinner) {
+  Releases(Object lock, Pinner pinner) {
     this.lock = lock;
-    this.table = table;
     this.pinner = pinner;
   }
 
-  /** Drops a reference, and releases the entry if that was the last. */
-  void drop(Entry entry) {
-    if (entry.drop() && entry.retention != Entry.Retention.LENT) {
-      release(entry);
-    }
+  /**
+   * Takes an entry that no lookup finds. This, {@link #waiting} and {@link #begin} need the lock.
+   */
+  void add(Entry retired) {
+    leased.add(retired);
   }
 
-  /** Releases a retired entry, whatever still refers to it. */
-  void release(Entry entry) {
-    synchronized (lock) {
-      if (!table.bury(entry)) {
-        return;
-      }
-      begun++;
+  /** The entries that wait for their last lease. */
+  List<Entry> waiting() {
+    return leased.all();
+  }
+
+  /**
+   * Says whether the caller is to {@link #finish} the release. The key of owned memory needs none.
+   */
+  boolean begin(Entry entry) {
+    if (entry.dead) {
+      return false;
     }
+    entry.dead = true;
+    leased.remove(entry);
+    if (entry.retention == Retention.LENT) {
+      return false;
+    }
+    underWay.add(entry);
+    unfinished.add(entry);
+    return true;
+  }
+
+  void finish(Entry entry) {
     try {
-      pinner.release(entry.pinned);
+      Teardown.all(
+          () -> pinner.release(entry.pinned), entry.watch == null ? () -> {} : entry.watch::close);
     } finally {
       synchronized (lock) {
+        underWay.remove(entry);
+        unfinished.remove(entry);
         ended++;
         lock.notifyAll();
       }
@@ -47,14 +67,17 @@ final class Releases {
   boolean awaitOne() {
     synchronized (lock) {
       long before = ended;
-      Monitors.await(lock, () -> ended > before || ended == begun);
+      Monitors.await(lock, () -> ended > before || underWay.isEmpty());
       return ended > before;
     }
   }
 
-  void awaitAll() {
+  /** Waits for the releases in a range that other threads have begun. */
+  void await(long from, long to) {
     synchronized (lock) {
-      Monitors.await(lock, () -> ended == begun);
+      for (Entry entry : underWay.overlapping(from, to)) {
+        Monitors.await(lock, () -> !unfinished.contains(entry));
+      }
     }
   }
 }

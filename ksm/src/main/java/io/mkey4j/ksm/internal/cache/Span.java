@@ -1,25 +1,21 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.verbs.internal.ibv.VerbsAbi;
+import org.jspecify.annotations.Nullable;
 
-/** A range with rights, as {@link SpanIndex} holds it. */
-class Span {
-  final long start;
-  final long end;
-  final int flags;
+/** A range of addresses, which is in at most one {@link SpanTree} at a time. */
+public class Span {
+  public final long start;
+  public final long end;
 
-  /** Tells apart equal ranges. Unique among an index's spans, and never 0. */
-  final int id;
+  // The tree's own.
+  long serial;
+  @Nullable Span left;
+  @Nullable Span right;
+  Span farthest = this;
 
-  Span(long start, long end, int flags, int id) {
+  public Span(long start, long end) {
     this.start = start;
     this.end = end;
-    this.flags = flags;
-    this.id = id;
-  }
-
-  static int remote(int flags) {
-    return flags & ~VerbsAbi.ACCESS_LOCAL_WRITE;
   }
 
   final long length() {
@@ -30,15 +26,8 @@ class Span {
     return start < to && from < end;
   }
 
-  /**
-   * Whether this holds the range and the rights; where remote rights are asked, exactly those. It
-   * serves no empty or overflowing range.
-   */
-  final boolean serves(long address, long length, int asked) {
-    return address >= start
-        && length > 0
-        && length <= end - address
-        && (asked & ~flags) == 0
-        && (remote(asked) == 0 || remote(asked) == remote(flags));
+  /** Whether this holds the range. It holds no empty or overflowing one. */
+  final boolean contains(long address, long length) {
+    return address >= start && length > 0 && length <= end - address;
   }
 }

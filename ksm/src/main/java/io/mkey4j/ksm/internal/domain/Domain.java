@@ -29,12 +29,14 @@ import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Prefault;
 import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
+import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.spi.DomainAccess;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
+import io.mkey4j.ksm.internal.watch.MemoryWatcher;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RemoteKey;
@@ -47,6 +49,7 @@ import java.util.Optional;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -71,6 +74,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private final Workers workers;
   private final Registrar registrar;
   private final RegionCache cache;
+  private final @Nullable MemoryWatcher watcher;
   private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
   private final SettingValues settings;
 
@@ -94,13 +98,19 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
         new KeyContext(
             this, hca, registrar, new KeySupport(hca), settings.get(CoreSettings.LEAK_SITES));
     this.keys = new DomainKeys(context);
+    CachePolicy policy = settings.get(CoreSettings.CACHE_POLICY);
+    this.watcher = policy == CachePolicy.WATCHED ? MemoryWatcher.instance() : null;
     this.cache =
         new RegionCache(
             "host",
             this,
             pinner("cache", (address, length) -> MemoryKind.HOST),
-            CacheOptions.from(settings));
+            watcher,
+            CacheOptions.from(settings, policy));
     caches.add(cache);
+    if (watcher != null) {
+      watcher.subscribe(cache);
+    }
   }
 
   public static Domain borrowing(Pd pd, Settings settings) {
@@ -271,12 +281,13 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
   @Override
   protected void release() {
-    long leased = cache.leased();
-    if (leased > 0) {
-      LOG.warn("closing {} also ends the leases on {} cache entries", this, leased);
-    }
+
     Teardown.all(
-        cache::close, keys::close, hca::giveUpPlaceholders, ownsPd ? hca.pd()::close : () -> {});
+        cache::close,
+        watcher == null ? () -> {} : () -> watcher.unsubscribe(cache),
+        keys::close,
+        hca::giveUpPlaceholders,
+        ownsPd ? hca.pd()::close : () -> {});
   }
 
   @Override

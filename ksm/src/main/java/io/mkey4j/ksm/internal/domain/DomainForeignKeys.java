@@ -26,10 +26,8 @@ final class DomainForeignKeys implements ForeignKeys {
   DomainForeignKeys(String name, Domain domain, Resource owner, Resolver resolver) {
     this.domain = domain;
     this.owner = owner;
-    CacheOptions host = CacheOptions.from(domain.settings());
-    CacheOptions options =
-        new CacheOptions(CachePolicy.MANUAL, host.maxRegions(), host.maxBytes(), host.stripes());
-    cache = new RegionCache(name, owner, domain.pinner(name + "-cache", resolver), options);
+    CacheOptions options = CacheOptions.from(domain.settings(), CachePolicy.MANUAL);
+    cache = new RegionCache(name, owner, domain.pinner(name + "-cache", resolver), null, options);
     domain.caches().add(cache);
   }
 

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.domain;
 
 import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.pin.OwnedMapping;
@@ -69,18 +70,21 @@ final class MemoryHandle extends RegistrationHandle implements OwnedMemory {
     RegistrationSpec spec;
     Registrar.Outcome outcome;
     try {
-      spec = RegistrationSpec.of(mapping.address(), length, access).withReason(reason);
+      spec =
+          RegistrationSpec.of(mapping.address(), length, access)
+              .withReason(reason)
+              .withoutHugePageAdvice();
       outcome = domain.context().pin(spec);
     } catch (RuntimeException e) {
       Teardown.undo(e, mapping::release);
       throw e;
     }
-    Runnable leaveCache = domain.cache().lend(outcome.pinned());
+    RegistrationCache.Attachment lent = domain.cache().lend(outcome.pinned());
     TrackedRegistration memory =
         new TrackedRegistration(domain.context(), spec, outcome) {
           @Override
           protected void release() {
-            Teardown.all(leaveCache, super::release, mapping::release);
+            Teardown.all(lent::close, super::release, mapping::release);
           }
         };
     memory.dependOn(List.of(domain));

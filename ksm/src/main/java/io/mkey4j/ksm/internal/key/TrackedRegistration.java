@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.key;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
@@ -13,19 +14,11 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.util.List;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /** A registration as its domain tracks it. */
 public class TrackedRegistration extends TrackedKey {
-  private static final Logger LEAKS = LoggerFactory.getLogger("io.mkey4j.leaks");
-
-  // Their memory must outlive the card's use of it, even if the application drops the domain too.
-  private static final Set<TrackedRegistration> ABANDONED = ConcurrentHashMap.newKeySet();
 
   private static final int PREFETCH_STEP = 1 << 30;
   private static final int PREFETCH_ATTEMPTS = 100;
@@ -66,7 +59,7 @@ public class TrackedRegistration extends TrackedKey {
   }
 
   void reportWhenDropped(Object handle) {
-    Throwable site = context.recordsLeakSites() ? new Throwable("where it was made") : null;
+    Throwable site = Leaks.site(context.recordsLeakSites());
     watch =
         Reaper.watch(
             handle,
@@ -74,12 +67,7 @@ public class TrackedRegistration extends TrackedKey {
               if (tryEnter()) {
                 try {
                   abandon();
-                  LEAKS.warn(
-                      "{} was dropped without being closed, and stays pinned until {} closes{}",
-                      this,
-                      context.domain(),
-                      site == null ? "; set log.leak_sites to see where it was made" : "",
-                      site);
+                  Leaks.report(this, context.domain(), site);
                 } finally {
                   exit();
                 }
@@ -89,7 +77,7 @@ public class TrackedRegistration extends TrackedKey {
 
   private void abandon() {
     abandoned = true;
-    ABANDONED.add(this);
+    Leaks.keep(this);
   }
 
   void prefetch(long offset, long length) {
@@ -127,7 +115,7 @@ public class TrackedRegistration extends TrackedKey {
     }
     spec = null;
     if (abandoned) {
-      ABANDONED.remove(this);
+      Leaks.forget(this);
     }
   }
 

@@ -47,7 +47,7 @@ public final class Prefault {
     long start = System.nanoTime();
     long size = Math.max(SLICE, Long.highestOneBit(spec.length() / MAX_SLICES));
     Chunking slices = new Chunking(spec.address(), spec.length(), size);
-    int advice = spec.writes() ? LibcAbi.MADV_POPULATE_WRITE : LibcAbi.MADV_POPULATE_READ;
+    int advice = adviceFor(spec);
     AtomicInteger refusal = new AtomicInteger();
     workers.forEach(
         spec.executor(),
@@ -74,7 +74,11 @@ public final class Prefault {
     }
   }
 
-  private static boolean looksResident(RegistrationSpec spec) {
+  static int adviceFor(RegistrationSpec spec) {
+    return spec.writes() ? LibcAbi.MADV_POPULATE_WRITE : LibcAbi.MADV_POPULATE_READ;
+  }
+
+  static boolean looksResident(RegistrationSpec spec) {
     long samples = Math.max(MIN_SAMPLES, Math.min(spec.length() / BYTES_PER_SAMPLE, MAX_SAMPLES));
     for (int i = 0; i < samples; i++) {
       // Backwards, because a pool tends to be touched from its start.

@@ -11,6 +11,7 @@ import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.plan.KeyLayouts;
 import io.mkey4j.ksm.internal.plan.Planner;
 import io.mkey4j.ksm.internal.plan.RecordedPlan;
+import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
@@ -32,6 +33,7 @@ public final class Registrar {
   private final Workers workers;
   private final Planner planner;
   private final Prefault prefault;
+  private final HugePageAdvice hugePages;
 
   public Registrar(Hca hca, Workers workers, SettingValues settings, Prefault.Kernel kernel) {
     this.hca = hca;
@@ -40,6 +42,7 @@ public final class Registrar {
         new Planner(
             hca.name(), settings, hca.pd().attributes().maxMrSize(), hca.ksm(), hca.whyNoKsm());
     this.prefault = new Prefault(workers, kernel);
+    this.hugePages = new HugePageAdvice(settings.get(CoreSettings.HUGE_PAGES));
   }
 
   public Outcome register(RegistrationTask task) {
@@ -91,7 +94,9 @@ public final class Registrar {
   /** Faults pages in for several registrations of them. */
   public void prefault(RegistrationTask task) {
     if (planner.worthPrefaulting(task.spec())) {
-      prefault.run(task, new RecordedPlan(hca.name(), planner.whole(task.spec(), "")));
+      RecordedPlan unread = new RecordedPlan(hca.name(), planner.whole(task.spec(), ""));
+      hugePages.apply(task.spec(), false, unread);
+      prefault.run(task, unread);
     }
   }
 
@@ -118,6 +123,7 @@ public final class Registrar {
       report.fellBack(
           "ordering is strict, because relaxed ordering cannot sit under an atomic key");
     }
+    hugePages.apply(spec, planner.worthPrefaulting(spec), report);
     if (report.chunking().count() >= (long) CHUNKS_TO_BALANCE * workers.threads()) {
       report.note(
           "pages are faulted in as their chunks are pinned, because there are enough chunks to keep"

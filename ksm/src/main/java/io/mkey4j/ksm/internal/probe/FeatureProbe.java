@@ -8,12 +8,12 @@ import io.mkey4j.ksm.Probe;
 import io.mkey4j.ksm.internal.settings.Component;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.spi.FeatureResult;
+import io.mkey4j.ksm.internal.watch.WatchProbe;
 import io.mkey4j.mlx5.internal.devx.Mlx5;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ibv.Ibv;
+import io.mkey4j.verbs.internal.os.HugePageMode;
 import io.mkey4j.verbs.internal.os.Memlock;
-import io.mkey4j.verbs.internal.util.SystemFiles;
-import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
@@ -21,8 +21,6 @@ import java.util.ServiceLoader;
 import java.util.StringJoiner;
 import java.util.function.Function;
 import java.util.function.Predicate;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
@@ -31,13 +29,10 @@ public final class FeatureProbe implements Features {
   public static final List<String> NAMES =
       List.of("verbs", "mlx5", "ksm", DisniFeature.NAME, "cuda", "hip", "ze");
 
-  private static final Path HUGE_PAGES = Path.of("/sys/kernel/mm/transparent_hugepage/enabled");
-  private static final Pattern SELECTED = Pattern.compile("\\[(\\w+)]");
-
   private final List<Feature> all;
   private final Probe rdma;
   private final Optional<Memlock> memlock = readMemlock();
-  private final Optional<String> hugePageMode = readHugePageMode();
+  private final Optional<String> hugePageMode = HugePageMode.read();
 
   private FeatureProbe(List<Feature> all, Probe rdma) {
     this.all = all;
@@ -107,6 +102,11 @@ public final class FeatureProbe implements Features {
     return hugePageMode;
   }
 
+  @Override
+  public Optional<String> watchObstacle() {
+    return WatchProbe.obstacle();
+  }
+
   private static Feature probe(String name, Devices.Report rdma, SettingValues settings) {
     Runnable anyDevice = () -> needDevice(rdma, device -> true, ProbedDevice::explain);
     return switch (name) {
@@ -160,11 +160,6 @@ public final class FeatureProbe implements Features {
     } catch (RuntimeException | LinkageError withoutJna) {
       return Optional.empty();
     }
-  }
-
-  private static Optional<String> readHugePageMode() {
-    Matcher mode = SELECTED.matcher(String.join(" ", SystemFiles.lines(HUGE_PAGES)));
-    return mode.find() ? Optional.of(mode.group(1)) : Optional.empty();
   }
 
   private static RdmaException unavailable(String why) {

@@ -5,5 +5,7 @@ public enum CachePolicy {
   /** Those whose memory has a known lifetime. */
   KNOWN,
   /** All; the application invalidates before it frees. */
-  MANUAL
+  MANUAL,
+  /** Those of known lifetime, and those whose pages the kernel can be asked to watch. */
+  WATCHED
 }

@@ -22,7 +22,8 @@ public final class CoreSettings {
           "log.leak_sites",
           Values::parseBoolean,
           "no",
-          "Record where each registration is made, for the report of one that is never closed.");
+          "Record where each registration or lease is made, for the report of one that is never"
+              + " closed.");
   public static final Setting<Ternary> DEVX =
       new Setting<>(
           "mlx5.devx",
@@ -57,13 +58,29 @@ public final class CoreSettings {
           "Threads for one registration, the caller's included; auto is one per processor, up to"
               + " 16.");
 
+  public static final Setting<Boolean> HUGE_PAGES =
+      new Setting<>(
+          "ksm.huge_pages",
+          Values::parseBoolean,
+          "no",
+          "Ask for huge pages under untouched memory that is about to be pinned; the advice"
+              + " stays.");
+
   public static final Setting<CachePolicy> CACHE_POLICY =
       new Setting<>(
           "cache.policy",
           text -> Values.parseChoice(text, CachePolicy.class),
           "known",
-          "Which idle entries are kept: known, those whose memory has a known lifetime; or manual,"
-              + " all.");
+          "Which idle entries are kept: known, those whose memory has a known lifetime; watched,"
+              + " also those that the kernel can watch; or manual, all.");
+
+  public static final Setting<Boolean> CACHE_WATCH_REMOTE =
+      new Setting<>(
+          "cache.watch_remote",
+          Values::parseBoolean,
+          "no",
+          "Under watched, also keep idle keys with remote rights; a peer can then reach freed"
+              + " memory.");
   public static final Setting<Integer> CACHE_MAX_REGIONS =
       new Setting<>(
               "cache.max_regions",
@@ -88,7 +105,9 @@ public final class CoreSettings {
           THRESHOLD,
           CHUNK_SIZE,
           THREADS,
+          HUGE_PAGES,
           CACHE_POLICY,
+          CACHE_WATCH_REMOTE,
           CACHE_MAX_REGIONS,
           CACHE_MAX_BYTES,
           SHOW_KEYS,

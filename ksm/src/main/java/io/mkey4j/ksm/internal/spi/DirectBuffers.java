@@ -1,7 +1,7 @@
 package io.mkey4j.ksm.internal.spi;
 
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.BufferAddress;
 import java.nio.ByteBuffer;
 
 /** The rules for registering a {@link ByteBuffer}. */
@@ -26,6 +26,6 @@ public final class DirectBuffers {
       throw new IllegalArgumentException(
           "length must be positive, but the buffer's position is at its limit, " + buffer.limit());
     }
-    return Libc.addressOf(buffer) + buffer.position();
+    return BufferAddress.of(buffer);
   }
 }

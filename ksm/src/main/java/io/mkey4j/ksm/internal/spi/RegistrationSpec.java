@@ -23,6 +23,7 @@ public record RegistrationSpec(
     @Nullable Executor executor,
     @Nullable ProgressListener progress,
     boolean relaxed,
+    @Nullable Boolean hugePages,
     MemoryKind memoryKind) {
 
   public static RegistrationSpec of(Request request) {
@@ -37,6 +38,7 @@ public record RegistrationSpec(
         request.executor().orElse(null),
         request.progress().orElse(null),
         request.relaxedOrdering(),
+        request.hugePages().orElse(null),
         request.onDemand() ? MemoryKind.ON_DEMAND : MemoryKind.HOST);
   }
 
@@ -52,6 +54,7 @@ public record RegistrationSpec(
         null,
         null,
         false,
+        null,
         MemoryKind.HOST);
   }
 
@@ -90,27 +93,93 @@ public record RegistrationSpec(
   public RegistrationSpec withIova(long iova) {
     checkIova(address, length, iova);
     return new RegistrationSpec(
-        address, length, access, iova, reason, owners, executor, progress, relaxed, memoryKind);
+        address,
+        length,
+        access,
+        iova,
+        reason,
+        owners,
+        executor,
+        progress,
+        relaxed,
+        hugePages,
+        memoryKind);
   }
 
   public RegistrationSpec withReason(@Nullable String reason) {
     return new RegistrationSpec(
-        address, length, access, iova, reason, owners, executor, progress, relaxed, memoryKind);
+        address,
+        length,
+        access,
+        iova,
+        reason,
+        owners,
+        executor,
+        progress,
+        relaxed,
+        hugePages,
+        memoryKind);
   }
 
   public RegistrationSpec withProgress(@Nullable ProgressListener progress) {
     return new RegistrationSpec(
-        address, length, access, iova, reason, owners, executor, progress, relaxed, memoryKind);
+        address,
+        length,
+        access,
+        iova,
+        reason,
+        owners,
+        executor,
+        progress,
+        relaxed,
+        hugePages,
+        memoryKind);
   }
 
   public RegistrationSpec withRelaxed(boolean relaxed) {
     return new RegistrationSpec(
-        address, length, access, iova, reason, owners, executor, progress, relaxed, memoryKind);
+        address,
+        length,
+        access,
+        iova,
+        reason,
+        owners,
+        executor,
+        progress,
+        relaxed,
+        hugePages,
+        memoryKind);
+  }
+
+  /** For memory whose pages are already as they should be. */
+  public RegistrationSpec withoutHugePageAdvice() {
+    return new RegistrationSpec(
+        address,
+        length,
+        access,
+        iova,
+        reason,
+        owners,
+        executor,
+        progress,
+        relaxed,
+        false,
+        memoryKind);
   }
 
   public RegistrationSpec withMemoryKind(MemoryKind memoryKind) {
     return new RegistrationSpec(
-        address, length, access, iova, reason, owners, executor, progress, relaxed, memoryKind);
+        address,
+        length,
+        access,
+        iova,
+        reason,
+        owners,
+        executor,
+        progress,
+        relaxed,
+        hugePages,
+        memoryKind);
   }
 
   public boolean onDemand() {
@@ -129,6 +198,7 @@ public record RegistrationSpec(
         executor,
         null,
         relaxed,
+        hugePages,
         memoryKind);
   }
 }

@@ -16,5 +16,8 @@ public @interface InC {
   @Target(ElementType.TYPE)
   @interface Headers {
     String[] value();
+
+    /** False for a binding that is never used there. */
+    boolean aarch64() default true;
   }
 }

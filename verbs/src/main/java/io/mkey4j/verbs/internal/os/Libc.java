@@ -102,18 +102,18 @@ public final class Libc {
     return end;
   }
 
+  /** Fills {@code words} from a file, and says whether that worked. */
+  static boolean readAt(int fd, long[] words, long offset) {
+    long bytes = (long) words.length * Long.BYTES;
+    return C.pread(fd, words, bytes, offset) == bytes;
+  }
+
   static long memlockLimit() {
     LIBRARY.require();
     long[] limits = new long[2];
     return C.getrlimit(RLIMIT_MEMLOCK, limits) != 0 || limits[0] < 0
         ? Memlock.UNLIMITED
         : limits[0];
-  }
-
-  /** Where index 0 of a direct buffer lies. */
-  public static long addressOf(ByteBuffer direct) {
-    LIBRARY.require();
-    return Pointer.nativeValue(Native.getDirectBufferPointer(direct));
   }
 
   /** A view of mapped memory, which the caller keeps mapped while the view is in use. */
@@ -128,6 +128,8 @@ public final class Libc {
     static native int open(String path, int flags);
 
     static native int close(int fd);
+
+    static native long pread(int fd, long[] words, long bytes, long offset);
 
     static native int fcntl(int fd, int command, long argument);
 

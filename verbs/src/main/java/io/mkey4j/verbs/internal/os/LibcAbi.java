@@ -74,6 +74,9 @@ public final class LibcAbi {
   @InC("MAP_NORESERVE")
   public static final int MAP_NORESERVE = 0x4000;
 
+  @InC("MADV_DONTNEED")
+  public static final int MADV_DONTNEED = 4;
+
   @InC("MADV_HUGEPAGE")
   public static final int MADV_HUGEPAGE = 14;
 

@@ -1,28 +1,64 @@
 package io.mkey4j.verbs.internal.os;
 
-import io.mkey4j.verbs.internal.util.SystemFiles;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
 
 /** What the process has mapped, for checks and for error messages. It is slow. */
 public final class Mappings {
+  /**
+   * One mapping.
+   *
+   * @param protection such as {@code rw-p}
+   */
+  public record Mapping(long start, long end, String protection, boolean hasFile) {
+    public boolean isPrivateAnonymous() {
+      return protection.charAt(3) == 'p' && !hasFile;
+    }
+  }
+
+  private static final Pattern LINE =
+      Pattern.compile("\\p{XDigit}{1,16}-\\p{XDigit}{1,16} \\S{4} \\S+ \\S+ \\d");
+
   private Mappings() {}
+
+  /** The mappings that overlap the range, in address order; empty if procfs is hidden. */
+  public static Optional<List<Mapping>> overlapping(long address, long length) {
+    try (Stream<String> lines =
+        Files.lines(Path.of("/proc/self/maps"), StandardCharsets.ISO_8859_1)) {
+      return Optional.of(
+          lines
+              // A mapped file may have a carriage return in its name.
+              .filter(line -> LINE.matcher(line).lookingAt())
+              .map(Mappings::parse)
+              .dropWhile(each -> Long.compareUnsigned(each.end, address) <= 0)
+              .takeWhile(each -> Long.compareUnsigned(each.start, address + length) < 0)
+              .toList());
+    } catch (IOException | UncheckedIOException hidden) {
+      return Optional.empty();
+    }
+  }
 
   /** Why the range cannot be read, or written if asked; empty if nothing is known against it. */
   public static Optional<String> problem(long address, long length, boolean write) {
-    List<String> lines = SystemFiles.lines(Path.of("/proc/self/maps"));
+    return overlapping(address, length)
+        .flatMap(mappings -> problem(mappings, address, length, write));
+  }
+
+  private static Optional<String> problem(
+      List<Mapping> mappings, long address, long length, boolean write) {
     long next = address;
-    for (String line : lines) {
-      String[] fields = line.split("[- ]", 3);
-      long end = Long.parseUnsignedLong(fields[1], 16);
-      if (Long.compareUnsigned(end, next) <= 0) {
-        continue;
-      }
-      if (Long.compareUnsigned(Long.parseUnsignedLong(fields[0], 16), next) > 0) {
+    for (Mapping mapping : mappings) {
+      if (Long.compareUnsigned(mapping.start, next) > 0) {
         break;
       }
-      String protection = fields[2].substring(0, 4);
+      String protection = mapping.protection;
       if (protection.charAt(0) != 'r') {
         return Optional.of(
             "0x%x is in a mapping that cannot be read (protection %s)".formatted(next, protection));
@@ -32,11 +68,22 @@ public final class Mappings {
             "0x%x is in a read-only mapping (protection %s), and write access was asked for"
                 .formatted(next, protection));
       }
-      if (Long.compareUnsigned(end, address + length) >= 0) {
+      if (Long.compareUnsigned(mapping.end, address + length) >= 0) {
         return Optional.empty();
       }
-      next = end;
+      next = mapping.end;
     }
-    return lines.isEmpty() ? Optional.empty() : Optional.of("0x%x is not mapped".formatted(next));
+    return Optional.of("0x%x is not mapped".formatted(next));
+  }
+
+  // The fields are the range, protection, offset, device, inode and name.
+  private static Mapping parse(String line) {
+    String[] fields = line.split(" ", 6);
+    String[] range = fields[0].split("-", 2);
+    return new Mapping(
+        Long.parseUnsignedLong(range[0], 16),
+        Long.parseUnsignedLong(range[1], 16),
+        fields[1],
+        !fields[4].equals("0"));
   }
 }

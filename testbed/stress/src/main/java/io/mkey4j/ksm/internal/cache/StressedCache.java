@@ -19,7 +19,11 @@ final class StressedCache extends Resource implements Pinner {
   // One stripe, so that the threads also fight over slots.
   final RegionCache cache =
       new RegionCache(
-          "stress", this, this, new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, 1));
+          "stress",
+          this,
+          this,
+          null,
+          new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, false, 2));
 
   private final AtomicInteger made = new AtomicInteger();
   private final AtomicLongArray releases = new AtomicLongArray(8);

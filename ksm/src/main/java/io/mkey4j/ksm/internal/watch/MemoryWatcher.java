@@ -1,0 +1,159 @@
+package io.mkey4j.ksm.internal.watch;
+
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.internal.cache.DeferredActions;
+import io.mkey4j.ksm.internal.cache.RegionCache;
+import io.mkey4j.ksm.internal.cache.Watcher;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.PageEvents;
+import io.mkey4j.verbs.internal.os.Pagemap;
+import io.mkey4j.verbs.internal.os.Userfaultfd;
+import java.io.UncheckedIOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * The one watcher of the process, which is never closed.
+ *
+ * <p>A change to watched memory is always in one of three places: counted by the kernel, from
+ * before its address can be reused until after its event is read; counted by the reader, from
+ * before that read until the caches have heard of it; or applied. A hit looks at them in that
+ * order.
+ */
+public final class MemoryWatcher implements Watcher {
+  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+  private static final int ATTEMPTS = 16;
+  private static final int IDLE_MILLIS = 100;
+
+  private final Userfaultfd kernel;
+  private final PageEvents events;
+  private final WatchedRanges ranges;
+  private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
+  private @Nullable Thread drainer;
+
+  /** Starts on first use, so that the reason for a failure is logged once. */
+  private static final class Instance {
+    static final @Nullable MemoryWatcher WATCHER = start();
+  }
+
+  private MemoryWatcher(Userfaultfd kernel, PageEvents events, Pagemap pagemap) {
+    this.kernel = kernel;
+    this.events = events;
+    this.ranges = new WatchedRanges(kernel, pagemap);
+  }
+
+  /** Null if this process cannot watch memory. */
+  public static @Nullable MemoryWatcher instance() {
+    return Instance.WATCHER;
+  }
+
+  /** Tells the cache of every change from now on. */
+  public synchronized void subscribe(RegionCache cache) {
+    if (drainer == null) {
+      Thread thread = new Thread(this::drainWhileWanted, "mkey4j-watch");
+      thread.setDaemon(true);
+      thread.start();
+      drainer = thread;
+    }
+    caches.add(cache);
+  }
+
+  public synchronized void unsubscribe(RegionCache cache) {
+    caches.remove(cache);
+  }
+
+  @Override
+  public boolean settle() {
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+      if (!kernel.isQuiet()) {
+        Thread.yield();
+      } else if (events.isDrained()) {
+        return true;
+      } else {
+        drain();
+      }
+    }
+    return false;
+  }
+
+  @Override
+  public @Nullable Watch watch(long start, long end) {
+    return ranges.watch(start, end);
+  }
+
+  @Override
+  public boolean isFull() {
+    return ranges.isFull();
+  }
+
+  // Safety does not need this thread: it unpins freed memory when nobody is sending.
+  private void drainWhileWanted() {
+    do {
+      events.await(IDLE_MILLIS);
+      drain();
+    } while (!retireIfUnwanted());
+  }
+
+  private synchronized boolean retireIfUnwanted() {
+    drainer = caches.isEmpty() ? null : drainer;
+    return caches.isEmpty();
+  }
+
+  private void drain() {
+    List<DeferredActions> after = new ArrayList<>();
+    events.drain(
+        new PageEvents.Listener() {
+          @Override
+          public void gone(long start, long end) {
+            caches.forEach(cache -> after.add(cache.pagesGone(start, end)));
+          }
+
+          @Override
+          public void arrived(long start, long end) {
+            ranges.unregisterUncovered(start, end);
+          }
+        });
+    DeferredActions.runQuietly(after);
+  }
+
+  private static @Nullable MemoryWatcher start() {
+    String obstacle = WatchProbe.obstacle().orElse(null);
+    try {
+      if (obstacle == null) {
+        Userfaultfd kernel = new Userfaultfd();
+        PageEvents events = new PageEvents(kernel);
+        if (reportsChanges(kernel, events)) {
+          return new MemoryWatcher(kernel, events, new Pagemap());
+        }
+        obstacle = "its reader did not pass on a trial event";
+      }
+    } catch (RdmaException | UncheckedIOException | LinkageError e) {
+      obstacle = e.getMessage();
+    }
+    LOG.warn(
+        "cache.policy is watched, but acts as known, because memory cannot be watched here: {}",
+        obstacle);
+    return null;
+  }
+
+  /** Sends several events, so that the reader goes round its loop. */
+  private static boolean reportsChanges(Userfaultfd kernel, PageEvents events) {
+    long page = Libc.mapAnonymous(Libc.pageSize());
+    boolean reported = kernel.register(page, page + Libc.pageSize()) == 0;
+    for (int round = 0; reported && round < 3; round++) {
+      List<Long> heard = new ArrayList<>();
+      Libc.madvise(page, Libc.pageSize(), LibcAbi.MADV_DONTNEED);
+      events.drain((start, end) -> heard.add(start));
+      reported = heard.contains(page);
+    }
+    kernel.unregister(page, page + Libc.pageSize());
+    Libc.munmap(page, Libc.pageSize());
+    return reported;
+  }
+}

@@ -1,0 +1,34 @@
+package io.mkey4j.verbs.internal.os;
+
+import java.nio.file.Path;
+import java.util.stream.LongStream;
+
+/** Reads {@code /proc/self/pagemap}. Safe across threads. */
+public final class Pagemap implements AutoCloseable {
+  // From Linux's Documentation/admin-guide/mm/pagemap.rst; no exported header has them.
+  private static final long PRESENT = 1L << 63;
+  private static final long FILE_OR_SHARED = 1L << 61;
+  private static final int BATCH = 4096;
+
+  private final int fd = Libc.openForReading(Path.of("/proc/self/pagemap"));
+
+  /** Whether every page of the range is in memory, and is neither a file's nor shared. */
+  public boolean isPrivate(long start, long end) {
+    long last = (end - 1) / Libc.pageSize();
+    for (long page = start / Libc.pageSize(); page <= last; page += BATCH) {
+      long[] entries = new long[(int) Math.min(BATCH, last - page + 1)];
+      if (!Libc.readAt(fd, entries, page * Long.BYTES)
+          || !LongStream.of(entries)
+              .allMatch(entry -> (entry & (PRESENT | FILE_OR_SHARED)) == PRESENT)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /** Call it once. */
+  @Override
+  public void close() {
+    Libc.close(fd);
+  }
+}
