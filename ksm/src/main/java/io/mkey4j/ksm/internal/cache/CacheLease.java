@@ -3,32 +3,49 @@ package io.mkey4j.ksm.internal.cache;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.key.TrackedKey;
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.internal.util.Handles;
-import java.lang.invoke.MethodHandles;
-import java.lang.invoke.VarHandle;
 import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import org.jspecify.annotations.Nullable;
 
-/** The one implementation of a cache's {@link Lease}. */
+/**
+ * The one implementation of a cache's {@link Lease}. It is open while its slot has its stamp, or
+ * after that while its hold lists it.
+ */
 final class CacheLease implements Lease {
-  private static final VarHandle REF = Handles.field(MethodHandles.lookup(), "ref", EntryRef.class);
-
+  private final EntryRef ref;
+  private final long[] ring;
+  private final int slot;
+  private final long stamp;
   private final long address;
   private final long length;
   private final Access access;
   private @Nullable ByteBuffer buffer;
 
-  // Null once closed.
-  @SuppressWarnings("unused")
-  private @Nullable EntryRef ref;
-
-  CacheLease(EntryRef ref, long address, long length, Access access, @Nullable ByteBuffer buffer) {
+  CacheLease(
+      EntryRef ref,
+      long[] ring,
+      int slot,
+      long stamp,
+      long address,
+      long length,
+      Access access,
+      @Nullable ByteBuffer buffer) {
     this.ref = ref;
+    this.ring = ring;
+    this.slot = slot;
+    this.stamp = stamp;
     this.address = address;
     this.length = length;
     this.access = access;
     this.buffer = buffer;
+  }
+
+  static void close(EntryRef ref, long[] ring, int slot, long stamp) {
+    if (!LeaseRings.free(ring, slot, stamp)) {
+      ref.hold.close(ring, slot, stamp);
+      // Once this is unreachable, the leases that its hold still lists are reported as dropped.
+      Reference.reachabilityFence(ref);
+    }
   }
 
   @Override
@@ -60,14 +77,10 @@ final class CacheLease implements Lease {
 
   @Override
   public void close() {
-    EntryRef closing = (EntryRef) REF.getAndSet(this, (EntryRef) null);
-    if (closing != null) {
-      try {
-        closing.close();
-      } finally {
-        Reference.reachabilityFence(buffer);
-        buffer = null;
-      }
+    close(ref, ring, slot, stamp);
+    if (buffer != null) {
+      Reference.reachabilityFence(buffer);
+      buffer = null;
     }
   }
 
@@ -77,10 +90,9 @@ final class CacheLease implements Lease {
   }
 
   EntryRef open() {
-    EntryRef open = (EntryRef) REF.getAcquire(this);
-    if (open == null || !open.isAlive()) {
+    if (!LeaseRings.has(ring, slot, stamp) && !ref.hold.isAlive(ring, slot, stamp)) {
       throw new IllegalStateException("the lease, its memory or its domain is closed");
     }
-    return open;
+    return ref;
   }
 }

@@ -4,7 +4,7 @@ import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import org.jspecify.annotations.Nullable;
 
-/** A cached registration. The cache's lock guards what is not final or volatile. */
+/** A cached registration. The cache's lock guards what is not final . */
 final class Entry extends Span {
   final Retention retention;
   final PinnedRange pinned;
@@ -16,16 +16,16 @@ final class Entry extends Span {
   boolean retired;
 
   /** Its key is gone, or about to go. */
-  volatile boolean dead;
+  boolean dead;
 
-  /** Its open {@link Hold}s. Leases that {@link #striped} counts come on top of these. */
+  /** Its open {@link Hold}s. Leases in the rings come on top of these. */
   int holds;
 
   /** Open leases on the whole of a {@code LEASED} entry. */
   int vouchers;
 
   /** What hits that take no lock go through, while they may. */
-  @Nullable EntryRef striped;
+  @Nullable EntryRef shared;
 
   /** Hit since eviction last looked. */
   boolean used;

@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class EntryTable {
   final EntryIndex index = new EntryIndex();
-  private final StripedHits hits;
+  private final LockFreeHits hits;
   private final int maxRegions;
   private final long maxBytes;
   private @Nullable Entry oldest;
@@ -21,7 +21,7 @@ final class EntryTable {
   private long regions;
   private long bytes;
 
-  EntryTable(StripedHits hits, int maxRegions, long maxBytes) {
+  EntryTable(LockFreeHits hits, int maxRegions, long maxBytes) {
     this.hits = hits;
     this.maxRegions = maxRegions;
     this.maxBytes = maxBytes;
@@ -95,9 +95,8 @@ final class EntryTable {
   private static boolean takeUsed(Entry entry) {
     boolean used = entry.used;
     entry.used = false;
-    if (entry.striped != null) {
-      used |= entry.striped.used;
-      entry.striped.used = false;
+    if (entry.shared != null) {
+      used |= entry.shared.takeUsed();
     }
     return used;
   }

@@ -3,17 +3,19 @@ package io.mkey4j.ksm.internal.cache;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A radix table from an address and the rights asked to the entry that probably serves them.
+ * A radix table from an address and the rights asked to the entry that serves them.
  *
  * <p>A slot holds nothing, an entry or a node. It gets a node only where two entries share it, so
- * the table grows with the entries and not with their bytes. {@link #find} takes no lock, and its
- * caller checks the range. Changes need the cache's lock.
+ * the table grows with the entries and not with their bytes. {@link #find} takes no lock. Changes
+ * need the cache's lock.
  */
 @SuppressWarnings("ReferenceEquality") // Slots hold the references themselves.
 final class HitTable {
   private static final int PAGE_SHIFT = 12;
   private static final int TOP_SHIFT = 39;
   private static final int WIDE = 9;
+  private static final int LEAF_SHIFT = PAGE_SHIFT + WIDE;
+  private static final int DIRECTORY_SIZE = 8192;
 
   // Below a page, nodes are small: the neighbours that malloc hands out share one at each end.
   private static final int NARROW = 4;
@@ -22,19 +24,61 @@ final class HitTable {
   // By IBV_ACCESS flags. An entry is put under those that it has been asked for.
   private final @Nullable Object[] roots = new Object[16];
 
-  /** Beside a change it may give nothing, or an entry that was just removed. */
-  @Nullable EntryRef find(long address, int flags) {
+  // A direct-mapped copy of the slots above the page level, which saves most hits three loads.
+  private final @Nullable Object[] directory = new Object[DIRECTORY_SIZE];
+
+  /**
+   * An entry that holds the range. Beside a change it may give none, or one that was just removed.
+   */
+  @Nullable EntryRef find(long address, long length, int flags) {
+    Object slot = directory[directoryIndex(address, flags)];
+    if (isNode(slot)) {
+      slot = ((Object[]) slot)[(int) (address >>> PAGE_SHIFT) & ((1 << WIDE) - 1)];
+    }
+    if (slot instanceof EntryRef ref
+        && ref.contains(address, length)
+        && (ref.rights >> flags & 1) != 0) {
+      return ref;
+    }
+    return walk(address, flags, 0) instanceof EntryRef ref && ref.contains(address, length)
+        ? ref
+        : null;
+  }
+
+  /** What stands for the address in a slot of {@code 1 << lastShift} bytes, or in a larger one. */
+  private @Nullable Object walk(long address, int flags, int lastShift) {
     Object slot = roots[flags];
-    for (int shift = TOP_SHIFT; slot instanceof Object[] node; shift = below(shift)) {
+    for (int shift = TOP_SHIFT;
+        shift >= lastShift && slot instanceof Object[] node;
+        shift = below(shift)) {
       slot = node[(int) (address >>> shift) & (node.length - 1)];
     }
-    return (EntryRef) slot;
+    return slot;
+  }
+
+  private void refreshDirectory(EntryRef ref, int flags) {
+    long first = ref.start >>> LEAF_SHIFT;
+    for (long leaf = first;
+        leaf <= (ref.end - 1) >>> LEAF_SHIFT && leaf - first < DIRECTORY_SIZE;
+        leaf++) {
+      directory[directoryIndex(leaf << LEAF_SHIFT, flags)] =
+          walk(leaf << LEAF_SHIFT, flags, LEAF_SHIFT);
+    }
+  }
+
+  private static int directoryIndex(long address, int flags) {
+    return ((int) (address >>> LEAF_SHIFT) + flags * (DIRECTORY_SIZE / 16)) & (DIRECTORY_SIZE - 1);
+  }
+
+  private static boolean isNode(@Nullable Object slot) {
+    return slot != null && slot.getClass() == Object[].class;
   }
 
   void put(EntryRef ref, int flags) {
     if (ref.end <= LIMIT) {
       ref.rights |= 1 << flags;
       roots[flags] = put(roots[flags], 0, LIMIT, ref);
+      refreshDirectory(ref, flags);
     }
   }
 
@@ -42,6 +86,7 @@ final class HitTable {
     for (int flags = 0; flags < roots.length; flags++) {
       if ((ref.rights >> flags & 1) != 0) {
         roots[flags] = remove(roots[flags], 0, LIMIT, ref);
+        refreshDirectory(ref, flags);
       }
     }
   }

@@ -4,6 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import java.nio.ByteBuffer;
+import java.util.HashSet;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** Leases on one entry that are counted under the cache's lock, which guards this. */
@@ -21,7 +23,7 @@ final class Hold {
   @SuppressWarnings("unused")
   private final @Nullable ByteBuffer buffer;
 
-  private int leases;
+  private Set<Long> leases = new HashSet<>(0);
   private Reaper.@Nullable Watch leakWatch;
 
   Hold(
@@ -38,21 +40,27 @@ final class Hold {
   }
 
   /** Starts to count leases, which all refer to {@code ref}, as nothing else does. */
-  void open(int count, EntryRef ref) {
-    leases = count;
+  void open(Set<Long> ids, EntryRef ref) {
+    leases = ids;
     entry.holds++;
     entry.vouchers += vouches ? 1 : 0;
     leakWatch = Reaper.watch(ref, () -> cache.dropped(this));
   }
 
-  /** Ends one lease. It takes the cache's lock. */
-  void close() {
-    cache.closeLease(this);
+  /** Ends one lease, if it is open. This and {@link #isAlive} take the cache's lock. */
+  void close(long[] ring, int slot, long stamp) {
+    cache.closeLease(this, ring, slot, stamp);
   }
 
-  /** Counts one lease less, and says whether it was the last. */
-  boolean countDown() {
-    if (--leases > 0) {
+  boolean isAlive(long[] ring, int slot, long stamp) {
+    synchronized (cache.lock) {
+      return !entry.dead && leases.contains(LeaseRings.idOf(ring, slot, stamp));
+    }
+  }
+
+  /** Says whether the lease was open, and was the last. */
+  boolean remove(long id) {
+    if (!leases.remove(id) || !leases.isEmpty()) {
       return false;
     }
     entry.holds--;
@@ -69,7 +77,7 @@ final class Hold {
   public String toString() {
     return "%s on the cached range [address=0x%x length=%s access=%s]"
         .formatted(
-            leases == 1 ? "a lease" : "each of " + leases + " leases",
+            leases.size() == 1 ? "a lease" : "each of " + leases.size() + " leases",
             entry.start,
             entry.length(),
             entry.access());

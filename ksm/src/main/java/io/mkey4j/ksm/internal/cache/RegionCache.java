@@ -22,7 +22,9 @@ import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.function.BiPredicate;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
@@ -32,28 +34,28 @@ import org.jspecify.annotations.Nullable;
  * The one implementation of {@link RegistrationCache}.
  *
  * <p>An entry is published, then retired (out of the index), then dead (released, when its last
- * lease closes). A hit finds an {@link EntryRef} in the {@link HitTable} and counts itself in its
- * thread's stripe, with no lock and no write that another thread sees. The first hit on an entry,
- * and every change, takes the one lock, and leaves its releases and events in {@link
- * DeferredActions}, which run once the lock is free. Whoever needs to know an entry's leases drains
- * its stripes, after which they are counted under the lock.
+ * lease closes). A hit finds an {@link EntryRef} in the {@link HitTable} and stamps a slot of its
+ * thread's {@link LeaseRings}, with no lock and no write that another thread reads. The first hit
+ * on an entry, and every change, takes the one lock, and leaves its releases and events in {@link
+ * DeferredActions}, which run once the lock is free. Whoever needs to know an entry's leases moves
+ * them from the rings to a {@link Hold}.
  */
 public final class RegionCache implements RegistrationCache {
   private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE);
 
-  private final Object lock = new Object();
+  final Object lock = new Object();
   private final Resource domain;
   private final Pinner pinner;
   private final @Nullable Watcher watcher;
   private final CacheOptions options;
   private final CacheEvents events;
-  private final StripedHits hits;
+  private final LockFreeHits hits;
   private final EntryTable table;
   private final Releases releases;
 
   // The parts that a hit uses, each a load nearer than through its owner.
   private final HitTable hitTable;
-  private final Stripes stripes;
+  private final LeaseRings rings;
 
   private final SpanTree<Attached> attachments = new SpanTree<>();
   private final List<Miss> misses = new ArrayList<>();
@@ -76,11 +78,12 @@ public final class RegionCache implements RegistrationCache {
     this.options = options;
     this.events = new CacheEvents(name);
     this.hits =
-        new StripedHits(lock, options.stripes(), entry -> new Hold(this, entry, false, null, null));
+        new LockFreeHits(
+            lock, options.stripes(), entry -> new Hold(this, entry, false, null, null));
     this.table = new EntryTable(hits, options.maxRegions(), options.maxBytes());
     this.releases = new Releases(lock, pinner);
     this.hitTable = hits.table;
-    this.stripes = hits.stripes;
+    this.rings = hits.rings;
   }
 
   @Override
@@ -94,18 +97,26 @@ public final class RegionCache implements RegistrationCache {
   }
 
   private Lease acquire(long address, long length, Access access, @Nullable ByteBuffer buffer) {
-    EntryRef ref = hitTable.find(address, access.verbsFlags());
-    // Settling retires a stale entry, and then it does not open.
-    if (ref != null
-        && ref.contains(address, length)
-        && (!ref.watched || requireNonNull(watcher).settle())
-        && ref.tryOpen()) {
-      stripes.countHit();
-      events.uncountedHit(address, length);
-    } else {
-      ref = search(new Asked(address, length, access, buffer, Leaks.site(options.leakSites())));
+    int stripe = rings.stripe();
+    long[] ring = rings.ring(stripe);
+    int slot = LeaseRings.nextFree(ring);
+    EntryRef ref = hitTable.find(address, length, access.verbsFlags());
+    // Settling disables a stale entry.
+    if (slot != LeaseRings.FULL
+        && ref != null
+        && (!ref.watched || requireNonNull(watcher).settle())) {
+      ref.noteHit(stripe);
+      long stamp = LeaseRings.stamp(ring, slot, ref.tag);
+      if (stamp != 0) {
+        if (!ref.disabled) {
+          LeaseRings.countHit(ring, slot);
+          events.uncountedHit(address, length);
+          return new CacheLease(ref, ring, slot, stamp, address, length, access, buffer);
+        }
+        CacheLease.close(ref, ring, slot, stamp);
+      }
     }
-    return new CacheLease(ref, address, length, access, buffer);
+    return search(address, length, access, buffer, slot == LeaseRings.FULL);
   }
 
   @Override
@@ -255,7 +266,7 @@ public final class RegionCache implements RegistrationCache {
   @Override
   public CacheStats stats() {
     synchronized (lock) {
-      return events.stats(stripes.hits(), table.regions(), table.bytes());
+      return events.stats(rings.hits(), table.regions(), table.bytes());
     }
   }
 
@@ -269,12 +280,12 @@ public final class RegionCache implements RegistrationCache {
     events.removeListener(listener);
   }
 
-  /** Closes a lease that no stripe counts. */
-  void closeLease(Hold hold) {
+  /** Closes a lease that is in no ring. */
+  void closeLease(Hold hold, long[] ring, int slot, long stamp) {
     Entry entry = hold.entry;
     change(
         after -> {
-          if (!hold.countDown()) {
+          if (!hold.remove(LeaseRings.idOf(ring, slot, stamp))) {
             return;
           }
           if (entry.retired) {
@@ -307,8 +318,11 @@ public final class RegionCache implements RegistrationCache {
   }
 
   /** The slower ways to a lease: a full lookup, a wait for another thread's miss, or a miss. */
-  private EntryRef search(Asked asked) {
-    Ranges.checkAddress(asked.address, asked.length);
+  private Lease search(
+      long address, long length, Access access, @Nullable ByteBuffer buffer, boolean crowded) {
+    Ranges.checkAddress(address, length);
+    Asked asked =
+        new Asked(address, length, access, buffer, crowded, Leaks.site(options.leakSites()));
     boolean mustSettle = watcher != null && (options.watchRemote() || !asked.access.isRemote());
     boolean settled = false;
     while (true) {
@@ -338,11 +352,11 @@ public final class RegionCache implements RegistrationCache {
         }
       }
       if (hit != null) {
-        events.event(Kind.HIT, asked.address, asked.length);
-        return hit;
+        events.event(Kind.HIT, address, length);
       }
-      if (miss != null) {
-        return load(miss, asked);
+      if (hit != null || miss != null) {
+        EntryRef ref = hit != null ? hit : load(requireNonNull(miss), asked);
+        return new CacheLease(ref, LeaseRings.NONE, 0, -1, address, length, access, buffer);
       }
       settled = requireNonNull(watcher).settle();
       mustSettle = false;
@@ -355,15 +369,15 @@ public final class RegionCache implements RegistrationCache {
     if (entry.retention != Retention.LEASED
         && !options.leakSites()
         && (table.overLimit() == null || entry.retention == Retention.LENT)) {
-      hits.enable(entry, asked.access);
+      hits.enable(entry, asked.access, asked.crowded);
     }
     return hold(entry, asked);
   }
 
   private EntryRef hold(Entry entry, Asked asked) {
     boolean vouches = entry.retention == Retention.LEASED && asked.length == entry.length();
-    EntryRef ref = new EntryRef(new Hold(this, entry, vouches, asked.buffer, asked.site));
-    ref.hold.open(1, ref);
+    EntryRef ref = new EntryRef(new Hold(this, entry, vouches, asked.buffer, asked.site), 0);
+    ref.hold.open(new HashSet<>(Set.of(0L)), ref);
     return ref;
   }
 
@@ -475,12 +489,13 @@ public final class RegionCache implements RegistrationCache {
     misses.forEach(miss -> miss.spoiled |= chosen.test(miss.retention) && miss.overlaps(from, to));
   }
 
-  /** A request that takes the lock. */
+  /** A request that takes the lock. It is {@code crowded} if its thread's ring had no free slot. */
   private record Asked(
       long address,
       long length,
       Access access,
       @Nullable ByteBuffer buffer,
+      boolean crowded,
       @Nullable Throwable site) {}
 
   /** A range that stays mapped until this is closed. */

@@ -1,0 +1,103 @@
+package io.mkey4j.ksm.internal.cache;
+
+import io.mkey4j.ksm.internal.lifecycle.Reaper;
+import io.mkey4j.verbs.Access;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Function;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Turns hits that take no lock on and off for each entry. It needs the cache's lock.
+ *
+ * <p>Such a lease is too cheap to watch on its own. But all that refers to a disabled {@link
+ * EntryRef} is its leases, so if it is collected while any are open, those were dropped. An entry
+ * with a lease that has outlasted two collections is therefore disabled, until its next hit.
+ */
+final class LockFreeHits {
+  private static final long SWEEP_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
+  private static final int ENTRIES_PER_SWEEP = 64;
+
+  final HitTable table = new HitTable();
+  final LeaseRings rings;
+  private final Object lock;
+  private final Function<Entry, Hold> newHold;
+  private final Map<Integer, Entry> byTag = new TreeMap<>();
+  private int lastTag;
+  private Reaper.@Nullable Watch nextSweep;
+  private long lastSweep = System.nanoTime() - SWEEP_INTERVAL_NANOS;
+  private Set<Long> openAtLastSweep = Set.of();
+
+  LockFreeHits(Object lock, int stripes, Function<Entry, Hold> newHold) {
+    this.lock = lock;
+    this.rings = new LeaseRings(stripes);
+    this.newHold = newHold;
+  }
+
+  /** Prepares for this thread's next hit on the entry. */
+  void enable(Entry entry, Access asked, boolean crowded) {
+    if (entry.shared == null) {
+      scheduleSweep();
+      do {
+        lastTag = lastTag % Integer.MAX_VALUE + 1;
+      } while (byTag.putIfAbsent(lastTag, entry) != null);
+      entry.shared = new EntryRef(newHold.apply(entry), lastTag);
+    }
+    table.put(entry.shared, asked.verbsFlags());
+    if (crowded) {
+      rings.makeRoom();
+    }
+  }
+
+  /** Afterwards the entry's holds count every lease on it. */
+  void disable(Entry entry) {
+    EntryRef ref = entry.shared;
+    if (ref == null) {
+      return;
+    }
+    ref.disabled = true;
+    entry.shared = null;
+    entry.used |= ref.takeUsed();
+    byTag.remove(ref.tag);
+    table.remove(ref);
+    Set<Long> leases = rings.takeOver(ref);
+    if (!leases.isEmpty()) {
+      ref.hold.open(leases, ref);
+    }
+    if (byTag.isEmpty() && nextSweep != null) {
+      nextSweep.cancel();
+      nextSweep = null;
+    }
+  }
+
+  private void scheduleSweep() {
+    if (nextSweep == null) {
+      nextSweep = Reaper.watch(new Object(), this::sweep);
+    }
+  }
+
+  private void sweep() {
+    synchronized (lock) {
+      nextSweep = null;
+      if (System.nanoTime() - lastSweep >= SWEEP_INTERVAL_NANOS) {
+        lastSweep = System.nanoTime();
+        Map<Long, Integer> open = rings.open();
+        openAtLastSweep.stream()
+            .map(open::get)
+            .filter(Objects::nonNull)
+            .distinct()
+            .map(byTag::get)
+            .filter(Objects::nonNull)
+            .limit(ENTRIES_PER_SWEEP)
+            .forEach(this::disable);
+        openAtLastSweep = open.keySet();
+      }
+      if (!byTag.isEmpty()) {
+        scheduleSweep();
+      }
+    }
+  }
+}
