@@ -2,12 +2,14 @@ package io.mkey4j.ksm;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.sim.RegionHook;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
@@ -20,6 +22,8 @@ import java.util.concurrent.atomic.LongAdder;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class CacheConcurrencyTest extends OnRig {
   private final SimulatedDevice device = simulate(SimulatedDevice.builder());
@@ -138,5 +142,56 @@ class CacheConcurrencyTest extends OnRig {
     } catch (RdmaException e) {
       assertThat(e.errno()).as(e.getMessage()).isEqualTo(LibcAbi.EIO);
     }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"detach", "invalidate", "flush"})
+  void droppingARangeWaitsForAReleaseThatAnotherThreadHasBegun(String how)
+      throws InterruptedException {
+    RegistrationCache small = domain(PLAIN.with("cache.max_regions", "1")).cache();
+    RegistrationCache.Attachment attached = small.attach(base, 4096, RW);
+    device.onRelease((address, length) -> address == base ? pause.call(address, length) : 0);
+    CompletableFuture<Void> evicting =
+        CompletableFuture.runAsync(() -> small.acquire(base + 8192, 64, RW).close());
+    await(reached);
+    Thread dropping =
+        new Thread(
+            Map.<String, Runnable>of(
+                    "detach",
+                    attached::close,
+                    "invalidate",
+                    () -> small.invalidate(base, 1),
+                    "flush",
+                    small::flush)
+                .get(how));
+    dropping.start();
+    while (dropping.isAlive() && dropping.getState() != Thread.State.WAITING) {
+      Thread.onSpinWait();
+    }
+    boolean waited = dropping.isAlive();
+    proceed.countDown();
+    dropping.join();
+    evicting.join();
+    assertThat(waited).isTrue();
+  }
+
+  @Test
+  void hitsOnKnownMemoryGoOnWhileTheLockIsHeld() {
+    for (int warm = 0; warm < 2; warm++) {
+      cache.acquire(base, 4096, RW).close();
+    }
+    // The predicate runs under the cache's lock.
+    CompletableFuture<Void> holding =
+        CompletableFuture.runAsync(
+            () -> ((RegionCache) cache).dropStale(base, 1, range -> pause.call(0, 0) != 0));
+    await(reached);
+    for (int hit = 0; hit < 1000; hit++) {
+      try (Lease lease = cache.acquire(base + hit, 64, RW)) {
+        assertThat(read(lease, 0, 1)).isEqualTo(memory.get(hit, 1));
+      }
+    }
+    assertThat(holding).isNotDone();
+    proceed.countDown();
+    holding.join();
   }
 }

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.Mapping;
@@ -36,6 +37,7 @@ class CacheModelTest {
     SimulatedDevice device = SimulatedDevice.builder().build();
     List<Region> cached = new ArrayList<>();
     List<Lease> leases = new ArrayList<>();
+    List<Lease> closed = new ArrayList<>();
     try (Mapping memory = Mapping.anonymous(2 * SPACE);
         KeyDomain domain =
             KeyDomain.on(
@@ -45,13 +47,28 @@ class CacheModelTest {
         long from = memory.address() + random.nextInt(SPACE);
         long to = from + 1 + random.nextInt(1 << random.nextInt(15));
         int choice = random.nextInt(10);
-        if (choice < 5) {
+        if (choice < 3 && !cached.isEmpty()) {
+          // Within an entry, so that most of these are hits that take no lock.
+          Region known = cached.get(random.nextInt(cached.size()));
+          long start = random.nextLong(known.start, known.end);
+          leases.add(
+              acquire(
+                  cache,
+                  cached,
+                  start,
+                  random.nextLong(start, known.end) + 1,
+                  RIGHTS.get(random.nextInt(RIGHTS.size()))));
+        } else if (choice < 5) {
           leases.add(acquire(cache, cached, from, to, RIGHTS.get(random.nextInt(RIGHTS.size()))));
         } else if (choice == 5) {
           cache.invalidate(from, to - from);
           cached.removeIf(region -> region.overlaps(from, to));
         } else if (!leases.isEmpty()) {
-          leases.remove(random.nextInt(leases.size())).close();
+          closed.add(leases.remove(random.nextInt(leases.size())));
+          closed.get(closed.size() - 1).close();
+          Lease old = closed.get(random.nextInt(closed.size()));
+          old.close();
+          assertThatIllegalStateException().isThrownBy(old::lkey);
         }
         assertThat(cache.stats().bytes())
             .isEqualTo(cached.stream().mapToLong(region -> region.end - region.start).sum());

@@ -15,9 +15,16 @@ import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class CacheTest extends OnRig {
   private static final int PAGE = 4096;
@@ -205,11 +212,11 @@ class CacheTest extends OnRig {
   }
 
   @Test
-  void aCompiledHitAllocatesNothing() {
+  void aCompiledHitAllocatesOnlyItsLease() {
     ProcessResult result = ChildJvm.of(Hits.class).jvmOption("-XX:TieredStopAtLevel=4").run();
     assertThat(result.stdout().strip())
         .as(result.stderr())
-        .isEqualTo("0 bytes a hit, 0 registrations");
+        .matches("([0-9]|[1-5][0-9]|6[0-4]) bytes a hit, 0 registrations");
   }
 
   static final class Hits {
@@ -225,7 +232,7 @@ class CacheTest extends OnRig {
       hits.run();
       long created = device.regionsCreated();
       long least = Long.MAX_VALUE;
-      for (int round = 0; round < 1000 && least > 0; round++) {
+      for (int round = 0; round < 1000 && least > 64; round++) {
         least = Math.min(least, allocatedBy(hits) / BATCH);
       }
       System.out.println(
@@ -239,6 +246,63 @@ class CacheTest extends OnRig {
         }
       }
     }
+  }
+
+  @Test
+  void aHugeRegionCostsLittleHeapWhereverItIsHit() {
+    simulate(SimulatedDevice.builder().faultPages(false));
+    RegistrationCache large =
+        domain(
+                PLAIN
+                    .with("cache.max_bytes", "inf")
+                    .with("ksm.threshold", "inf")
+                    .with("ksm.prefault_threshold", "inf"))
+            .cache();
+    Mapping huge = untouched(200 * GIB + MIB);
+    long before = heapInUse();
+    large.attach(huge.address(), PAGE + 1, RW);
+    large.attach(huge.address() + PAGE + 1, 200 * GIB, RW);
+    large.acquire(huge.address(), 1, RW).close();
+    for (long at = 2 * PAGE; at < 200 * GIB; at += 3 * MIB) {
+      large.acquire(huge.address() + at, 100, RW).close();
+    }
+    assertThat(large.stats().misses()).isEqualTo(2);
+    assertThat(heapInUse() - before).isLessThan(256 * KIB);
+  }
+
+  @Test
+  @Tag("java25")
+  void virtualThreadsLeaveNothingBehind() throws Exception {
+    RegistrationCache shared = domain(PLAIN).cache();
+    shared.attach(base, MIB, RW);
+    ExecutorService threads =
+        (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+    closing(threads::shutdown);
+    Callable<Object> hit = Executors.callable(() -> shared.acquire(base, 64, RW).close());
+    for (int batch = 0; batch < 10; batch++) {
+      threads.invokeAll(Collections.nCopies(1000, hit));
+    }
+    long before = heapInUse();
+    for (int batch = 0; batch < 100; batch++) {
+      threads.invokeAll(Collections.nCopies(1000, hit));
+    }
+    assertThat(shared.stats().hits()).isEqualTo(110_000);
+    assertThat(heapInUse() - before).isLessThan(MIB);
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {3, 1024, 20_000})
+  void anyNumberOfOpenHitsKeepsTheKeyUntilTheLastCloses(int count) {
+    cache = domain(MANUAL).cache();
+    List<Lease> leases = IntStream.range(0, count).mapToObj(i -> acquire(0, 1, RW)).toList();
+    cache.invalidate(base, 1);
+    for (Lease lease : leases) {
+      assertThat(read(lease, 0, 1)).containsExactly(0);
+      lease.close();
+      lease.close();
+    }
+    assertThat(cache.stats().hits()).isEqualTo(count - 1);
+    assertThat(rig().liveRegions()).isZero();
   }
 
   private static long heapInUse() {

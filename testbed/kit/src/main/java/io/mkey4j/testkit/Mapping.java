@@ -7,6 +7,7 @@ import com.sun.jna.NativeLibrary;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
@@ -17,11 +18,14 @@ import java.util.Map;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
 import java.util.function.Consumer;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
 /** Memory outside the heap for a test. Offsets count from its start. */
 public final class Mapping implements AutoCloseable {
   private static final long ALIGNMENT = 2 << 20;
   private static final int ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  private static final Pattern RANGE = Pattern.compile("([0-9a-f]+)-([0-9a-f]+) ");
   private static final int STEP = 1 << 20;
 
   private final long address;
@@ -119,6 +123,23 @@ public final class Mapping implements AutoCloseable {
     if (end < part.getValue()) {
       parts.put(end, part.getValue());
     }
+  }
+
+  /** How many bytes lie in mappings with one of the {@code VmFlags} of {@code /proc/self/smaps}. */
+  public long bytesWithFlag(String flag) {
+    long total = 0;
+    long overlap = 0;
+    for (String line : SystemFiles.lines(Path.of("/proc/self/smaps"))) {
+      Matcher range = RANGE.matcher(line);
+      if (range.lookingAt()) {
+        overlap =
+            Math.min(Long.parseUnsignedLong(range.group(2), 16), address + length)
+                - Math.max(Long.parseUnsignedLong(range.group(1), 16), address);
+      } else if (line.startsWith("VmFlags:") && line.contains(" " + flag + " ")) {
+        total += Math.max(overlap, 0);
+      }
+    }
+    return total;
   }
 
   @Override

@@ -42,9 +42,12 @@ final class CacheLease implements Lease {
 
   static void close(EntryRef ref, long[] ring, int slot, long stamp) {
     if (!LeaseRings.free(ring, slot, stamp)) {
-      ref.hold.close(ring, slot, stamp);
-      // Once this is unreachable, the leases that its hold still lists are reported as dropped.
-      Reference.reachabilityFence(ref);
+      try {
+        ref.hold.close(ring, slot, stamp);
+      } finally {
+        // Once this is unreachable, the leases that its hold still lists are reported as dropped.
+        Reference.reachabilityFence(ref);
+      }
     }
   }
 
@@ -77,9 +80,12 @@ final class CacheLease implements Lease {
 
   @Override
   public void close() {
-    close(ref, ring, slot, stamp);
-    if (buffer != null) {
+    try {
+      close(ref, ring, slot, stamp);
+    } finally {
       Reference.reachabilityFence(buffer);
+    }
+    if (buffer != null) {
       buffer = null;
     }
   }

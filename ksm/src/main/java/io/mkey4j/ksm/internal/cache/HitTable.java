@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
+import static java.util.Objects.requireNonNull;
+
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -116,10 +118,10 @@ final class HitTable {
 
   private static @Nullable Object remove(
       @Nullable Object slot, long base, long size, EntryRef ref) {
-    if (!(slot instanceof Object[])) {
+    if (!isNode(slot)) {
       return slot == ref ? null : slot;
     }
-    @Nullable Object[] node = (Object[]) slot;
+    @Nullable Object[] node = (Object[]) requireNonNull(slot);
     long step = size / node.length;
     for (int i = first(base, step, ref); i < node.length && base + i * step < ref.end; i++) {
       node[i] = remove(node[i], base + i * step, step, ref);

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.cache;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import java.nio.ByteBuffer;
 import java.util.HashSet;
@@ -21,9 +22,10 @@ final class Hold {
   // Others may find the entry for as long as this is open, so even a dropped lease keeps its
   // buffer.
   @SuppressWarnings("unused")
-  private final @Nullable ByteBuffer buffer;
+  private @Nullable ByteBuffer buffer;
 
   private Set<Long> leases = new HashSet<>(0);
+  private boolean kept;
   private Reaper.@Nullable Watch leakWatch;
 
   Hold(
@@ -44,7 +46,8 @@ final class Hold {
     leases = ids;
     entry.holds++;
     entry.vouchers += vouches ? 1 : 0;
-    leakWatch = Reaper.watch(ref, () -> cache.dropped(this));
+    leakWatch = Reaper.watch(ref, this::dropped);
+    cache.openHolds.add(this);
   }
 
   /** Ends one lease, if it is open. This and {@link #isAlive} take the cache's lock. */
@@ -65,12 +68,32 @@ final class Hold {
     }
     entry.holds--;
     entry.vouchers -= vouches ? 1 : 0;
-    requireNonNull(leakWatch).cancel();
+    end();
+    cache.openHolds.remove(this);
     return true;
   }
 
-  @Nullable Throwable site() {
-    return site;
+  void end() {
+    requireNonNull(leakWatch).cancel();
+    buffer = null;
+    if (kept) {
+      Leaks.forget(this);
+    }
+  }
+
+  // The leases stay open, since a card may still be using the key.
+  private void dropped() {
+    String what;
+    synchronized (cache.lock) {
+      if (entry.dead) {
+        cache.openHolds.remove(this);
+        return;
+      }
+      kept = true;
+      Leaks.keep(this);
+      what = toString();
+    }
+    Leaks.report(what, cache.domain, site);
   }
 
   @Override

@@ -44,7 +44,8 @@ public final class RegionCache implements RegistrationCache {
   private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE);
 
   final Object lock = new Object();
-  private final Resource domain;
+  final Resource domain;
+  final Set<Hold> openHolds = new HashSet<>();
   private final Pinner pinner;
   private final @Nullable Watcher watcher;
   private final CacheOptions options;
@@ -59,7 +60,6 @@ public final class RegionCache implements RegistrationCache {
 
   private final SpanTree<Attached> attachments = new SpanTree<>();
   private final List<Miss> misses = new ArrayList<>();
-  private final List<Hold> dropped = new ArrayList<>();
 
   /**
    * A cache whose registrations are made while {@code domain} is open.
@@ -233,7 +233,7 @@ public final class RegionCache implements RegistrationCache {
 
   /** Releases every entry, leased or not. The domain must be closed to new work. */
   public void close() {
-    List<Object> kept = new ArrayList<>();
+    List<Runnable> afterwards = new ArrayList<>();
     changeAndAwait(
         0,
         Long.MAX_VALUE,
@@ -249,14 +249,15 @@ public final class RegionCache implements RegistrationCache {
                     + " cache entries");
           }
           leased.forEach(after::release);
-          kept.addAll(dropped);
-          dropped.clear();
+          openHolds.forEach(hold -> afterwards.add(hold::end));
+          openHolds.clear();
           for (Attached attached : attachments.all()) {
             attached.end();
-            kept.add(attached);
+            afterwards.add(() -> Leaks.forget(attached));
           }
         });
-    kept.forEach(Leaks::forget);
+    // Buffers may be freed only now that their keys have gone.
+    afterwards.forEach(Runnable::run);
   }
 
   public String name() {
@@ -301,20 +302,6 @@ public final class RegionCache implements RegistrationCache {
             after.evictWhileOverLimit();
           }
         });
-  }
-
-  /** Reports leases that nothing refers to. They stay open, since a card may still use the key. */
-  void dropped(Hold hold) {
-    String what;
-    synchronized (lock) {
-      if (hold.entry.dead) {
-        return;
-      }
-      dropped.add(hold);
-      Leaks.keep(hold);
-      what = hold.toString();
-    }
-    Leaks.report(what, domain, hold.site());
   }
 
   /** The slower ways to a lease: a full lookup, a wait for another thread's miss, or a miss. */

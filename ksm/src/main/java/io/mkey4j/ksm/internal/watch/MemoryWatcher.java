@@ -69,6 +69,7 @@ public final class MemoryWatcher implements Watcher {
   }
 
   @Override
+  @SuppressWarnings("ThreadPriorityCheck") // The reader may need this very processor.
   public boolean settle() {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
       if (!kernel.isQuiet()) {

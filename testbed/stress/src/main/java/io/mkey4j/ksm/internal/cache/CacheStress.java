@@ -93,4 +93,56 @@ public final class CacheStress {
       result.r2 = stressed.eachKeyIsReleasedOnce();
     }
   }
+
+  /** Two closes of one lease, while invalidation takes it out of its ring beside another lease. */
+  @JCStressTest
+  @State
+  @Outcome(id = SAFE, expect = Expect.ACCEPTABLE, desc = MEANING)
+  public static class CloseDuringInvalidation {
+    private final StressedCache stressed = new StressedCache();
+    private final Lease shared = stressed.acquire(StressedCache.FIRST);
+    private final Lease held = stressed.acquire(StressedCache.FIRST);
+
+    @Actor
+    public void user() {
+      StressedCache.linger(ThreadLocalRandom.current().nextInt(64));
+      shared.close();
+    }
+
+    @Actor
+    public void rival() {
+      stressed.cache.invalidate(StressedCache.FIRST, 1);
+      shared.close();
+    }
+
+    @Arbiter
+    public void afterwards(ZZ_Result result) {
+      result.r1 = stressed.isAlive(held);
+      held.close();
+      result.r2 = stressed.eachKeyIsReleasedOnce();
+    }
+  }
+
+  /** Two threads that stamp the slots of one ring. */
+  @JCStressTest
+  @State
+  @Outcome(id = SAFE, expect = Expect.ACCEPTABLE, desc = MEANING)
+  public static class SharedRing {
+    private final StressedCache stressed = new StressedCache();
+
+    @Actor
+    public void user(ZZ_Result result) {
+      result.r1 = stressed.keyOutlasts(StressedCache.FIRST, stressed.cache::flush);
+    }
+
+    @Actor
+    public void rival() {
+      stressed.acquire(StressedCache.FIRST).close();
+    }
+
+    @Arbiter
+    public void afterwards(ZZ_Result result) {
+      result.r2 = stressed.eachKeyIsReleasedOnce();
+    }
+  }
 }

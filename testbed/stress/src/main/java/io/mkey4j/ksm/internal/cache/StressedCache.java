@@ -23,7 +23,7 @@ final class StressedCache extends Resource implements Pinner {
           this,
           this,
           null,
-          new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, false, 2));
+          new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, false, 1));
 
   private final AtomicInteger made = new AtomicInteger();
   private final AtomicLongArray releases = new AtomicLongArray(8);
@@ -36,6 +36,8 @@ final class StressedCache extends Resource implements Pinner {
   }
 
   StressedCache() {
+    // The miss, then the hit after which no other takes the lock.
+    acquire(FIRST).close();
     acquire(FIRST).close();
   }
 
@@ -47,6 +49,12 @@ final class StressedCache extends Resource implements Pinner {
   boolean keyOutlasts(long address, Runnable meanwhile) {
     try (Lease lease = acquire(address)) {
       meanwhile.run();
+      return isAlive(lease);
+    }
+  }
+
+  boolean isAlive(Lease lease) {
+    try {
       return releases.get(lease.lkey()) == 0;
     } catch (IllegalStateException released) {
       return false;

@@ -1,0 +1,128 @@
+package io.mkey4j.ksm.internal.cache;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.plan.Chunking;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.seam.Mr;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Random;
+import java.util.stream.LongStream;
+import net.jqwik.api.ForAll;
+import net.jqwik.api.Property;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** The two structures that find entries, against lists that are searched from end to end. */
+class LookupTest {
+  @Property(seed = "5", tries = 60)
+  void theHitTableFindsEachDisjointEntryAtEveryScaleAndForgetsItWhole(@ForAll long seed) {
+    Random random = new Random(seed);
+    HitTable table = new HitTable();
+    List<EntryRef> present = new ArrayList<>();
+    long at = random.nextLong(1L << 46);
+    for (int i = 0; i < 40; i++) {
+      EntryRef ref = ref(at, 1 + random.nextLong(1L << random.nextInt(40)));
+      at = ref.end + random.nextLong(1L << random.nextInt(36));
+      present.add(random.nextInt(present.size() + 1), ref);
+    }
+    present.forEach(ref -> table.put(ref, 4));
+    while (!present.isEmpty()) {
+      for (EntryRef ref : present) {
+        for (long address :
+            new long[] {ref.start, random.nextLong(ref.start, ref.end), ref.end - 1}) {
+          assertThat(table.find(address, ref.end - address, 4)).isSameAs(ref);
+          assertThat(table.find(address, ref.end - address + 1, 4)).isNull();
+          assertThat(table.find(address, 1, 7)).isNull();
+        }
+      }
+      EntryRef gone = present.remove(random.nextInt(present.size()));
+      table.remove(gone);
+      assertThat(table.find(gone.start, 1, 4)).isNull();
+      assertThat(table.find(gone.end - 1, 1, 4)).isNull();
+    }
+  }
+
+  @Property(seed = "6", tries = 30)
+  void theTreeAnswersAsAListDoes(@ForAll long seed) {
+    Random random = new Random(seed);
+    SpanTree<Span> tree = new SpanTree<>();
+    List<Span> list = new ArrayList<>();
+    for (int step = 0; step < 500; step++) {
+      long at = random.nextInt(300);
+      long end = at + 1 + random.nextInt(1 << random.nextInt(8));
+      if (random.nextInt(3) > 0 || list.isEmpty()) {
+        list.add(new Span(at, end));
+        tree.add(list.get(list.size() - 1));
+      } else {
+        tree.remove(list.remove(random.nextInt(list.size())));
+      }
+      long probe = random.nextInt(400);
+      Span farthest = tree.farthestAt(probe);
+      assertThat(farthest == null ? 0 : farthest.end)
+          .isEqualTo(
+              list.stream()
+                  .filter(span -> span.contains(probe, 1))
+                  .mapToLong(span -> span.end)
+                  .max()
+                  .orElse(0));
+      assertThat(tree.nextStart(probe))
+          .isEqualTo(
+              list.stream()
+                  .mapToLong(span -> span.start)
+                  .filter(start -> start > probe)
+                  .min()
+                  .orElse(Long.MAX_VALUE));
+      assertThat(tree.overlapping(at, end))
+          .containsExactlyInAnyOrderElementsOf(
+              list.stream().filter(span -> span.overlaps(at, end)).toList());
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {2000, 20_000})
+  void shiftedWindowsLeaveTheTreeShallow(int count) {
+    SpanTree<Span> tree = new SpanTree<>();
+    LongStream.range(0, count).forEach(i -> tree.add(new Span(2 * i, 2 * i + 65_536)));
+    assertThat(tree.all().stream().mapToInt(LookupTest::height).max().orElseThrow()).isLessThan(45);
+  }
+
+  @Test
+  void evictionLooksAtALeasedEntryOnce() {
+    EntryTable table = new EntryTable(new LockFreeHits(this, 1, entry -> null), 0, 0);
+    List<Entry> leased = LongStream.range(0, 100).mapToObj(i -> entry(i, 1)).toList();
+    for (Entry entry : leased) {
+      table.publish(entry);
+      table.enqueue(entry);
+      entry.holds++;
+    }
+    assertThat(table.victim()).isNull();
+    assertThat(leased).noneMatch(entry -> entry.queued);
+  }
+
+  private static int height(Span span) {
+    return span == null ? 0 : 1 + Math.max(height(span.left), height(span.right));
+  }
+
+  private static EntryRef ref(long address, long length) {
+    return new EntryRef(new Hold(null, entry(address, length), false, null, null), 1);
+  }
+
+  private static Entry entry(long address, long length) {
+    PinnedRange pinned =
+        new PinnedRange(
+            RegistrationSpec.of(address, length, Access.REMOTE_READ),
+            Chunking.none(address, length));
+    pinned.add(0, new Region(1, 1));
+    return new Entry(pinned, Retention.KEPT, null);
+  }
+
+  private record Region(int lkey, int rkey) implements Mr {
+    @Override
+    public void release() {}
+  }
+}
