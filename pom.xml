@@ -32,6 +32,8 @@
     <!-- True in every module that is not a library. -->
     <maven.install.skip>false</maven.install.skip>
     <maven.javadoc.skip>${maven.install.skip}</maven.javadoc.skip>
+    <netty.version>4.2.21.Final</netty.version>
+    <arrow.version>19.0.0</arrow.version>
     <slf4j.version>2.0.20</slf4j.version>
     <errorprone.flags>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-(test-)?sources/.*</errorprone.flags>
   </properties>

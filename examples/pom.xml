@@ -36,13 +36,13 @@
     <dependency>
       <groupId>org.apache.arrow</groupId>
       <artifactId>arrow-memory-unsafe</artifactId>
-      <version>19.0.0</version>
+      <version>${arrow.version}</version>
       <scope>test</scope>
     </dependency>
     <dependency>
       <groupId>io.netty</groupId>
       <artifactId>netty-buffer</artifactId>
-      <version>4.2.21.Final</version>
+      <version>${netty.version}</version>
       <scope>test</scope>
     </dependency>
   </dependencies>

@@ -1,6 +1,9 @@
 package io.mkey4j.bench;
 
+import java.util.Objects;
 import java.util.concurrent.atomic.AtomicReferenceArray;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.State;
@@ -47,5 +50,9 @@ public final class Handoff<T> {
     ring.setRelease(slot, null);
     cursor.next++;
     return item;
+  }
+
+  Stream<T> remaining() {
+    return IntStream.range(0, ring.length()).mapToObj(ring::get).filter(Objects::nonNull);
   }
 }

@@ -43,6 +43,7 @@ final class Sections {
   Map<String, Runnable> all() {
     Map<String, Runnable> all = new LinkedHashMap<>();
     all.put("send", this::send);
+    all.put("pool", this::pool);
     all.put("sizes", this::sizes);
     all.put("untouched", this::untouched);
     all.put("huge", this::huge);
@@ -62,8 +63,8 @@ final class Sections {
     sends("from a ByteBuffer, 1 thread", "fromBuffer", 64, 1, 1);
     if (!quick) {
       sends("by address, 1 thread", "byAddress", 1024, 1, 1.2);
-      sends("closed by another thread", "handed", 64, 2, 1);
-      sends("closed by another thread", "handed", 1024, 2, 1);
+      sends("closed by another thread", "handed", 64, 2, 0);
+      sends("closed by another thread", "handed", 1024, 2, 0);
     }
     String call = "one system call";
     results.accept(
@@ -104,6 +105,35 @@ final class Sections {
                 .param("open", String.valueOf(open))
                 .param("policy", policy)
                 .threads(senders));
+  }
+
+  private void pool() {
+    takes("1 thread", "takeAndClose", 1);
+    takes("2 threads", "takeAndClose", 2);
+    takes("closed by another thread", "handed", 2);
+  }
+
+  private void takes(String label, String method, int users) {
+    BiFunction<String, String, Contender> from =
+        (name, allocator) ->
+            Contender.jmh(
+                name,
+                PoolBenchmark.class,
+                method,
+                options ->
+                    options.param("device", device).param("allocator", allocator).threads(users));
+    String pooled = "Netty, pooled";
+    String adaptive = "Netty, adaptive";
+    results.accept(
+        forked(
+                "Take and close a buffer",
+                label,
+                "ns",
+                from.apply(OURS, "mkey4j"),
+                from.apply(pooled, "pooled"),
+                from.apply(adaptive, "adaptive"))
+            .target(pooled, 1)
+            .target(adaptive, 1));
   }
 
   private void huge() {

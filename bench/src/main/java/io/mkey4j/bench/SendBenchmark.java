@@ -18,6 +18,7 @@ import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Group;
 import org.openjdk.jmh.annotations.Measurement;
 import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.annotations.OperationsPerInvocation;
 import org.openjdk.jmh.annotations.OutputTimeUnit;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
@@ -40,6 +41,7 @@ import org.openjdk.jmh.infra.Control;
 @SuppressWarnings("NullAway.Init") // JMH calls the set-up methods.
 public class SendBenchmark {
   private static final int REGIONS = 1024;
+  private static final int BATCH = 4096;
   private static final int MESSAGE = 2048;
   private static final long SPACE = 512L << 20;
 
@@ -65,7 +67,6 @@ public class SendBenchmark {
   public static class Sender {
     private long random = Thread.currentThread().getId();
     private @Nullable Lease[] inFlight = new Lease[0];
-    private int sent;
 
     @Setup
     public void start(SendBenchmark benchmark) {
@@ -75,23 +76,6 @@ public class SendBenchmark {
     @TearDown
     public void finish() {
       Stream.of(inFlight).filter(Objects::nonNull).forEach(Lease::close);
-    }
-
-    int nextRegion() {
-      random = random * 6364136223846793005L + 1442695040888963407L;
-      return (int) (random >>> 33) & (REGIONS - 1);
-    }
-
-    void completeOldest() {
-      Lease oldest = inFlight[sent & (inFlight.length - 1)];
-      if (oldest != null) {
-        oldest.close();
-      }
-    }
-
-    int post(Lease lease) {
-      inFlight[sent++ & (inFlight.length - 1)] = lease;
-      return lease.lkey();
     }
   }
 
@@ -114,21 +98,22 @@ public class SendBenchmark {
   }
 
   @Benchmark
+  @OperationsPerInvocation(BATCH)
   public int byAddress(Sender sender) {
-    sender.completeOldest();
-    return sender.post(next(sender));
+    return send(sender, false);
   }
 
   @Benchmark
+  @OperationsPerInvocation(BATCH)
   public int fromBuffer(Sender sender) {
-    sender.completeOldest();
-    return sender.post(cache.acquire(messages[sender.nextRegion()], Access.LOCAL_WRITE));
+    return send(sender, true);
   }
 
   @Benchmark
   @Group("handed")
   public int post(Sender sender, Handoff.Cursor cursor, Control control) {
-    Lease lease = next(sender);
+    sender.random = next(sender.random);
+    Lease lease = acquire(sender.random);
     int lkey = lease.lkey();
     if (!handoff.put(lease, cursor, control)) {
       lease.close();
@@ -147,6 +132,7 @@ public class SendBenchmark {
 
   @TearDown
   public void close() {
+    handoff.remaining().forEach(Lease::close);
     CacheStats stats = cache.stats();
     domain.close();
     Libc.munmap(start[0], SPACE);
@@ -155,11 +141,39 @@ public class SendBenchmark {
     }
   }
 
-  private Lease next(Sender sender) {
-    int region = sender.nextRegion();
+  private int send(Sender sender, boolean fromBuffer) {
+    @Nullable Lease[] inFlight = sender.inFlight;
+    long random = sender.random;
+    int keys = 0;
+    for (int i = 0; i < BATCH; i++) {
+      random = next(random);
+      int slot = i & (inFlight.length - 1);
+      Lease oldest = inFlight[slot];
+      if (oldest != null) {
+        oldest.close();
+      }
+      Lease lease =
+          fromBuffer
+              ? cache.acquire(messages[region(random)], Access.LOCAL_WRITE)
+              : acquire(random);
+      inFlight[slot] = lease;
+      keys |= lease.lkey();
+    }
+    sender.random = random;
+    return keys;
+  }
+
+  private Lease acquire(long random) {
+    int region = region(random);
     return cache.acquire(
-        start[region] + ((sender.random >>> 12) & (size[region] / 2 - 1)),
-        MESSAGE,
-        Access.LOCAL_WRITE);
+        start[region] + ((random >>> 12) & (size[region] / 2 - 1)), MESSAGE, Access.LOCAL_WRITE);
+  }
+
+  private static long next(long random) {
+    return random * 6364136223846793005L + 1442695040888963407L;
+  }
+
+  private static int region(long random) {
+    return (int) (random >>> 33) & (REGIONS - 1);
   }
 }

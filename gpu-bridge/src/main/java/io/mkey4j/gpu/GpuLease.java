@@ -8,5 +8,6 @@ import io.mkey4j.verbs.Access;
 /** The use of a cached key to GPU memory. Its iova is the device pointer. */
 public interface GpuLease extends Lease {
   /** As {@link Registration#grant}. It closes with this lease. */
+  @Override
   Grant grant(long offset, long length, Access access);
 }

@@ -12,6 +12,7 @@ import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.UnaryOperator;
 
 /**
  * Makes keys on one protection domain. Safe across threads. After {@link #close}, every call that
@@ -105,6 +106,32 @@ public interface KeyDomain extends AutoCloseable {
   OwnedMemory map(Path file, long offset, long length, Access access);
 
   /**
+   * As {@link #map(Path, long, long, Access)}, with a request's options.
+   *
+   * @param options is given the request for the mapping, and returns it with options set; it may be
+   *     called twice
+   * @throws IllegalArgumentException if it returns a request for another range or other rights
+   */
+  default OwnedMemory map(
+      Path file, long offset, long length, Access access, UnaryOperator<Request> options) {
+    throw new UnsupportedOperationException(
+        getClass().getName() + " does not implement options for map");
+  }
+
+  /**
+   * A new pool of buffers with these rights. It pins nothing yet, and closes with the domain at the
+   * latest.
+   */
+  default BufferPool pool(Access access) {
+    throw new UnsupportedOperationException(getClass().getName() + " does not implement pool");
+  }
+
+  /** This domain's cache of mapped files. */
+  default FileCache files() {
+    throw new UnsupportedOperationException(getClass().getName() + " does not implement files");
+  }
+
+  /**
    * Registers a range under as few keys as the device allows: one, unless it has no KSM and the
    * range is beyond its {@code max_mr_size}. All or nothing.
    */
@@ -112,7 +139,7 @@ public interface KeyDomain extends AutoCloseable {
 
   /**
    * One key that shows the pieces one after the other, from {@code iova}. It closes with any of
-   * their registrations.
+   * their registrations or leases. If all are empty, so is the key.
    *
    * @throws IllegalArgumentException if there is no piece, or one is from another domain or lacks a
    *     right

@@ -1,5 +1,6 @@
 package io.mkey4j.ksm;
 
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 
 /**
@@ -24,10 +25,6 @@ public interface OwnedMemory extends Registration {
    * @throws IllegalStateException if it is longer than a buffer can be
    */
   default ByteBuffer view() {
-    if (length() > Integer.MAX_VALUE) {
-      throw new IllegalStateException(
-          length() + " bytes do not fit one ByteBuffer: use view(offset, length)");
-    }
-    return view(0, (int) length());
+    return view(0, Ranges.viewLength(length()));
   }
 }

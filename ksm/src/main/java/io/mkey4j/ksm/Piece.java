@@ -1,15 +1,16 @@
 package io.mkey4j.ksm;
 
+import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.internal.util.Ranges;
 
-/** Part of a registration, for {@link KeyDomain#gather}. Immutable. */
+/** Part of a registration or of a lease, for {@link KeyDomain#gather}. Immutable. */
 public final class Piece {
-  private final Registration registration;
+  private final MemoryKey key;
   private final long offset;
   private final long length;
 
-  private Piece(Registration registration, long offset, long length) {
-    this.registration = registration;
+  private Piece(MemoryKey key, long offset, long length) {
+    this.key = key;
     this.offset = offset;
     this.length = length;
   }
@@ -29,12 +30,39 @@ public final class Piece {
     return of(registration, 0, registration.length());
   }
 
-  /** What it is part of. */
-  public Registration registration() {
-    return registration;
+  /**
+   * {@code length} bytes from {@code offset}, which may be none.
+   *
+   * @throws IllegalArgumentException if they are not all within the lease
+   */
+  public static Piece of(Lease lease, long offset, long length) {
+    Ranges.checkPartOrNone(offset, length, lease.length());
+    return new Piece(lease, offset, length);
   }
 
-  /** Where in the registration it starts. */
+  /** All of a lease. */
+  public static Piece of(Lease lease) {
+    return of(lease, 0, lease.length());
+  }
+
+  /** The registration or lease that it is part of. */
+  public MemoryKey key() {
+    return key;
+  }
+
+  /**
+   * The registration that it is part of.
+   *
+   * @throws IllegalStateException if it is part of a lease
+   */
+  public Registration registration() {
+    if (key instanceof Registration registration) {
+      return registration;
+    }
+    throw new IllegalStateException("this is a piece of a lease: use key()");
+  }
+
+  /** Where in that it starts. */
   public long offset() {
     return offset;
   }

@@ -31,6 +31,9 @@ public interface MemoryKey {
    * @throws IllegalStateException if the key has no remote right
    */
   default RemoteKey remote() {
-    return RemoteKey.of(iova(), length(), rkey(), access());
+    int rkey = rkey();
+    return length() == 0
+        ? RemoteKey.empty(access())
+        : RemoteKey.of(iova(), length(), rkey, access());
   }
 }

@@ -38,7 +38,9 @@ public class RdmaException extends RuntimeException {
     /** A wait ran out. */
     TIMEOUT,
     /** The cause is not known: see {@link #errno} and the message. */
-    UNKNOWN
+    UNKNOWN,
+    /** A limit in the settings, which the message names, leaves no room. */
+    LIMIT
   }
 
   private final Reason reason;

@@ -14,6 +14,9 @@ public final class RemoteKey {
 
   private static final int VERSION = 1;
 
+  // Only the empty key needs it, so that every other one stays readable by the first release.
+  private static final int EMPTY_VERSION = 2;
+
   private final long iova;
   private final long length;
   private final int rkey;
@@ -33,10 +36,24 @@ public final class RemoteKey {
    */
   public static RemoteKey of(long iova, long length, int rkey, Access access) {
     Ranges.checkIova(iova, length);
+    return new RemoteKey(iova, length, rkey, checkRemote(access));
+  }
+
+  /**
+   * The key to no bytes, which an empty lease gives. Its iova, length and rkey are 0: post nothing
+   * for it.
+   *
+   * @throws IllegalArgumentException if no right is remote
+   */
+  public static RemoteKey empty(Access access) {
+    return new RemoteKey(0, 0, 0, checkRemote(access));
+  }
+
+  private static Access checkRemote(Access access) {
     if (!access.isRemote()) {
       throw new IllegalArgumentException("a remote key needs a remote right, not " + access);
     }
-    return new RemoteKey(iova, length, rkey, access);
+    return access;
   }
 
   /**
@@ -61,10 +78,10 @@ public final class RemoteKey {
    */
   public static RemoteKey decode(ByteBuffer buffer) {
     ByteBuffer in = buffer.slice().order(ByteOrder.BIG_ENDIAN);
-    if (in.hasRemaining() && in.get(0) != VERSION) {
+    if (in.hasRemaining() && in.get(0) != VERSION && in.get(0) != EMPTY_VERSION) {
       throw new IllegalArgumentException(
-          "the encoded key has unknown version %s; this release reads version %s"
-              .formatted(Byte.toUnsignedInt(in.get(0)), VERSION));
+          "the encoded key has unknown version %s; this release reads versions %s and %s"
+              .formatted(Byte.toUnsignedInt(in.get(0)), VERSION, EMPTY_VERSION));
     }
     if (in.remaining() < ENCODED_LENGTH) {
       throw new IllegalArgumentException(
@@ -75,7 +92,13 @@ public final class RemoteKey {
       throw new IllegalArgumentException(
           "the encoded key is damaged: no key starts with 0x%08x".formatted(in.getInt(0)));
     }
-    RemoteKey key = of(in.getLong(8), in.getLong(16), in.getInt(4), access);
+    boolean empty = in.get(0) == EMPTY_VERSION;
+    if (empty && (in.getInt(4) | in.getLong(8) | in.getLong(16)) != 0) {
+      throw new IllegalArgumentException(
+          "the encoded key is damaged: version 2 is the empty key, but this has an rkey or a"
+              + " range");
+    }
+    RemoteKey key = empty ? empty(access) : of(in.getLong(8), in.getLong(16), in.getInt(4), access);
     buffer.position(buffer.position() + ENCODED_LENGTH);
     return key;
   }
@@ -84,7 +107,7 @@ public final class RemoteKey {
   public byte[] encode() {
     byte[] bytes = new byte[ENCODED_LENGTH];
     ByteBuffer.wrap(bytes)
-        .put((byte) VERSION)
+        .put((byte) (isEmpty() ? EMPTY_VERSION : VERSION))
         .put((byte) access.verbsFlags())
         .putShort((short) 0)
         .putInt(rkey)
@@ -111,6 +134,11 @@ public final class RemoteKey {
   /** The number of bytes. */
   public long length() {
     return length;
+  }
+
+  /** Whether this is an {@link #empty} key. */
+  public boolean isEmpty() {
+    return length == 0;
   }
 
   /** The key for a work request's remote side. */

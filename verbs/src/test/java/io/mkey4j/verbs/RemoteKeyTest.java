@@ -66,7 +66,8 @@ class RemoteKeyTest {
   @CsvSource({
     "'', truncated",
     "01070000, truncated",
-    "02, unknown version 2",
+    "03, unknown version 3",
+    "020700000000000100000000000000000000000000000001, damaged",
     "0107000000000001ffffffffffffffff0000000000000002, wraps",
     "010700000000000100000000000000000000000000000000, must be positive",
     "010100000000000100000000000000000000000000000001, remote right",
@@ -77,6 +78,15 @@ class RemoteKeyTest {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> RemoteKey.decode(HexFormat.of().parseHex(hex)))
         .withMessageContaining(cause);
+  }
+
+  @Test
+  void theEmptyKeyHasAnEncodingOfItsOwn() {
+    RemoteKey empty = RemoteKey.empty(Access.REMOTE_READ);
+    assertThat(HexFormat.of().formatHex(empty.encode())).isEqualTo("0204" + "00".repeat(22));
+    assertThat(RemoteKey.decode(empty.encode())).isEqualTo(empty).matches(RemoteKey::isEmpty);
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> RemoteKey.of(0, 0, 0, Access.REMOTE_READ));
   }
 
   @Test

@@ -207,8 +207,11 @@ public final class Torture {
 
   private void collect(Turn turn) {
     ByteBuffer buffer = ByteBuffer.allocateDirect(turn.size);
-    send(turn, BufferAddress.of(buffer), turn.size);
-    Reference.reachabilityFence(buffer);
+    try {
+      send(turn, BufferAddress.of(buffer), turn.size);
+    } finally {
+      Reference.reachabilityFence(buffer);
+    }
   }
 
   private void send(Turn turn, long address, int length) {

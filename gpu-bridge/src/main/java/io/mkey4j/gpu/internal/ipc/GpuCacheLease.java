@@ -6,18 +6,18 @@ import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.jspecify.annotations.Nullable;
 
 /** The one implementation of {@link GpuLease}. It keeps an imported mapping open under its key. */
-public final class GpuCacheLease implements GpuLease {
-  private final ForeignKeys keys;
+public final class GpuCacheLease implements GpuLease, ForeignKeys.WrappedLease {
+
   private final Lease lease;
   private final IpcHandleCache.@Nullable Entry mapping;
-  private ForeignKeys.@Nullable Grants grants;
-  private boolean closed;
+  private final AtomicBoolean closed = new AtomicBoolean();
 
-  private GpuCacheLease(ForeignKeys keys, Lease lease, IpcHandleCache.@Nullable Entry mapping) {
-    this.keys = keys;
+  private GpuCacheLease(Lease lease, IpcHandleCache.@Nullable Entry mapping) {
+
     this.lease = lease;
     this.mapping = mapping;
   }
@@ -30,7 +30,7 @@ public final class GpuCacheLease implements GpuLease {
       Access access,
       IpcHandleCache.@Nullable Entry mapping) {
     try {
-      return new GpuCacheLease(keys, keys.cache().acquire(address, length, access), mapping);
+      return new GpuCacheLease(keys.cache().acquire(address, length, access), mapping);
     } catch (RuntimeException e) {
       if (mapping != null) {
         mapping.release();
@@ -41,7 +41,7 @@ public final class GpuCacheLease implements GpuLease {
 
   @Override
   public Grant grant(long offset, long length, Access access) {
-    return grants().grant(offset, length, access);
+    return lease.grant(offset, length, access);
   }
 
   @Override
@@ -71,32 +71,22 @@ public final class GpuCacheLease implements GpuLease {
 
   @Override
   public void close() {
-    ForeignKeys.Grants open;
-    synchronized (this) {
-      if (closed) {
-        return;
-      }
-      closed = true;
-      open = grants;
-    }
     Teardown.all(
-        open == null ? () -> {} : open::close,
         lease::close,
-        mapping == null ? () -> {} : mapping::release);
+        () -> {
+          if (closed.compareAndSet(false, true) && mapping != null) {
+            mapping.release();
+          }
+        });
+  }
+
+  @Override
+  public Lease cached() {
+    return lease;
   }
 
   @Override
   public String toString() {
     return lease.toString();
-  }
-
-  private synchronized ForeignKeys.Grants grants() {
-    if (closed) {
-      throw new IllegalStateException(this + " is closed");
-    }
-    if (grants == null) {
-      grants = keys.grantsOver(lease);
-    }
-    return grants;
   }
 }

@@ -1,8 +1,13 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.internal.key.GrantableLease;
+import io.mkey4j.ksm.internal.key.LeaseGrants;
 import io.mkey4j.ksm.internal.key.TrackedKey;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Handles;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import org.jspecify.annotations.Nullable;
@@ -11,7 +16,10 @@ import org.jspecify.annotations.Nullable;
  * The one implementation of a cache's {@link Lease}. It is open while its slot has its stamp, or
  * after that while its hold lists it.
  */
-final class CacheLease implements Lease {
+final class CacheLease implements GrantableLease {
+  private static final VarHandle EXTRA =
+      Handles.field(MethodHandles.lookup(), "extra", Object.class);
+
   private final EntryRef ref;
   private final long[] ring;
   private final int slot;
@@ -19,7 +27,9 @@ final class CacheLease implements Lease {
   private final long address;
   private final long length;
   private final Access access;
-  private @Nullable ByteBuffer buffer;
+
+  // The buffer, if any, or the grants, which then keep it reachable. One field keeps a lease small.
+  private @Nullable Object extra;
 
   CacheLease(
       EntryRef ref,
@@ -37,7 +47,7 @@ final class CacheLease implements Lease {
     this.address = address;
     this.length = length;
     this.access = access;
-    this.buffer = buffer;
+    this.extra = buffer;
   }
 
   static void close(EntryRef ref, long[] ring, int slot, long stamp) {
@@ -83,11 +93,35 @@ final class CacheLease implements Lease {
     try {
       close(ref, ring, slot, stamp);
     } finally {
-      Reference.reachabilityFence(buffer);
+      Object held = EXTRA.getVolatile(this);
+      if (held != null) {
+        if (held instanceof LeaseGrants grants) {
+          grants.close();
+        }
+        extra = null;
+      }
     }
-    if (buffer != null) {
-      buffer = null;
+  }
+
+  @Override
+  public LeaseGrants grants() {
+    while (true) {
+      Object held = EXTRA.getVolatile(this);
+      Hold hold = open().hold;
+      if (held instanceof LeaseGrants grants) {
+        return grants;
+      }
+      LeaseGrants made = hold.cache.grantsOver(this, hold.entry, (ByteBuffer) held);
+      // A close that has not seen them is seen here.
+      if (EXTRA.compareAndSet(this, held, made) && isOpen()) {
+        return made;
+      }
+      made.close();
     }
+  }
+
+  private boolean isOpen() {
+    return LeaseRings.has(ring, slot, stamp) || ref.hold.isAlive(ring, slot, stamp);
   }
 
   @Override
@@ -95,9 +129,13 @@ final class CacheLease implements Lease {
     return "Lease[iova=0x%x length=%s access=%s]".formatted(address, length, access);
   }
 
-  EntryRef open() {
-    if (!LeaseRings.has(ring, slot, stamp) && !ref.hold.isAlive(ring, slot, stamp)) {
-      throw new IllegalStateException("the lease, its memory or its domain is closed");
+  static IllegalStateException closed() {
+    return new IllegalStateException("the lease, its memory or its domain is closed");
+  }
+
+  private EntryRef open() {
+    if (!isOpen()) {
+      throw closed();
     }
     return ref;
   }

@@ -3,6 +3,7 @@ package io.mkey4j.ksm.internal.cache;
 import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.verbs.internal.util.Stripes;
 
 /**
  * How a cache is set up.
@@ -19,14 +20,13 @@ public record CacheOptions(
     boolean leakSites,
     int stripes) {
   public static CacheOptions from(SettingValues settings, CachePolicy policy) {
-    int stripes =
-        Math.min(Integer.highestOneBit(Runtime.getRuntime().availableProcessors()) * 8, 64);
+
     return new CacheOptions(
         policy,
         settings.get(CoreSettings.CACHE_MAX_REGIONS),
         settings.get(CoreSettings.CACHE_MAX_BYTES),
         settings.get(CoreSettings.CACHE_WATCH_REMOTE),
         settings.get(CoreSettings.LEAK_SITES),
-        stripes);
+        Stripes.COUNT);
   }
 }

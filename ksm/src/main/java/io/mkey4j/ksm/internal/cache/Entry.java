@@ -1,5 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import org.jspecify.annotations.Nullable;
@@ -11,6 +12,9 @@ final class Entry extends Span {
 
   /** Ends the watch on a {@code WATCHED} entry's pages. */
   final Watcher.@Nullable Watch watch;
+
+  /** The registration that a {@code LENT} entry belongs to. */
+  @Nullable Resource owner;
 
   /** Out of the index: it takes no new lease. */
   boolean retired;

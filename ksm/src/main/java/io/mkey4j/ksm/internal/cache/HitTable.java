@@ -7,21 +7,21 @@ import org.jspecify.annotations.Nullable;
 /**
  * A radix table from an address and the rights asked to the entry that serves them.
  *
- * <p>A slot holds nothing, an entry or a node. It gets a node only where two entries share it, so
- * the table grows with the entries and not with their bytes. {@link #find} takes no lock. Changes
- * need the cache's lock.
+ * <p>A slot holds nothing, an entry or a node. It gets a node only where two entries share it, and
+ * a node is only as wide as it must be to tell them apart, so the table grows with the entries and
+ * not with their bytes. {@link #find} takes no lock. Changes need the cache's lock.
  */
 @SuppressWarnings("ReferenceEquality") // Slots hold the references themselves.
 final class HitTable {
   private static final int PAGE_SHIFT = 12;
-  private static final int TOP_SHIFT = 39;
+  private static final int ROOT_SHIFT = 48;
   private static final int WIDE = 9;
   private static final int LEAF_SHIFT = PAGE_SHIFT + WIDE;
   private static final int DIRECTORY_SIZE = 8192;
 
   // Below a page, nodes are small: the neighbours that malloc hands out share one at each end.
   private static final int NARROW = 4;
-  private static final long LIMIT = 1L << (TOP_SHIFT + WIDE);
+  private static final long LIMIT = 1L << ROOT_SHIFT;
 
   // By IBV_ACCESS flags. An entry is put under those that it has been asked for.
   private final @Nullable Object[] roots = new Object[16];
@@ -35,7 +35,7 @@ final class HitTable {
   @Nullable EntryRef find(long address, long length, int flags) {
     Object slot = directory[directoryIndex(address, flags)];
     if (isNode(slot)) {
-      slot = ((Object[]) slot)[(int) (address >>> PAGE_SHIFT) & ((1 << WIDE) - 1)];
+      slot = child((Object[]) slot, address, LEAF_SHIFT);
     }
     if (slot instanceof EntryRef ref
         && ref.contains(address, length)
@@ -50,12 +50,17 @@ final class HitTable {
   /** What stands for the address in a slot of {@code 1 << lastShift} bytes, or in a larger one. */
   private @Nullable Object walk(long address, int flags, int lastShift) {
     Object slot = roots[flags];
-    for (int shift = TOP_SHIFT;
-        shift >= lastShift && slot instanceof Object[] node;
-        shift = below(shift)) {
-      slot = node[(int) (address >>> shift) & (node.length - 1)];
+    for (int shift = ROOT_SHIFT;
+        shift > lastShift && slot instanceof Object[] node;
+        shift -= Integer.numberOfTrailingZeros(node.length)) {
+      slot = child(node, address, shift);
     }
     return slot;
+  }
+
+  /** The slot for an address in a node that stands for {@code 1 << shift} bytes. */
+  private static @Nullable Object child(@Nullable Object[] node, long address, int shift) {
+    return node[(int) ((address & ((1L << shift) - 1)) * node.length >>> shift)];
   }
 
   private void refreshDirectory(EntryRef ref, int flags) {
@@ -98,15 +103,38 @@ final class HitTable {
     if (slot == null || slot == ref || (ref.start <= base && base + size <= ref.end)) {
       return ref;
     }
-    @Nullable Object[] node;
-    if (slot instanceof Object[] existing) {
-      node = existing;
-    } else {
-      node = new Object[1 << (size > 1 << PAGE_SHIFT ? WIDE : NARROW)];
-      putInto(node, base, size, (EntryRef) slot);
+    @Nullable Object[] node = isNode(slot) ? (Object[]) slot : new Object[] {slot};
+    // Only a node of the full width has nodes below it, so each level starts at a fixed size.
+    int fullWidth = 1 << (size > 1 << PAGE_SHIFT ? WIDE : NARROW);
+    while (node.length < fullWidth && !fits(node, base, size, ref)) {
+      node = doubled(node, base, size);
     }
     putInto(node, base, size, ref);
     return node;
+  }
+
+  /** Whether the entry would share no slot with another. */
+  private static boolean fits(@Nullable Object[] node, long base, long size, EntryRef ref) {
+    long step = size / node.length;
+    for (int i = first(base, step, ref); i < node.length && base + i * step < ref.end; i++) {
+      if (node[i] != null && node[i] != ref) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  private static @Nullable Object[] doubled(@Nullable Object[] node, long base, long size) {
+    @Nullable Object[] wider = new Object[2 * node.length];
+    long step = size / wider.length;
+    for (int i = 0; i < wider.length; i++) {
+      if (node[i / 2] instanceof EntryRef ref
+          && ref.start < base + (i + 1) * step
+          && base + i * step < ref.end) {
+        wider[i] = ref;
+      }
+    }
+    return wider;
   }
 
   private static void putInto(@Nullable Object[] node, long base, long size, EntryRef ref) {
@@ -138,9 +166,5 @@ final class HitTable {
 
   private static int first(long base, long step, EntryRef ref) {
     return (int) (Math.max(0, ref.start - base) / step);
-  }
-
-  private static int below(int shift) {
-    return shift - (shift > PAGE_SHIFT ? WIDE : NARROW);
   }
 }

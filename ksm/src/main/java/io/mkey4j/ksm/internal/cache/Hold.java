@@ -16,7 +16,7 @@ final class Hold {
   /** Whether it is a lease on the whole of a {@code LEASED} entry. */
   final boolean vouches;
 
-  private final RegionCache cache;
+  final RegionCache cache;
   private final @Nullable Throwable site;
 
   // Others may find the entry for as long as this is open, so even a dropped lease keeps its
@@ -48,6 +48,11 @@ final class Hold {
     entry.vouchers += vouches ? 1 : 0;
     leakWatch = Reaper.watch(ref, this::dropped);
     cache.openHolds.add(this);
+  }
+
+  /** The same for one lease that is in no ring. */
+  void openOne(EntryRef ref) {
+    open(new HashSet<>(Set.of(0L)), ref);
   }
 
   /** Ends one lease, if it is open. This and {@link #isAlive} take the cache's lock. */

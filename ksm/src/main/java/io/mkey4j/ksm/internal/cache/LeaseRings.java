@@ -1,5 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.verbs.internal.util.Stripes;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.util.ArrayList;
@@ -25,6 +26,8 @@ import java.util.stream.Stream;
 final class LeaseRings {
   /** A ring in which no stamp is ever found, for leases that are counted under the lock. */
   static final long[] NONE = new long[1];
+
+  static final long NO_STAMP = -1;
 
   static final int FULL = -1;
 
@@ -54,7 +57,7 @@ final class LeaseRings {
   }
 
   int stripe() {
-    return (int) Thread.currentThread().getId() & (current.length - 1);
+    return Stripes.current(current.length);
   }
 
   long[] ring(int stripe) {

@@ -1,5 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 
@@ -8,4 +9,7 @@ public interface Pinner {
   PinnedRange pin(long address, long length, Access access);
 
   void release(PinnedRange pinned);
+
+  /** What grants on leases are made in. */
+  KeyContext context();
 }

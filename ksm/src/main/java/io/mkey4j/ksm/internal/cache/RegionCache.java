@@ -8,6 +8,7 @@ import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.RegistrationCache;
+import io.mkey4j.ksm.internal.key.LeaseGrants;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
@@ -152,8 +153,9 @@ public final class RegionCache implements RegistrationCache {
   }
 
   /** Lets leases share the key of owned memory until the result is closed. */
-  public Attachment lend(PinnedRange pinned) {
+  public Attachment lend(PinnedRange pinned, Resource owner) {
     Entry entry = new Entry(pinned, Retention.LENT, null);
+    entry.owner = owner;
     Attached attached = new Attached(entry.start, entry.end, entry, null);
     DeferredActions after = deferredActions();
     synchronized (lock) {
@@ -199,9 +201,29 @@ public final class RegionCache implements RegistrationCache {
     return after;
   }
 
-  /** The registration behind an open lease of this cache. */
-  public PinnedRange pinnedUnder(Lease lease) {
-    return ((CacheLease) lease).open().hold.entry.pinned;
+  /**
+   * Grants for an open lease. They hold its entry themselves, so the two may close in any order.
+   */
+  LeaseGrants grantsOver(Lease lease, Entry entry, @Nullable ByteBuffer buffer) {
+    EntryRef ref = new EntryRef(new Hold(this, entry, false, buffer, null), 0);
+    synchronized (lock) {
+      if (entry.dead) {
+        throw CacheLease.closed();
+      }
+      ref.hold.openOne(ref);
+    }
+    Runnable release = () -> CacheLease.close(ref, LeaseRings.NONE, 0, LeaseRings.NO_STAMP);
+    try {
+      return LeaseGrants.over(
+          pinner.context(),
+          lease,
+          entry.pinned,
+          entry.owner != null ? entry.owner : domain,
+          release);
+    } catch (RuntimeException e) {
+      Teardown.undo(e, release);
+      throw e;
+    }
   }
 
   @Override
@@ -343,7 +365,8 @@ public final class RegionCache implements RegistrationCache {
       }
       if (hit != null || miss != null) {
         EntryRef ref = hit != null ? hit : load(requireNonNull(miss), asked);
-        return new CacheLease(ref, LeaseRings.NONE, 0, -1, address, length, access, buffer);
+        return new CacheLease(
+            ref, LeaseRings.NONE, 0, LeaseRings.NO_STAMP, address, length, access, buffer);
       }
       settled = requireNonNull(watcher).settle();
       mustSettle = false;
@@ -364,7 +387,7 @@ public final class RegionCache implements RegistrationCache {
   private EntryRef hold(Entry entry, Asked asked) {
     boolean vouches = entry.retention == Retention.LEASED && asked.length == entry.length();
     EntryRef ref = new EntryRef(new Hold(this, entry, vouches, asked.buffer, asked.site), 0);
-    ref.hold.open(new HashSet<>(Set.of(0L)), ref);
+    ref.hold.openOne(ref);
     return ref;
   }
 

@@ -58,7 +58,7 @@ public final class SpanTree<S extends Span> {
     return found;
   }
 
-  List<S> all() {
+  public List<S> all() {
     return overlapping(0, Long.MAX_VALUE);
   }
 

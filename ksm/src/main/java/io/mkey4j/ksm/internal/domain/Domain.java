@@ -1,6 +1,10 @@
 package io.mkey4j.ksm.internal.domain;
 
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.DomainStats;
+import io.mkey4j.ksm.FileCache;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.KeyKind;
@@ -16,6 +20,8 @@ import io.mkey4j.ksm.internal.cache.Pinner;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.device.KeySupport;
+import io.mkey4j.ksm.internal.device.Reclaimer;
+import io.mkey4j.ksm.internal.files.MappedFiles;
 import io.mkey4j.ksm.internal.key.DomainKeys;
 import io.mkey4j.ksm.internal.key.ExportToken;
 import io.mkey4j.ksm.internal.key.KeyContext;
@@ -29,6 +35,7 @@ import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Prefault;
 import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
+import io.mkey4j.ksm.internal.pool.ArenaPool;
 import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
@@ -46,9 +53,13 @@ import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.BooleanSupplier;
+import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -76,6 +87,9 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private final RegionCache cache;
   private final @Nullable MemoryWatcher watcher;
   private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
+  private final MemoryFactory memory;
+  private final MappedFiles files;
+  private final Set<Reclaimer> reclaimers = new CopyOnWriteArraySet<>();
   private final SettingValues settings;
 
   private final DomainKeys keys;
@@ -108,6 +122,16 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
             watcher,
             CacheOptions.from(settings, policy));
     caches.add(cache);
+    this.memory = new MemoryFactory(context, cache);
+    this.files =
+        new MappedFiles(
+            context,
+            settings.get(CoreSettings.FILES_MAX_BYTES),
+            (owner, file, offset, length) ->
+                memory.map(
+                    owner, file, offset, length, Access.REMOTE_READ, UnaryOperator.identity()));
+    files.dependOn(self);
+    reclaimers.add(files);
     if (watcher != null) {
       watcher.subscribe(cache);
     }
@@ -207,12 +231,45 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
   @Override
   public OwnedMemory allocate(long length, Access access) {
-    return whileOpen(() -> MemoryHandle.allocate(this, length, access));
+    return memory.allocate(this, length, access, "allocate");
   }
 
   @Override
   public OwnedMemory map(Path file, long offset, long length, Access access) {
-    return whileOpen(() -> MemoryHandle.map(this, file, offset, length, access));
+    return map(file, offset, length, access, UnaryOperator.identity());
+  }
+
+  @Override
+  public OwnedMemory map(
+      Path file, long offset, long length, Access access, UnaryOperator<Request> options) {
+    return memory.map(this, file, offset, length, access, requireNonNull(options, "options"));
+  }
+
+  @Override
+  public BufferPool pool(Access access) {
+    requireNonNull(access, "access");
+    return adopt(
+        () ->
+            new ArenaPool(
+                context,
+                access,
+                settings.get(CoreSettings.POOL_MAX_BYTES),
+                (owner, length) -> memory.allocate(owner, length, access, "pool"),
+                reclaimers));
+  }
+
+  @Override
+  public FileCache files() {
+    return files;
+  }
+
+  private <T extends Resource> T adopt(Supplier<T> maker) {
+    return whileOpen(
+        () -> {
+          T made = maker.get();
+          made.dependOn(self);
+          return made;
+        });
   }
 
   @Override
@@ -256,7 +313,8 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   }
 
   private boolean relieve(long bytes) {
-    return caches.stream().anyMatch(each -> each.relieve(bytes));
+    return caches.stream().anyMatch(each -> each.relieve(bytes))
+        || reclaimers.stream().anyMatch(each -> each.relieve(bytes));
   }
 
   @Override
@@ -271,7 +329,11 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   }
 
   @Override
-  protected void foundOpen(List<Resource> stillOpen) {
+  protected void foundOpen(List<Resource> dependents) {
+    List<Resource> stillOpen = dependents.stream().filter(each -> !each.equals(files)).toList();
+    if (stillOpen.isEmpty()) {
+      return;
+    }
     LOG.warn(
         "closing {} also closes the {} that were still open: {}",
         this,
@@ -309,6 +371,11 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
       @Override
       public void release(PinnedRange pinned) {
         registrar.release(pinned);
+      }
+
+      @Override
+      public KeyContext context() {
+        return context;
       }
     };
   }

@@ -1,11 +1,9 @@
 package io.mkey4j.ksm.internal.domain;
 
-import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.internal.cache.CacheOptions;
 import io.mkey4j.ksm.internal.cache.RegionCache;
-import io.mkey4j.ksm.internal.key.LeaseGrants;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -52,16 +50,6 @@ final class DomainForeignKeys implements ForeignKeys {
         };
     registration.dependOn(List.of(owner));
     return new RegistrationHandle(registration);
-  }
-
-  @Override
-  public Grants grantsOver(Lease lease) {
-    return owner.whileOpen(
-        () -> {
-          LeaseGrants grants = new LeaseGrants(domain.context(), lease, cache.pinnedUnder(lease));
-          grants.dependOn(List.of(owner));
-          return grants;
-        });
   }
 
   @Override

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.domain;
 
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.internal.cache.RegionCache;
+import io.mkey4j.ksm.internal.files.MappedFiles;
 import io.mkey4j.ksm.internal.key.TrackedKey;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import java.util.Locale;
@@ -27,6 +28,9 @@ final class Dump {
 
   private static void list(Resource owner, String indent, StringBuilder text) {
     for (Resource open : owner.dependents()) {
+      if (open instanceof MappedFiles && open.dependents().isEmpty()) {
+        continue;
+      }
       text.append(indent).append(open);
       if (open instanceof TrackedKey key) {
         text.append(String.format(Locale.ROOT, " age=%.3fs", key.age().toMillis() / 1e3));

@@ -234,9 +234,13 @@ public final class DerivedKeys {
   }
 
   private void checkRights(Access access) {
-    if (!spec.access().includes(access)) {
+    checkRights(spec.access(), access);
+  }
+
+  static void checkRights(Access has, Access asked) {
+    if (!has.includes(asked)) {
       throw new IllegalArgumentException(
-          "%s is more than the registration's rights, %s".formatted(access, spec.access()));
+          "%s is more than the registration's rights, %s".formatted(asked, has));
     }
   }
 

@@ -3,16 +3,19 @@ package io.mkey4j.ksm.internal.key;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.Piece;
+import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.pin.OwnedMapping;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.plan.KeyLayouts;
+import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.os.Errno;
@@ -42,17 +45,14 @@ public final class DomainKeys {
     if (pieces.isEmpty()) {
       throw new IllegalArgumentException("a gathered key needs at least one piece");
     }
-    Set<TrackedRegistration> entered = new LinkedHashSet<>();
+    Set<Resource> entered = new LinkedHashSet<>();
     try {
       List<KeyLayout.Entry> entries = new ArrayList<>();
       for (Piece piece : pieces) {
-        TrackedRegistration registration =
-            RegistrationHandle.behind(piece.registration(), context.domain());
-        if (!entered.contains(registration)) {
-          registration.enter();
-          entered.add(registration);
-        }
-        registration.derivedKeys().addEntries(piece.offset(), piece.length(), access, entries);
+        addPiece(piece, access, entered, entries);
+      }
+      if (entries.isEmpty()) {
+        return EmptyLease.emptyGrant(context, access);
       }
       long length = KeyLayouts.list(iova, entries).length();
       Ranges.checkIova(iova, length);
@@ -63,7 +63,11 @@ public final class DomainKeys {
       KeyLog.key(
           hca.name(),
           "gathered-key",
-          pieces.get(0).registration().address() + pieces.get(0).offset(),
+          pieces.stream()
+              .filter(piece -> piece.length() > 0)
+              .mapToLong(DomainKeys::addressOf)
+              .findFirst()
+              .orElseThrow(),
           length,
           iova);
       return new KeyResources(hca)
@@ -86,6 +90,37 @@ public final class DomainKeys {
     } finally {
       entered.forEach(Resource::exit);
     }
+  }
+
+  private void addPiece(
+      Piece piece, Access access, Set<Resource> entered, List<KeyLayout.Entry> entries) {
+    if (piece.key() instanceof Registration handle) {
+      TrackedRegistration registration = RegistrationHandle.behind(handle, context.domain());
+      enterOnce(registration, entered);
+      registration.derivedKeys().addEntries(piece.offset(), piece.length(), access, entries);
+    } else if (piece.length() > 0) {
+      MemoryKey key =
+          piece.key() instanceof ForeignKeys.WrappedLease wrapped ? wrapped.cached() : piece.key();
+      if (!(key instanceof GrantableLease lease && lease.grants().belongsTo(context.domain()))) {
+        throw new IllegalArgumentException(piece.key() + " does not belong to " + context.domain());
+      }
+      enterOnce(lease.grants(), entered);
+      lease.grants().addEntries(piece.offset(), piece.length(), access, entries);
+    }
+  }
+
+  private static void enterOnce(Resource source, Set<Resource> entered) {
+    if (!entered.contains(source)) {
+      source.enter();
+      entered.add(source);
+    }
+  }
+
+  private static long addressOf(Piece piece) {
+    return piece.offset()
+        + (piece.key() instanceof Registration registration
+            ? registration.address()
+            : piece.key().iova());
   }
 
   public Grant importKey(ExportToken token) {

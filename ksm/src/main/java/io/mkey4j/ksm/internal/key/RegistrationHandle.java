@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.key;
 
 import io.mkey4j.ksm.ExportedKey;
 import io.mkey4j.ksm.Grant;
+import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -25,6 +26,10 @@ public class RegistrationHandle implements Registration {
       return handle.open;
     }
     throw new IllegalArgumentException(registration + " does not belong to " + domain);
+  }
+
+  LeaseGrants grantsFor(Lease lease) {
+    return open.grantsFor(lease);
   }
 
   @Override

@@ -39,6 +39,10 @@ public abstract class TrackedKey extends Resource implements MemoryKey {
     return Duration.ofNanos(System.nanoTime() - madeAt);
   }
 
+  protected void checkUsable() {
+    checkOpen();
+  }
+
   /** What it is, for people. */
   protected abstract String kind();
 
@@ -59,13 +63,13 @@ public abstract class TrackedKey extends Resource implements MemoryKey {
 
   @Override
   public final int lkey() {
-    checkOpen();
+    checkUsable();
     return lkey;
   }
 
   @Override
   public final int rkey() {
-    checkOpen();
+    checkUsable();
     checkRemote(access);
     return rkey;
   }

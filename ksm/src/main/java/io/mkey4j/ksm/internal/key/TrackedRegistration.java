@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.key;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -50,7 +51,7 @@ public class TrackedRegistration extends TrackedKey {
     return context.domain().equals(domain);
   }
 
-  PinnedRange pinned() {
+  protected PinnedRange pinned() {
     return pinned;
   }
 
@@ -90,6 +91,10 @@ public class TrackedRegistration extends TrackedKey {
     } finally {
       exit();
     }
+  }
+
+  LeaseGrants grantsFor(Lease lease) {
+    return LeaseGrants.over(context, lease, pinned, this, () -> {});
   }
 
   /** The caller has entered this. */

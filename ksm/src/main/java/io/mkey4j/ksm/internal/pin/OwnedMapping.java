@@ -8,17 +8,24 @@ import io.mkey4j.verbs.internal.util.Ranges;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.HashMap;
+import java.util.Map;
 
 /** A mapping of our own. Its addresses stay reserved while any view of it is reachable. */
 public final class OwnedMapping {
   private static final long MAX_LENGTH = 1L << 56;
+  private static final long ROOT_STEP = 1L << 30;
 
   private final long base;
   private final long size;
   private final long address;
   private final boolean readOnly;
+
+  // Views are slices of these, so that a dropped one costs nothing but its own garbage.
+  private final Map<Long, ByteBuffer> roots = new HashMap<>();
   private int views;
   private boolean released;
 
@@ -75,16 +82,29 @@ public final class OwnedMapping {
 
   /** The caller has checked the range, and that this is not released. */
   public synchronized ByteBuffer view(long offset, int length) {
-    ByteBuffer view = Libc.view(address + offset, length);
+    long from = Ranges.roundDown(offset, ROOT_STEP);
+    int reach = (int) Math.min(Integer.MAX_VALUE, base + size - address - from);
+    ByteBuffer view =
+        offset - from + length <= reach
+            ? roots
+                .computeIfAbsent(from, unused -> root(from, reach))
+                .slice((int) (offset - from), length)
+            : root(offset, length);
+    return readOnly ? view.asReadOnlyBuffer() : view.order(ByteOrder.nativeOrder());
+  }
+
+  private ByteBuffer root(long offset, int length) {
+    ByteBuffer root = Libc.view(address + offset, length);
     // Slices and duplicates keep this buffer reachable.
-    Reaper.watch(view, this::viewGone);
+    Reaper.watch(root, this::viewGone);
     views++;
-    return readOnly ? view.asReadOnlyBuffer() : view;
+    return root;
   }
 
   /** Gives the pages back now. Call it once, after the key is gone. */
   public synchronized void release() {
     released = true;
+    roots.clear();
     if (views == 0) {
       Libc.munmap(base, size);
     } else {

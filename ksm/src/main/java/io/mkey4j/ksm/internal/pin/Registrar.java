@@ -82,7 +82,9 @@ public final class Registrar {
       return new Outcome(pinned, report);
     } catch (RdmaException e) {
       KeyLog.refused(hca.name(), e);
-      hca.counters().failed(e);
+      if (!task.expects(e)) {
+        hca.counters().failed(e);
+      }
       throw e;
     }
   }

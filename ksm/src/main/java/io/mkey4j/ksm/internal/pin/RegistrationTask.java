@@ -17,6 +17,7 @@ public final class RegistrationTask {
   private final Thread caller = Thread.currentThread();
   private Phase phase = Phase.FAULT;
   private long doneBytes;
+  private int expectedErrno;
 
   public RegistrationTask(Resource domain, RegistrationSpec spec, BooleanSupplier cancelled) {
     this.domain = domain;
@@ -26,6 +27,16 @@ public final class RegistrationTask {
 
   RegistrationSpec spec() {
     return spec;
+  }
+
+  /** Says that the caller has another way if the kernel answers so, which is then no failure. */
+  public RegistrationTask expecting(int errno) {
+    expectedErrno = errno;
+    return this;
+  }
+
+  boolean expects(RdmaException failure) {
+    return expectedErrno != 0 && failure.errno() == expectedErrno;
   }
 
   /** Throws if the work should stop. */

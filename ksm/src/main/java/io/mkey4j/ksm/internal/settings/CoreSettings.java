@@ -22,8 +22,8 @@ public final class CoreSettings {
           "log.leak_sites",
           Values::parseBoolean,
           "no",
-          "Record where each registration or lease is made, for the report of one that is never"
-              + " closed.");
+          "Record where each registration, lease or buffer is made, for the report of one that is"
+              + " never closed.");
   public static final Setting<Ternary> DEVX =
       new Setting<>(
           "mlx5.devx",
@@ -97,6 +97,21 @@ public final class CoreSettings {
           .also("cache.max_size")
           .formerly("rcache_max_size");
 
+  public static final Setting<Long> POOL_MAX_BYTES =
+      new Setting<>(
+          "pool.max_bytes",
+          Values::parseSize,
+          "16g",
+          "The most that one buffer pool pins; a buffer that does not fit is refused.");
+
+  public static final Setting<Long> FILES_MAX_BYTES =
+      new Setting<>(
+          "files.max_bytes",
+          Values::parseSize,
+          "4g",
+          "Beyond this many mapped bytes, idle files are evicted; a larger file is mapped in"
+              + " windows.");
+
   static final List<Setting<?>> ALL =
       List.of(
           DEVICE,
@@ -110,6 +125,8 @@ public final class CoreSettings {
           CACHE_WATCH_REMOTE,
           CACHE_MAX_REGIONS,
           CACHE_MAX_BYTES,
+          POOL_MAX_BYTES,
+          FILES_MAX_BYTES,
           SHOW_KEYS,
           LEAK_SITES);
 

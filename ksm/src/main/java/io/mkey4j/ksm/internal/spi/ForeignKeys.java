@@ -1,10 +1,8 @@
 package io.mkey4j.ksm.internal.spi;
 
-import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.RegistrationCache;
-import io.mkey4j.verbs.Access;
 import java.util.function.Predicate;
 
 /** Makes keys, cached or not, for memory that is not the host's. Safe across threads. */
@@ -14,11 +12,9 @@ public interface ForeignKeys {
     MemoryKind memoryKindOf(long address, long length);
   }
 
-  /** The grants of one lease. Closing this closes them. */
-  interface Grants {
-    Grant grant(long offset, long length, Access access);
-
-    void close();
+  /** A lease of another module, around one of this cache. */
+  interface WrappedLease {
+    Lease cached();
   }
 
   /** It keeps every entry, so the owner must {@link #dropStale} before it trusts one. */
@@ -32,9 +28,6 @@ public interface ForeignKeys {
    * first.
    */
   Registration register(RegistrationSpec spec, Runnable afterwards);
-
-  /** What makes grants over an open lease of the cache. Close it before the lease. */
-  Grants grantsOver(Lease lease);
 
   /** Releases every cached key. Idempotent. */
   void close();

@@ -10,6 +10,7 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
+import java.time.Instant;
 
 /** The few libc calls that memory and descriptors need. */
 public final class Libc {
@@ -108,6 +109,14 @@ public final class Libc {
     return C.pread(fd, words, bytes, offset) == bytes;
   }
 
+  /** The clock with which the kernel stamps files. It moves in ticks. */
+  public static Instant fileClock() {
+    LIBRARY.require();
+    long[] time = new long[2];
+    C.clock_gettime(CLOCK_REALTIME_COARSE, time);
+    return Instant.ofEpochSecond(time[0], time[1]);
+  }
+
   static long memlockLimit() {
     LIBRARY.require();
     long[] limits = new long[2];
@@ -128,6 +137,8 @@ public final class Libc {
     static native int open(String path, int flags);
 
     static native int close(int fd);
+
+    static native int clock_gettime(int clock, long[] time);
 
     static native long pread(int fd, long[] words, long bytes, long offset);
 

@@ -3,7 +3,7 @@ package io.mkey4j.verbs.internal.os;
 import io.mkey4j.verbs.internal.ffi.InC;
 
 /** Constants of libc. They are the same on x86-64 and aarch64. */
-@InC.Headers({"errno.h", "fcntl.h", "sys/mman.h", "sys/resource.h", "linux/capability.h"})
+@InC.Headers({"errno.h", "fcntl.h", "time.h", "sys/mman.h", "sys/resource.h", "linux/capability.h"})
 public final class LibcAbi {
   @InC("EPERM")
   public static final int EPERM = 1;
@@ -103,6 +103,9 @@ public final class LibcAbi {
 
   @InC("SEEK_END")
   public static final int SEEK_END = 2;
+
+  @InC("CLOCK_REALTIME_COARSE")
+  public static final int CLOCK_REALTIME_COARSE = 5;
 
   @InC("RLIMIT_MEMLOCK")
   public static final int RLIMIT_MEMLOCK = 8;

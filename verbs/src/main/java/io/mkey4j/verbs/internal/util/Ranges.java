@@ -25,6 +25,23 @@ public final class Ranges {
   /** Checks that a part lies within {@code total} bytes. */
   public static void checkPart(long offset, long length, long total) {
     checkLength(length);
+    checkPartOrNone(offset, length, total);
+  }
+
+  /** The length of a view of all of something. */
+  public static int viewLength(long length) {
+    if (length > Integer.MAX_VALUE) {
+      throw new IllegalStateException(
+          length + " bytes do not fit one ByteBuffer: use view(offset, length)");
+    }
+    return (int) length;
+  }
+
+  /** As {@link #checkPart}, but the part may be empty. */
+  public static void checkPartOrNone(long offset, long length, long total) {
+    if (length < 0) {
+      throw new IllegalArgumentException("length must be 0 or more, not " + length);
+    }
     if (offset < 0 || offset > total - length) {
       throw new IllegalArgumentException(
           "offset %s and length %s are outside the range of %s bytes"

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.plan.Chunking;
@@ -86,6 +87,11 @@ final class StressedCache extends Resource implements Pinner {
   @Override
   public void release(PinnedRange pinned) {
     pinned.region(0).release();
+  }
+
+  @Override
+  public KeyContext context() {
+    throw new UnsupportedOperationException("these regions have no device");
   }
 
   @Override

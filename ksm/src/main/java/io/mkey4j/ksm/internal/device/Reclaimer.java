@@ -1,0 +1,7 @@
+package io.mkey4j.ksm.internal.device;
+
+/** Holds idle memory that it can give up when the device runs short. */
+public interface Reclaimer {
+  /** Makes room for so many bytes if it can, and says whether it released anything. */
+  boolean relieve(long bytes);
+}

@@ -1,0 +1,2 @@
+/** Caches mappings of files, with their keys. */
+package io.mkey4j.ksm.internal.files;

@@ -1,0 +1,369 @@
+package io.mkey4j.ksm.internal.pool;
+
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.BufferPool;
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.PoolStats;
+import io.mkey4j.ksm.PooledBuffer;
+import io.mkey4j.ksm.internal.device.Reclaimer;
+import io.mkey4j.ksm.internal.key.EmptyLease;
+import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.lifecycle.Callbacks;
+import io.mkey4j.ksm.internal.lifecycle.Leaks;
+import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.lifecycle.Reaper;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Stripes;
+import java.lang.ref.Reference;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BiFunction;
+import java.util.function.Supplier;
+import java.util.function.ToLongFunction;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * The one implementation of {@link BufferPool}.
+ *
+ * <p>A take and a close usually meet in their thread's {@link BlockCache}. What overflows one goes
+ * to the depot in batches, from which a thread that only takes is refilled. Behind both are the
+ * {@link FreeExtents}. Before the pool grows or refuses, every cached block is joined to those
+ * again, so memory that one thread or size has freed serves any other.
+ *
+ * <p>A cache's lock is taken before the pool's. Neither is held while an arena is made or released.
+ */
+public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
+  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+
+  private record Stats(
+      long arenas, long pinnedBytes, long liveBuffers, long liveBytes, long takes, long leaks)
+      implements PoolStats {}
+
+  private final KeyContext context;
+  private final Access access;
+  private final Arenas arenas;
+  private final Set<Reclaimer> reclaimers;
+  private final BlockCache[] caches =
+      Stream.generate(BlockCache::new).limit(Stripes.COUNT).toArray(BlockCache[]::new);
+
+  // While this is above 0, blocks are being gathered and must not be cached.
+  private final AtomicInteger gathering = new AtomicInteger();
+
+  private final Object lock = new Object();
+  private final FreeExtents free = new FreeExtents();
+  private final Map<Integer, Deque<Block[]>> depot = new HashMap<>();
+  private final Set<Extent> cut = new HashSet<>();
+  private final BlockCache uncached = new BlockCache();
+  private int resizing;
+  private long leaks;
+
+  /**
+   * A pool that is in {@code reclaimers} while it is open.
+   *
+   * @param source gives memory of a length that closes with the pool
+   */
+  public ArenaPool(
+      KeyContext context,
+      Access access,
+      long maxBytes,
+      BiFunction<Resource, Long, OwnedMemory> source,
+      Set<Reclaimer> reclaimers) {
+    this.context = context;
+    this.access = access;
+    this.reclaimers = reclaimers;
+    this.arenas = new Arenas(context.hca().pd(), maxBytes, length -> source.apply(this, length));
+    reclaimers.add(this);
+  }
+
+  @Override
+  public PooledBuffer take(long length) {
+    checkOpen();
+    Block block = length > 0 && length <= SizeClasses.MAX_CACHED ? takeCached(length) : null;
+    if (block == null) {
+      Ranges.checkPartOrNone(0, length, Long.MAX_VALUE);
+      if (length == 0) {
+        return new EmptyLease(context, this, access);
+      }
+      block = whileOpen(() -> takeFresh(length));
+    }
+    if (context.recordsLeakSites()) {
+      block.extent.site = Leaks.site(true);
+    }
+    return new BlockBuffer(block, length, access);
+  }
+
+  @Override
+  public Access access() {
+    return access;
+  }
+
+  @Override
+  public long trim() {
+    return whileOpen(() -> gathered(this::releaseEmptyArenas));
+  }
+
+  @Override
+  public boolean relieve(long bytes) {
+    if (!tryEnter()) {
+      return false;
+    }
+    try {
+      return gathered(this::releaseEmptyArenas) > 0;
+    } finally {
+      exit();
+    }
+  }
+
+  @Override
+  public PoolStats stats() {
+    synchronized (lock) {
+      long closes = sum(BlockCache::closes);
+      long takes = sum(BlockCache::takes);
+      return isOpen()
+          ? new Stats(
+              arenas.count(),
+              arenas.pinned(),
+              Math.max(0, takes - closes),
+              Math.max(0, sum(BlockCache::bytes)),
+              takes,
+              leaks)
+          : new Stats(0, 0, 0, 0, takes, leaks);
+    }
+  }
+
+  @Override
+  public String toString() {
+    return "the buffer pool for " + access;
+  }
+
+  @Override
+  protected void release() {
+    reclaimers.remove(this);
+    long open = sum(BlockCache::takes) - sum(BlockCache::closes);
+    gathered(() -> 0L);
+    synchronized (lock) {
+      cut.forEach(extent -> requireNonNull(extent.leakWatch).cancel());
+      cut.clear();
+    }
+    if (open > 0) {
+      LOG.warn("closing {} also ends the {} buffers that were still open", this, open);
+    }
+  }
+
+  void giveBack(Block block, long length) {
+    BlockCache cache = caches[Stripes.current(caches.length)];
+    if (length <= SizeClasses.MAX_CACHED && cache.tryLock()) {
+      try {
+        if (gathering.get() == 0) {
+          int sizeClass = SizeClasses.of(length);
+          while (!cache.push(sizeClass, block)) {
+            toDepot(sizeClass, cache.popBatch(sizeClass));
+          }
+          cache.countClose(length);
+          return;
+        }
+      } finally {
+        cache.unlock();
+      }
+    }
+    synchronized (lock) {
+      uncached.countClose(length);
+      join(block);
+    }
+  }
+
+  private @Nullable Block takeCached(long length) {
+    BlockCache cache = caches[Stripes.current(caches.length)];
+    if (!cache.tryLock()) {
+      return null;
+    }
+    try {
+      int sizeClass = SizeClasses.of(length);
+      Block block = cache.pop(sizeClass);
+      if (block == null) {
+        block = refill(cache, sizeClass);
+      }
+      if (block != null) {
+        cache.countTake(length);
+      }
+      return block;
+    } finally {
+      cache.unlock();
+    }
+  }
+
+  private void toDepot(int sizeClass, Block[] batch) {
+    synchronized (lock) {
+      depot.computeIfAbsent(sizeClass, unused -> new ArrayDeque<>()).push(batch);
+    }
+  }
+
+  private @Nullable Block refill(BlockCache cache, int sizeClass) {
+    Block[] batch;
+    synchronized (lock) {
+      Deque<Block[]> batches = depot.get(sizeClass);
+      batch = batches == null || gathering.get() > 0 ? null : batches.poll();
+    }
+    if (batch != null) {
+      for (Block block : batch) {
+        cache.push(sizeClass, block);
+      }
+    }
+    return cache.pop(sizeClass);
+  }
+
+  private Block takeFresh(long length) {
+    arenas.checkLength(length);
+    long size = SizeClasses.roundUp(length);
+    Block block = cutFree(size, length);
+    while (block == null) {
+      if (beginResizing()) {
+        try {
+          return grow(size, length);
+        } finally {
+          endResizing();
+        }
+      }
+      block = cutFree(size, length);
+    }
+    return block;
+  }
+
+  /** Says false after waiting for another thread's arena, which may serve this one too. */
+  private boolean beginResizing() {
+    synchronized (lock) {
+      // A listener may be running on behalf of that very thread.
+      if (resizing > 0 && !Callbacks.inside()) {
+        Monitors.await(lock, () -> resizing == 0);
+        return false;
+      }
+      resizing++;
+      return true;
+    }
+  }
+
+  private void endResizing() {
+    synchronized (lock) {
+      resizing--;
+      lock.notifyAll();
+    }
+  }
+
+  private Block grow(long size, long length) {
+    Block block = gathered(() -> cutFree(size, length));
+    if (block != null) {
+      return block;
+    }
+    // Whatever is empty is too small.
+    releaseEmptyArenas();
+    OwnedMemory arena = arenas.add(size);
+    if (arena == null) {
+      PoolStats now = stats();
+      throw arenas.refusal(
+          length,
+          "the pool has pinned %s bytes, in which %s open buffers have %s. Close some, or raise the limit"
+              .formatted(now.pinnedBytes(), now.liveBuffers(), now.liveBytes()));
+    }
+    synchronized (lock) {
+      Extent whole = new Extent(arena, arena.address(), arena.length());
+      free.cut(whole, size);
+      return newBlock(whole, length);
+    }
+  }
+
+  private long releaseEmptyArenas() {
+    List<OwnedMemory> empty;
+    synchronized (lock) {
+      empty = free.takeEmptyArenas();
+      resizing++;
+    }
+    try {
+      return arenas.release(empty);
+    } finally {
+      endResizing();
+    }
+  }
+
+  /** Runs a step while no block is in a cache. */
+  private <T extends @Nullable Object> T gathered(Supplier<T> step) {
+    gathering.incrementAndGet();
+    try {
+      for (BlockCache cache : caches) {
+        cache.lock();
+        try {
+          synchronized (lock) {
+            cache.drain(this::join);
+          }
+        } finally {
+          cache.unlock();
+        }
+      }
+      synchronized (lock) {
+        depot.values().stream().flatMap(Deque::stream).flatMap(Stream::of).forEach(this::join);
+        depot.clear();
+      }
+      return step.get();
+    } finally {
+      gathering.decrementAndGet();
+    }
+  }
+
+  private @Nullable Block cutFree(long size, long length) {
+    synchronized (lock) {
+      Extent extent = free.take(size);
+      return extent == null ? null : newBlock(extent, length);
+    }
+  }
+
+  private Block newBlock(Extent extent, long length) {
+    Block block = new Block(this, extent);
+    try {
+      extent.leakWatch = Reaper.watch(block, () -> dropped(extent));
+    } catch (Throwable noThread) {
+      free.giveBack(extent);
+      throw noThread;
+    }
+    cut.add(extent);
+    uncached.countTake(length);
+    return block;
+  }
+
+  private void join(Block block) {
+    try {
+      if (cut.remove(block.extent)) {
+        requireNonNull(block.extent.leakWatch).cancel();
+        free.giveBack(block.extent);
+      }
+    } finally {
+      Reference.reachabilityFence(block);
+    }
+  }
+
+  // Its bytes are not reused, since a view or the card may still reach them.
+  private void dropped(Extent extent) {
+    synchronized (lock) {
+      leaks++;
+    }
+    Leaks.report(
+        "a pooled buffer of up to %s bytes at 0x%x".formatted(extent.size, extent.address),
+        this,
+        extent.site);
+  }
+
+  private long sum(ToLongFunction<BlockCache> count) {
+    return Stream.of(caches).mapToLong(count).sum() + count.applyAsLong(uncached);
+  }
+}

@@ -1,0 +1,133 @@
+package io.mkey4j.ksm.internal.pool;
+
+import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.internal.settings.Values;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.List;
+import java.util.function.LongFunction;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Registers and releases a pool's arenas, within its limit and the process's. It is called with no
+ * lock held.
+ */
+final class Arenas {
+  private static final long STANDARD_SIZE = 32 << 20;
+
+  // So much of an arena can be lost at its end. A larger buffer gets an arena of its own size.
+  private static final int LARGEST_SHARE = 4;
+
+  private final Pd pd;
+  private final long maxBytes;
+  private final LongFunction<OwnedMemory> source;
+  private long standardSize = STANDARD_SIZE;
+  private long count;
+  private long pinned;
+  private long reserved;
+
+  Arenas(Pd pd, long maxBytes, LongFunction<OwnedMemory> source) {
+    this.pd = pd;
+    this.maxBytes = maxBytes;
+    this.source = source;
+  }
+
+  /** An arena of at least {@code size} bytes; null if the pool's limit leaves no room for one. */
+  @Nullable OwnedMemory add(long size) {
+    long least = Ranges.roundUp(size, Libc.pageSize());
+    long wanted = reserve(least, pd.memlock());
+    if (wanted == 0) {
+      return null;
+    }
+    long made = 0;
+    try {
+      for (long length = wanted;
+          ;
+          length = Math.max(least, Ranges.roundUp(length / 2, Libc.pageSize()))) {
+        try {
+          OwnedMemory arena = source.apply(length);
+          made = length;
+          return arena;
+        } catch (RdmaException e) {
+          if (length == least
+              || e.errno() != LibcAbi.ENOMEM
+              || e.reason() == RdmaException.Reason.OUT_OF_KEYS) {
+            throw e;
+          }
+        }
+      }
+    } finally {
+      account(made, made - wanted);
+    }
+  }
+
+  long release(List<OwnedMemory> empty) {
+    Teardown teardown = new Teardown();
+    for (OwnedMemory arena : empty) {
+      teardown.run(
+          () -> {
+            arena.close();
+            account(-arena.length(), -arena.length());
+          });
+    }
+    teardown.finish();
+    return empty.stream().mapToLong(OwnedMemory::length).sum();
+  }
+
+  /** Throws at once for a length that no state of the pool could serve. */
+  void checkLength(long length) {
+    if (length > Ranges.roundDown(maxBytes, Libc.pageSize())) {
+      throw refusal(length, "it is larger than that");
+    }
+  }
+
+  RdmaException refusal(long length, String why) {
+    return new RdmaException(
+        RdmaException.Reason.LIMIT,
+        "no room for a buffer of %s bytes: pool.max_bytes is %s, and %s"
+            .formatted(length, Values.formatSize(maxBytes), why));
+  }
+
+  synchronized long count() {
+    return count;
+  }
+
+  synchronized long pinned() {
+    return pinned;
+  }
+
+  private synchronized long reserve(long least, Memlock memlock) {
+    long room = Ranges.roundDown(maxBytes - reserved, Libc.pageSize());
+    if (least > room) {
+      return 0;
+    }
+    long wanted = standardSize;
+    if (memlock.applies()) {
+      // A quarter at a time leaves room for the queue pairs, and for other users of the limit.
+      wanted =
+          Math.min(
+              wanted,
+              Math.min(memlock.limit() / LARGEST_SHARE, memlock.limit() - memlock.pinned()));
+    }
+    wanted =
+        least > wanted / LARGEST_SHARE && least > SizeClasses.MAX_CACHED
+            ? least
+            : Math.max(least, Ranges.roundDown(Math.min(wanted, room), Libc.pageSize()));
+    reserved += wanted;
+    return wanted;
+  }
+
+  private synchronized void account(long pinnedChange, long reservedChange) {
+    count += Long.signum(pinnedChange);
+    pinned += pinnedChange;
+    reserved += reservedChange;
+    if (pinnedChange > 0 && reservedChange < 0) {
+      standardSize = Math.min(standardSize, pinnedChange);
+    }
+  }
+}

@@ -1,0 +1,2 @@
+/** Hands out buffers from arenas that are registered once. */
+package io.mkey4j.ksm.internal.pool;

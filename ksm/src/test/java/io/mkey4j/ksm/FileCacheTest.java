@@ -1,0 +1,189 @@
+package io.mkey4j.ksm;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.testkit.LogCapture;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Random;
+import java.util.concurrent.CountDownLatch;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class FileCacheTest extends OnRig {
+  @TempDir Path folder;
+
+  @Test
+  void theBlocksOfAFileShareOneKeyUntilItIsInvalidated() throws IOException {
+    Path file = file("data", MIB);
+    FileCache files = domain(PLAIN).files();
+    Lease held = files.acquire(file, 5, 10);
+    for (int offset = 0; offset < MIB; offset += 9973) {
+      assertBlock(files, file, offset, Math.min(9973, MIB - offset));
+    }
+    assertThat(files.stats().misses()).isEqualTo(1);
+    Files.delete(file);
+    files.invalidate(file);
+    assertThat(read(held, 0, 10)).hasSize(10);
+    held.close();
+    assertThat(rig().liveRegions()).isZero();
+  }
+
+  @Test
+  void theLeastRecentlyUsedIdleFileMakesRoom() throws IOException {
+    FileCache files = domain(PLAIN.with("files.max_bytes", "3m")).files();
+    List<Path> all = List.of(file("a", MIB), file("b", MIB), file("c", MIB), file("d", MIB));
+    try (Lease held = files.acquire(all.get(0), 0, 1)) {
+      for (int index : new int[] {1, 2, 1, 3, 1, 0}) {
+        assertBlock(files, all.get(index), 0, 1);
+        assertThat(files.stats().bytes()).isLessThanOrEqualTo(3 * MIB);
+      }
+    }
+    assertThat(files.stats().misses()).isEqualTo(4);
+    assertThat(files.stats().evictions()).isEqualTo(1);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"setting", "memlock", "device"})
+  void aFileBeyondTheBudgetIsServedInWindows(String limit) throws IOException {
+    SimulatedDevice device =
+        simulate(SimulatedDevice.builder().memlock(limit.equals("memlock") ? 2 * MIB : GIB));
+    device.onRegister(
+        (address, length) -> limit.equals("device") && length > MIB ? LibcAbi.ENOMEM : 0);
+    Path file = file("large", 8 * MIB + 5);
+    FileCache files =
+        domain(PLAIN.with("files.max_bytes", limit.equals("setting") ? "1m" : "inf")).files();
+    for (int offset = 5; offset < 8 * MIB; offset += 32 * KIB) {
+      assertBlock(files, file, offset, 32 * KIB);
+      assertThat(device.pinnedBytes()).isLessThanOrEqualTo(limit.equals("device") ? GIB : 2 * MIB);
+    }
+    assertThat(files.stats().misses()).isBetween(8L, 64L);
+  }
+
+  @Test
+  void aBlockBeyondTheBudgetIsServedAndNotKept() throws IOException {
+    assertBlock(
+        domain(PLAIN.with("files.max_bytes", "0")).files(), file("large", MIB), 77, 500_000);
+    assertThat(rig().liveRegions()).isZero();
+  }
+
+  @Test
+  void truncatingAFileUnderALeaseCrashesNothingAndBadInputIsNamed() throws IOException {
+    Path file = file("data", MIB);
+    FileCache files = domain(PLAIN).files();
+    try (Lease held = files.acquire(file, 8192, 100)) {
+      Files.write(file, new byte[10]);
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> files.acquire(file, 8192, 100))
+          .withMessageContainingAll("10 bytes", "data");
+      // The simulator holds no pages, so it refuses where a card would read the old ones.
+      assertRefused(() -> read(held, 0, 1));
+    }
+    assertThat(rig().liveRegions()).isZero();
+    assertBlock(files, file, 0, 10);
+    Files.delete(file);
+    assertThatThrownBy(() -> files.acquire(file, 0, 0))
+        .isInstanceOf(UncheckedIOException.class)
+        .hasMessageContaining("data");
+    assertThat(rig().liveRegions()).isZero();
+    assertThatThrownBy(() -> files.acquire(folder, 0, 1))
+        .hasMessageContaining("not a regular file");
+  }
+
+  @Test
+  void threadsThatMissTogetherMapTheFileOnce() throws Exception {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    Path file = file("data", MIB);
+    FileCache files = domain(PLAIN).files();
+    CountDownLatch proceed = new CountDownLatch(1);
+    device.onRegister(
+        (address, length) -> {
+          await(proceed);
+          return 0;
+        });
+    List<Thread> readers =
+        Stream.generate(() -> new Thread(() -> files.acquire(file, 0, 9).close()))
+            .limit(4)
+            .toList();
+    readers.forEach(Thread::start);
+    while (readers.stream().filter(reader -> reader.getState() == Thread.State.WAITING).count()
+        < 3) {
+      Thread.onSpinWait();
+    }
+    proceed.countDown();
+    for (Thread reader : readers) {
+      reader.join();
+    }
+    assertThat(List.of(files.stats().misses(), files.stats().hits(), device.liveRegions()))
+        .containsExactly(1L, 3L, 1L);
+  }
+
+  @Test
+  void mapTakesTheOptionsOfARequest() throws IOException {
+    Path file = file("data", 9000);
+    KeyDomain domain = domain(PLAIN);
+    OwnedMemory memory =
+        closing(
+            domain.map(
+                file, 4096, 100, Access.REMOTE_READ, request -> request.iova(0).reason("index")));
+    assertThat(rig().peer().read(memory.rkey(), 0, 100))
+        .isEqualTo(Arrays.copyOfRange(Files.readAllBytes(file), 4096, 4196));
+    assertThat(domain.dump()).contains("reason=index");
+    try (Lease byAddress = domain.cache().acquire(memory.address(), 1, Access.REMOTE_READ)) {
+      assertThat(read(byAddress, 0, 1)).isEqualTo(read(memory, 0, 1));
+    }
+    assertThatIllegalArgumentException()
+        .isThrownBy(
+            () ->
+                domain.map(
+                    file,
+                    0,
+                    9,
+                    Access.REMOTE_READ,
+                    request -> Request.of(8, 9, Access.REMOTE_READ)));
+  }
+
+  @Test
+  void anOldKernelsCopyIsNoFailureAndIsLoggedOnceWithItsFile() throws IOException {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    KeyDomain domain = domain(PLAIN);
+    device.failRegistration(1, LibcAbi.EFAULT);
+    try (LogCapture log = LogCapture.of(KeyDomain.class.getName(), org.slf4j.event.Level.WARN)) {
+      for (String name : List.of("first", "second")) {
+        assertThat(closing(domain.map(file(name, 10), 0, 10, Access.REMOTE_READ)).plan().explain())
+            .contains("pages were copied");
+      }
+      assertThat(log.lines()).singleElement().asString().contains("first");
+    }
+    assertThat(domain.stats().failures()).isEmpty();
+  }
+
+  private Path file(String name, int size) throws IOException {
+    byte[] content = new byte[size];
+    new Random(size).nextBytes(content);
+    return Files.write(folder.resolve(name), content);
+  }
+
+  private void assertBlock(FileCache files, Path file, int offset, int length) throws IOException {
+    ByteBuffer expected = ByteBuffer.allocate(length);
+    try (FileChannel channel = FileChannel.open(file);
+        Lease block = files.acquire(file, offset, length)) {
+      channel.read(expected, offset);
+      assertThat(ByteBuffer.wrap(read(block, 0, length)).equals(expected.flip())).isTrue();
+    }
+  }
+}

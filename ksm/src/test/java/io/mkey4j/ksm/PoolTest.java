@@ -1,0 +1,229 @@
+package io.mkey4j.ksm;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+
+import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.testkit.LogCapture;
+import io.mkey4j.verbs.MemoryKey;
+import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import java.util.Random;
+import java.util.concurrent.ArrayBlockingQueue;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+class PoolTest extends OnRig {
+  private static final long ARENA = 32 * MIB;
+
+  @Test
+  void aSecondCloseNeverFreesTheNextOwnersBytes() {
+    BufferPool pool = pool(PLAIN);
+    PooledBuffer first = pool.take(1000);
+    long address = first.address();
+    first.close();
+    try (PooledBuffer second = pool.take(1000)) {
+      assertThat(second.address()).isEqualTo(address);
+      first.close();
+      try (PooledBuffer third = pool.take(1000)) {
+        assertThat(third.address()).isNotEqualTo(address);
+      }
+      assertThatIllegalStateException().isThrownBy(first::lkey);
+      assertThatIllegalStateException().isThrownBy(first::view);
+      assertThatIllegalStateException().isThrownBy(() -> first.grant(RW));
+    }
+  }
+
+  @Test
+  void theLimitIsHardAndMemoryFreedInOneSizeOrByADeadThreadServesAnother()
+      throws InterruptedException {
+    BufferPool pool = pool(PLAIN.with("pool.max_bytes", "1m"));
+    List<PooledBuffer> small = Stream.generate(() -> pool.take(4096)).limit(256).toList();
+    assertThat(failure(Reason.LIMIT, () -> pool.take(1)))
+        .hasMessageContainingAll("pool.max_bytes is 1 MiB", "256 open buffers");
+    Thread closer = new Thread(() -> small.forEach(PooledBuffer::close));
+    closer.start();
+    closer.join();
+    pool.take(MIB).close();
+    assertThat(rig().regionsCreated()).isLessThanOrEqualTo(2);
+    for (long length : new long[] {MIB + 1, Long.MAX_VALUE}) {
+      failure(Reason.LIMIT, () -> pool.take(length));
+    }
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> pool.take(-1))
+        .withMessageContaining("-1");
+  }
+
+  @Test
+  void trimReleasesOnlyEmptyArenasAndTheStatisticsFollow() {
+    BufferPool pool = pool(PLAIN);
+    PooledBuffer kept = pool.take(100);
+    pool.take(40 * MIB).close();
+    pool.take(7).close();
+    assertThat(countsOf(pool)).containsExactly(2L, 72L * MIB, 1L, 100L, 3L);
+    assertThat(pool.trim()).isEqualTo(40 * MIB);
+    kept.close();
+    assertThat(pool.trim()).isEqualTo(ARENA);
+    assertThat(countsOf(pool)).containsExactly(0L, 0L, 0L, 0L, 3L);
+    assertThat(rig().liveRegions()).isZero();
+  }
+
+  @Test
+  void aBufferMayBeLongerThanAByteBuffer() {
+    simulate(SimulatedDevice.builder().faultPages(false));
+    try (PooledBuffer vast = pool(PLAIN.with("ksm.prefault_threshold", "inf")).take(3 * GIB + 1)) {
+      vast.view(3 * GIB, 1).put((byte) 9);
+      assertThat(read(vast, 3 * GIB, 1)).containsExactly(9);
+      assertThat(vast.view(GIB + 1, Integer.MAX_VALUE).get(Integer.MAX_VALUE - 1)).isZero();
+      assertThatIllegalStateException().isThrownBy(vast::view);
+      assertThatIllegalArgumentException().isThrownBy(() -> vast.view(3 * GIB, 2));
+    }
+  }
+
+  @Test
+  void arenasShrinkToFitASmallMemlockLimit() {
+    simulate(SimulatedDevice.builder().memlock(8 * MIB));
+    KeyDomain domain = domain(PLAIN);
+    BufferPool pool = closing(domain.pool(RW));
+    List<PooledBuffer> all = Stream.generate(() -> pool.take(64 * KIB)).limit(128).toList();
+    assertThat(domain.stats().failures()).isEmpty();
+    failure(Reason.MEMLOCK, () -> pool.take(64 * KIB));
+    all.forEach(PooledBuffer::close);
+    // The domain takes the empty arenas back when it runs short.
+    domain.allocate(6 * MIB, RW).close();
+  }
+
+  @Test
+  void aLimitThatOnlyTheDeviceKnowsIsFoundByHalving() {
+    simulate(SimulatedDevice.builder())
+        .onRegister((address, length) -> length > 5 * MIB ? LibcAbi.ENOMEM : 0);
+    BufferPool pool = pool(PLAIN);
+    pool.take(100).close();
+    assertThat(pool.stats().pinnedBytes()).isEqualTo(4 * MIB);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"400, 20", "4000, 20", "100, 24", "1000, 23"})
+  void pinnedBytesStayWithinHalfAgainOfTheLivePeak(int open, int largestShift) {
+    simulate(SimulatedDevice.builder().faultPages(false));
+    BufferPool pool = pool(PLAIN.with("ksm.prefault_threshold", "inf"));
+    Random random = new Random(open);
+    PooledBuffer[] buffers = new PooledBuffer[open];
+    long live = 0;
+    long peak = 0;
+    for (int step = 0; step < 30 * open; step++) {
+      int slot = random.nextInt(open);
+      if (buffers[slot] != null) {
+        live -= buffers[slot].length();
+        buffers[slot].close();
+      }
+      // The mix shifts between small and large sizes as it goes.
+      int smallestShift = step / (5 * open) % 2 == 0 ? 4 : largestShift - 5;
+      buffers[slot] =
+          pool.take(1 + random.nextInt(1 << random.nextInt(smallestShift, largestShift + 1)));
+      live += buffers[slot].length();
+      peak = Math.max(peak, live);
+      assertThat(pool.stats().pinnedBytes()).isLessThanOrEqualTo(peak * 3 / 2 + ARENA);
+    }
+    Stream.of(buffers).filter(Objects::nonNull).forEach(PooledBuffer::close);
+  }
+
+  @Test
+  void aDroppedBufferIsReportedAndItsBytesAreNotReused() {
+    BufferPool pool = pool(PLAIN);
+    try (LogCapture log = LogCapture.of("io.mkey4j.leaks", org.slf4j.event.Level.WARN)) {
+      PooledBuffer earlier = pool.take(640);
+      earlier.close();
+      long address = pool.take(640).address();
+      pool.take(64).close();
+      collectUntil(
+          () ->
+              log.lines().stream()
+                  .anyMatch(
+                      line -> line.contains("up to 640 bytes at 0x" + Long.toHexString(address))));
+      assertThat(pool.stats().leaks()).isEqualTo(1);
+      assertThat(pool.trim()).isZero();
+      earlier.close();
+    }
+  }
+
+  @Test
+  void closingThePoolOrTheDomainEndsItsBuffersAndGrants() {
+    KeyDomain domain = domain(PLAIN);
+    BufferPool pool = domain.pool(RW);
+    pool.take(8).close();
+    List<MemoryKey> keys = new ArrayList<>();
+    for (long length : new long[] {0, 100}) {
+      PooledBuffer buffer = pool.take(length);
+      keys.add(buffer);
+    }
+    keys.add(pool.take(5).grant(RW));
+    domain.close();
+    keys.forEach(key -> assertThatIllegalStateException().isThrownBy(key::lkey));
+    assertThatIllegalStateException().isThrownBy(() -> pool.take(8));
+    ((Lease) keys.get(1)).close();
+    assertThat(pool.stats().pinnedBytes()).isZero();
+  }
+
+  @Test
+  void threadsThatHandBuffersOnNeverShareBytesAndStayWithinTheLimit() throws Exception {
+    BufferPool pool = pool(PLAIN.with("pool.max_bytes", "4m"));
+    BlockingQueue<PooledBuffer> handed = new ArrayBlockingQueue<>(16);
+    ExecutorService threads = Executors.newFixedThreadPool(6);
+    closing(threads::shutdown);
+    List<Callable<Void>> work =
+        IntStream.range(0, 6)
+            .<Callable<Void>>mapToObj(
+                seed ->
+                    () -> {
+                      Random random = new Random(seed);
+                      for (int step = 0; step < 5000; step++) {
+                        PooledBuffer buffer =
+                            pool.take(16 + random.nextInt(1 << random.nextInt(17)));
+                        ByteBuffer view = buffer.view();
+                        view.putLong(0, step).putLong(view.limit() - 8, step);
+                        for (PooledBuffer older; !handed.offer(buffer); ) {
+                          if ((older = handed.poll()) != null) {
+                            assertThat(older.view().getLong(0))
+                                .isEqualTo(older.view().getLong((int) older.length() - 8));
+                            older.close();
+                          }
+                        }
+                        if (step % 500 == 0) {
+                          pool.trim();
+                        }
+                      }
+                      return null;
+                    })
+            .toList();
+    for (Future<Void> done : threads.invokeAll(work)) {
+      done.get();
+    }
+    handed.forEach(PooledBuffer::close);
+    assertThat(pool.stats().liveBytes()).isZero();
+    assertThat(pool.trim()).isEqualTo(4 * MIB);
+  }
+
+  private BufferPool pool(Settings settings) {
+    return closing(domain(settings).pool(RW));
+  }
+
+  private static List<Long> countsOf(BufferPool pool) {
+    PoolStats stats = pool.stats();
+    return List.of(
+        stats.arenas(), stats.pinnedBytes(), stats.liveBuffers(), stats.liveBytes(), stats.takes());
+  }
+}
