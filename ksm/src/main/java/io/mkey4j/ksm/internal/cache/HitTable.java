@@ -35,7 +35,12 @@ final class HitTable {
   @Nullable EntryRef find(long address, long length, int flags) {
     Object slot = directory[directoryIndex(address, flags)];
     if (isNode(slot)) {
-      slot = child((Object[]) slot, address, LEAF_SHIFT);
+      @Nullable Object[] leaf = (Object[]) slot;
+      // The same slot either way, but a full leaf's can be loaded before its length has arrived.
+      slot =
+          leaf.length == 1 << WIDE
+              ? leaf[(int) (address >>> PAGE_SHIFT) & ((1 << WIDE) - 1)]
+              : child(leaf, address, LEAF_SHIFT);
     }
     if (slot instanceof EntryRef ref
         && ref.contains(address, length)
