@@ -29,6 +29,7 @@ final class CacheLease implements GrantableLease {
   private final Access access;
 
   // The buffer, if any, or the grants, which then keep it reachable. One field keeps a lease small.
+  @SuppressWarnings("unused")
   private @Nullable Object extra;
 
   CacheLease(

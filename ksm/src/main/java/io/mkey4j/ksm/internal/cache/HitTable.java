@@ -65,7 +65,7 @@ final class HitTable {
 
   /** The slot for an address in a node that stands for {@code 1 << shift} bytes. */
   private static @Nullable Object child(@Nullable Object[] node, long address, int shift) {
-    return node[(int) ((address & ((1L << shift) - 1)) * node.length >>> shift)];
+    return node[(int) (((address & ((1L << shift) - 1)) * node.length) >>> shift)];
   }
 
   private void refreshDirectory(EntryRef ref, int flags) {

@@ -10,6 +10,7 @@ import java.nio.file.Path;
 import java.nio.file.attribute.FileTime;
 import java.time.Duration;
 import java.time.Instant;
+import java.time.temporal.ChronoUnit;
 import java.util.Map;
 import java.util.concurrent.locks.LockSupport;
 
@@ -42,7 +43,8 @@ record FileVersion(Object inode, long size, Instant changed) {
    * replace a file's pages and leave its version as it was.
    */
   void awaitNextTick() {
-    Duration step = changed.getNano() == 0 ? WHOLE_SECONDS : Duration.ZERO;
+    Duration step =
+        changed.equals(changed.truncatedTo(ChronoUnit.SECONDS)) ? WHOLE_SECONDS : Duration.ZERO;
     // Another host's clock may be far ahead, so the wait has a bound of its own.
     long deadline = System.nanoTime() + step.plus(LONGEST_TICK).toNanos();
     while (!Libc.fileClock().isAfter(changed.plus(step)) && System.nanoTime() - deadline < 0) {

@@ -67,7 +67,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   private final Map<Integer, Deque<Block[]>> depot = new HashMap<>();
   private final Set<Extent> cut = new HashSet<>();
   private final BlockCache uncached = new BlockCache();
-  private int resizing;
+  private int growing;
   private long leaks;
 
   /**
@@ -230,11 +230,11 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     long size = SizeClasses.roundUp(length);
     Block block = cutFree(size, length);
     while (block == null) {
-      if (beginResizing()) {
+      if (beginGrowing()) {
         try {
           return grow(size, length);
         } finally {
-          endResizing();
+          endGrowing();
         }
       }
       block = cutFree(size, length);
@@ -243,21 +243,21 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   }
 
   /** Says false after waiting for another thread's arena, which may serve this one too. */
-  private boolean beginResizing() {
+  private boolean beginGrowing() {
     synchronized (lock) {
       // A listener may be running on behalf of that very thread.
-      if (resizing > 0 && !Callbacks.inside()) {
-        Monitors.await(lock, () -> resizing == 0);
+      if (growing > 0 && !Callbacks.inside()) {
+        Monitors.await(lock, () -> growing == 0);
         return false;
       }
-      resizing++;
+      growing++;
       return true;
     }
   }
 
-  private void endResizing() {
+  private void endGrowing() {
     synchronized (lock) {
-      resizing--;
+      growing--;
       lock.notifyAll();
     }
   }
@@ -269,6 +269,8 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     }
     // Whatever is empty is too small.
     releaseEmptyArenas();
+    // Another thread may be trimming, and its arenas count until they have gone.
+    arenas.awaitReleases();
     OwnedMemory arena = arenas.add(size);
     if (arena == null) {
       PoolStats now = stats();
@@ -288,13 +290,9 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     List<OwnedMemory> empty;
     synchronized (lock) {
       empty = free.takeEmptyArenas();
-      resizing++;
+      arenas.beginRelease(empty.size());
     }
-    try {
-      return arenas.release(empty);
-    } finally {
-      endResizing();
-    }
+    return arenas.release(empty);
   }
 
   /** Runs a step while no block is in a cache. */

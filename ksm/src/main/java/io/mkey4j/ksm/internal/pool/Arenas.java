@@ -1,6 +1,8 @@
 package io.mkey4j.ksm.internal.pool;
 
 import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.internal.lifecycle.Callbacks;
+import io.mkey4j.ksm.internal.lifecycle.Monitors;
 import io.mkey4j.ksm.internal.settings.Values;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Libc;
@@ -30,6 +32,7 @@ final class Arenas {
   private long count;
   private long pinned;
   private long reserved;
+  private int releasing;
 
   Arenas(Pd pd, long maxBytes, LongFunction<OwnedMemory> source) {
     this.pd = pd;
@@ -66,6 +69,16 @@ final class Arenas {
     }
   }
 
+  synchronized void beginRelease(int arenas) {
+    releasing += arenas;
+  }
+
+  // A listener may be running within one of those releases.
+  synchronized void awaitReleases() {
+    Monitors.await(this, () -> releasing == 0 || Callbacks.inside());
+  }
+
+  /** Releases the arenas that {@link #beginRelease} was told of, and returns their bytes. */
   long release(List<OwnedMemory> empty) {
     Teardown teardown = new Teardown();
     for (OwnedMemory arena : empty) {
@@ -74,6 +87,7 @@ final class Arenas {
             arena.close();
             account(-arena.length(), -arena.length());
           });
+      endRelease();
     }
     teardown.finish();
     return empty.stream().mapToLong(OwnedMemory::length).sum();
@@ -99,6 +113,11 @@ final class Arenas {
 
   synchronized long pinned() {
     return pinned;
+  }
+
+  private synchronized void endRelease() {
+    releasing--;
+    notifyAll();
   }
 
   private synchronized long reserve(long least, Memlock memlock) {
