@@ -7,13 +7,13 @@ import io.mkey4j.ksm.Settings;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
-import org.openjdk.jcstress.annotations.*;
 import org.openjdk.jcstress.annotations.Actor;
 import org.openjdk.jcstress.annotations.Arbiter;
 import org.openjdk.jcstress.annotations.Expect;
 import org.openjdk.jcstress.annotations.JCStressTest;
+import org.openjdk.jcstress.annotations.Outcome;
+import org.openjdk.jcstress.annotations.State;
 import org.openjdk.jcstress.infra.results.ZZ_Result;
-import org.openjdk.jmh.annotations.State;
 
 /** Races over a pool's one page. Any outcome not listed fails. */
 public final class PoolStress {
