@@ -2,6 +2,7 @@ package io.mkey4j.cli;
 
 import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.util.Text;
 import java.io.PrintWriter;
 import java.nio.charset.Charset;
 import picocli.CommandLine;
@@ -60,7 +61,7 @@ public final class Main {
   private static int badUsage(ParameterException e) {
     CommandLine command = e.getCommandLine();
     PrintWriter err = command.getErr();
-    err.println("mkey4j: " + e.getMessage());
+    err.println("mkey4j: " + Text.oneLine(String.valueOf(e.getMessage())));
     UnmatchedArgumentException.printSuggestions(e, err);
     err.println("See '" + command.getCommandSpec().qualifiedName() + " --help'.");
     return ExitCode.USAGE;
@@ -71,9 +72,9 @@ public final class Main {
     if (!(e instanceof RdmaException || e instanceof Failure)) {
       throw e;
     }
-    command.getErr().println("mkey4j: " + e.getMessage());
+    command.getErr().println("mkey4j: " + Text.lines(String.valueOf(e.getMessage())));
     for (Throwable also : e.getSuppressed()) {
-      command.getErr().println("  also: " + also.getMessage());
+      command.getErr().println("  also: " + Text.lines(String.valueOf(also.getMessage())));
     }
     return ExitCode.SOFTWARE;
   }

@@ -7,6 +7,7 @@ import io.mkey4j.cli.internal.selftest.Outcome;
 import io.mkey4j.cli.internal.selftest.Selftest;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.ksm.internal.settings.DeviceName;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -125,7 +126,9 @@ final class SelftestCommand implements Runnable {
         new Selftest(
             device, settings, required.names(), Duration.ofSeconds(seconds), environment, outcomes);
     Features features = test.checkFeatures();
-    test.findPort(portNumber, gidIndex);
+    int named =
+        DeviceName.parse(deviceName != null ? deviceName : settings.get("verbs.device")).port();
+    test.findPort(portNumber == null && named != 0 ? Integer.valueOf(named) : portNumber, gidIndex);
     if (address == null) {
       test.runAlone(features);
     } else {

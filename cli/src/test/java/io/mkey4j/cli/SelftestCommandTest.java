@@ -18,6 +18,8 @@ import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import java.io.IOException;
+import java.io.PrintWriter;
+import java.io.StringWriter;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Proxy;
 import java.net.InetAddress;
@@ -34,6 +36,7 @@ import javax.xml.parsers.DocumentBuilderFactory;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.objectweb.asm.Handle;
 
 class SelftestCommandTest {
   @Test
@@ -213,5 +216,29 @@ class SelftestCommandTest {
     } finally {
       real.close();
     }
+  }
+
+  @Test
+  void controlCharactersInADevicesNameLeaveTheJunitFileWellFormed(@TempDir Path scratch)
+      throws Exception {
+    Path xml = scratch.resolve("odd.xml");
+    Main.run(
+        new PrintWriter(new StringWriter()),
+        new PrintWriter(new StringWriter()),
+        "selftest",
+        "--device",
+        "\033[1mnone",
+        "--junit",
+        xml.toString());
+    assertThat(
+            javax.xml.parsers.DocumentBuilderFactory.newInstance()
+                .newDocumentBuilder()
+                .parse(xml.toFile())
+                .getElementsByTagName("failure")
+                .item(0)
+                .getAttributes()
+                .getNamedItem("message")
+                .getNodeValue())
+        .contains("\\u001b[1mnone");
   }
 }

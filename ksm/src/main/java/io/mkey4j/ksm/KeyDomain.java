@@ -2,6 +2,7 @@ package io.mkey4j.ksm;
 
 import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.ksm.internal.domain.RegistrationGroup;
+import io.mkey4j.ksm.internal.probe.BrokenClassPath;
 import io.mkey4j.ksm.internal.probe.Devices;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
@@ -21,12 +22,16 @@ import java.util.function.UnaryOperator;
 public interface KeyDomain extends AutoCloseable {
   /** Finds out which devices can be used, and why the others cannot. Never throws. */
   static Probe probe() {
-    return Devices.SYSTEM.probe();
+    try {
+      return Devices.SYSTEM.probe();
+    } catch (LinkageError e) {
+      return new BrokenClassPath(e);
+    }
   }
 
   /**
-   * Opens the real device that {@code verbs.device} names, or else the first usable one, with
-   * {@link Settings#load}.
+   * Opens the real device that {@code verbs.device} names, or else the first whose link is up, or
+   * else the first that opens, with {@link Settings#load}.
    *
    * @throws RdmaException if there is none; the message gives each device's reason
    */
@@ -45,7 +50,8 @@ public interface KeyDomain extends AutoCloseable {
   }
 
   /**
-   * Opens the named device and allocates a protection domain on it.
+   * Opens the named device, such as {@code mlx5_0} or {@code mlx5_0:1}, even if its link is down,
+   * and allocates a protection domain on it.
    *
    * @throws RdmaException if it does not exist or cannot be opened
    */
@@ -179,7 +185,8 @@ public interface KeyDomain extends AutoCloseable {
 
   /**
    * Stops registrations under way, closes every key that is still open and logs it, then frees the
-   * protection domain unless it is borrowed. Idempotent.
+   * protection domain unless it is borrowed. Idempotent; if it throws, closing again tries what was
+   * refused.
    */
   @Override
   void close();

@@ -7,8 +7,10 @@ import java.util.concurrent.CompletableFuture;
 public interface PendingRegistration {
   /**
    * The outcome, which arrives only after every worker has stopped. After a successful {@link
-   * #cancel} it is a {@link CancellationException}. Cancelling the future is the same as {@link
-   * #cancel}.
+   * #cancel} it is a {@link CancellationException}. The future's own {@code cancel} does the same,
+   * and then waits for the workers, unless a listener calls it. Completing the future, as {@code
+   * orTimeout} does, also stops the work, and takes effect only when it has stopped. It always
+   * completes, whatever the request's executor does.
    */
   CompletableFuture<Registration> result();
 

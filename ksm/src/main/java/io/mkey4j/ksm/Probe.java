@@ -17,6 +17,11 @@ public interface Probe {
     /** What it can do, or why it cannot be used and the remedy. */
     String explain();
 
+    /** The numbers of its ports whose link is up. It makes keys even with none. */
+    default List<Integer> activePorts() {
+      return List.of();
+    }
+
     /** The firmware's version; empty unless the device is usable. */
     String firmware();
 
@@ -38,7 +43,10 @@ public interface Probe {
     Map<String, Long> limits();
   }
 
-  /** Whether {@link KeyDomain#open()} would find a device. */
+  /**
+   * Whether {@link KeyDomain#open()} would find a device whose link is up. If not, fall back to
+   * TCP.
+   */
   boolean usable();
 
   /** The findings for a person: each obstacle with its remedy. */

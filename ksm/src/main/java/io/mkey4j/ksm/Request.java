@@ -100,7 +100,9 @@ public final class Request {
 
   /**
    * Runs this registration's workers on {@code executor} in place of the domain's threads. The
-   * thread that registers works too, so a busy executor only slows it down.
+   * thread that registers works too, so an executor that is busy, rejects work or drops it only
+   * slows it down. If it has not started an asynchronous registration within a second, the domain's
+   * threads do.
    */
   public Request executor(Executor executor) {
     return with(changed -> changed.executor = requireNonNull(executor, "executor"));

@@ -10,6 +10,10 @@ import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -25,9 +29,11 @@ import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class AllOrNothingTest extends OnRig {
   private final SimulatedDevice device = simulate(SimulatedDevice.builder().maxMrSize(MIB));
@@ -119,7 +125,7 @@ class AllOrNothingTest extends OnRig {
   void aCancelInAnyPhaseLeavesNothing(Phase phase) {
     PendingRegistration pending = domain.registerAsync(pausingIn(phase));
     await(reached);
-    assertThat(pending.result().cancel(true)).isTrue();
+    assertThat(pending.cancel()).isTrue();
     assertThat(pending.result()).isNotDone();
     proceed.countDown();
     assertThatThrownBy(pending.result()::join).isInstanceOf(CancellationException.class);
@@ -200,13 +206,51 @@ class AllOrNothingTest extends OnRig {
   }
 
   @Test
-  void teardownGoesOnPastAnError() {
+  void teardownGoesOnPastAnErrorAndCanBeRepeated() {
     SimulatedDevice stubborn = SimulatedDevice.builder().build();
     Registration key =
         closing(KeyDomain.on(stubborn.protectionDomain(), CHUNKED)).register(request);
     stubborn.onRelease((at, length) -> at == address ? LibcAbi.EBUSY : 0);
     assertThatThrownBy(key::close).hasMessageContaining("EBUSY");
     assertThat(stubborn.liveRegions()).isEqualTo(1);
+    assertThatThrownBy(key::close).hasMessageContaining("EBUSY");
+    stubborn.onRelease((at, length) -> 0);
+    key.close();
+    assertThat(stubborn.liveRegions()).isZero();
+    assertThat(stubborn.violations()).isEmpty();
+  }
+
+  @ParameterizedTest
+  @EnumSource(Phase.class)
+  void aCheckedExceptionFromAListenerLeavesNothing(Phase failing) {
+    IOException checked = new IOException("pipe closed");
+    Request throwing =
+        prefaulted.progress(
+            (phase, done, total) -> {
+              if (phase == failing) {
+                throw Teardown.rethrow(checked);
+              }
+            });
+    assertThatThrownBy(() -> domain.register(throwing)).isSameAs(checked);
+    assertThatThrownBy(domain.registerAsync(throwing).result()::join).hasCause(checked);
+    assertThat(device.liveRegions() + device.liveKeys()).isZero();
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"cache", "pool", "file", "owned"})
+  void aDomainThatCouldNotReleaseClosesAgain(String kind, @TempDir Path folder) throws IOException {
+    switch (kind) {
+      case "cache" -> domain.cache().attach(address, 4096, RW);
+      case "pool" -> domain.pool(RW).take(9).close();
+      case "file" ->
+          domain.files().acquire(Files.write(folder.resolve("data"), new byte[9]), 0, 9).close();
+      default -> domain.allocate(4096, RW);
+    }
+    device.onRelease((at, length) -> LibcAbi.EBUSY);
+    assertThatThrownBy(domain::close).hasMessageContaining("EBUSY");
+    device.onRelease((at, length) -> 0);
+    domain.close();
+    assertThat(device.liveRegions()).isZero();
   }
 
   private Request pausingIn(Phase wanted) {

@@ -118,4 +118,18 @@ class OwnedMemoryTest extends OnRig {
     assertThat(closing(owner.map(file, 0, 8, Access.REMOTE_READ)).view().order())
         .isEqualTo(ByteOrder.BIG_ENDIAN);
   }
+
+  @Test
+  void aStaleViewIsRefusedByEveryWayToAKey() {
+    OwnedMemory memory = domain.allocate(MIB, RW);
+    ByteBuffer stale = memory.view(4096, 100);
+    memory.close();
+    for (Runnable call :
+        List.<Runnable>of(
+            () -> domain.register(stale, RW),
+            () -> domain.cache().acquire(stale, RW),
+            () -> domain.cache().attach(stale, RW))) {
+      assertThatIllegalStateException().isThrownBy(call::run).withMessageContaining("stale view");
+    }
+  }
 }

@@ -39,7 +39,7 @@ public class RdmaException extends RuntimeException {
     TIMEOUT,
     /** The cause is not known: see {@link #errno} and the message. */
     UNKNOWN,
-    /** A limit in the settings, which the message names, leaves no room. */
+    /** A limit of the settings or the container, which the message names, leaves no room. */
     LIMIT
   }
 

@@ -18,7 +18,7 @@ record DmabufRegion(Mr region, long mapping, long size) implements Mr {
     try {
       return new DmabufRegion(
           pd.register(mapping + lead, length, iova, flags), mapping, lead + length);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Libc.munmap(mapping, lead + length);
       throw e;
     }

@@ -8,6 +8,7 @@ import io.mkey4j.verbs.internal.seam.DeviceAttributes;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
+import java.util.List;
 
 /** A simulated protection domain, alone on its context. */
 public final class SimPd implements Pd, DevxChannel.Source, Peer.Source {
@@ -46,6 +47,11 @@ public final class SimPd implements Pd, DevxChannel.Source, Peer.Source {
     Specification device = hca.specification();
     return new DeviceAttributes(
         "simulated", 0, 0, device.maxMrSize(), device.maxKeys(), device.atomics(), 1);
+  }
+
+  @Override
+  public List<Integer> activePorts() {
+    return List.of(1);
   }
 
   @Override

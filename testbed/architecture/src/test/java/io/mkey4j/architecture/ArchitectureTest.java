@@ -140,7 +140,11 @@ class ArchitectureTest {
                             && !field.getModifiers().contains(JavaModifier.FINAL))
                 .map(field -> fileOf(field.getOwner()) + "." + field.getName()))
         .containsExactlyInAnyOrder(
-            "Library.jnaProblem", "Libc.pageSize", "Reaper.newest", "Reaper.thread");
+            "Library.jnaProblem",
+            "Libc.pageSize",
+            "Reaper.newest",
+            "Reaper.thread",
+            "Reaper.nextStart");
   }
 
   private static void forbid(BiPredicate<JavaClass, JavaClass> wrong) {

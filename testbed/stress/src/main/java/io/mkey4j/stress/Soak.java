@@ -1,5 +1,6 @@
 package io.mkey4j.stress;
 
+import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.RegistrationCache;
@@ -7,6 +8,8 @@ import io.mkey4j.ksm.Settings;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.testkit.Rig;
 import io.mkey4j.verbs.Access;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -38,7 +41,8 @@ public final class Soak {
     Footprint after = Footprint.measure();
     System.out.printf("operations: %s%nbefore: %s%nafter:  %s%n", counts, before, after);
     after.checkAgainst(before);
-    for (String needed : List.of("refused", "cancelled", "checked")) {
+    for (String needed :
+        List.of("refused", "cancelled", "checked", "take", "file", "listener threw", "timed out")) {
       if (!counts.containsKey(needed)) {
         throw new AssertionError("nothing was " + needed);
       }
@@ -56,20 +60,26 @@ public final class Soak {
             .with("ksm.prefault_threshold", "128k")
             .with("ksm.threshold", "192k")
             .with("ksm.chunk_size", "64k")
-            .with("cache.max_regions", "48");
+            .with("cache.max_regions", "48")
+            .with("files.max_bytes", "1m")
+            .with("pool.max_bytes", "64m");
     Map<String, LongAdder> counts = new ConcurrentSkipListMap<>();
     // Closing the rig fails on any region or key that is left, and on any violation or warning.
     try (Rig rig = Rig.open();
         Mapping shared = Mapping.anonymous(SoakUser.SHARED_SIZE);
         KeyDomain domain = KeyDomain.on(rig.pd(), settings)) {
       shared.fillRandom(seed);
+      Path file =
+          Files.write(Files.createTempFile("soak", ".data"), shared.get(0, SoakUser.SHARED_SIZE));
+      BufferPool pool = domain.pool(Access.REMOTE_READ_WRITE);
       Queue<SoakUser.Held> handedOver = new ConcurrentLinkedQueue<>();
       try (RegistrationCache.Attachment attached =
           domain.cache().attach(shared.address(), shared.length() / 2, Access.LOCAL_READ)) {
         int users = PLATFORM_THREADS + VIRTUAL_THREADS;
         List<CompletableFuture<Void>> running = new ArrayList<>();
         for (int i = 0; i < users; i++) {
-          SoakUser user = new SoakUser(rig, domain, shared, handedOver, counts, seed + i);
+          SoakUser user =
+              new SoakUser(rig, domain, shared, pool, file, handedOver, counts, seed + i);
           ThreadFactory threads = i < PLATFORM_THREADS ? Thread::new : virtual;
           running.add(
               CompletableFuture.runAsync(
@@ -79,6 +89,9 @@ public final class Soak {
         CompletableFuture.allOf(running.toArray(CompletableFuture<?>[]::new)).join();
         handedOver.forEach(SoakUser.Held::close);
       }
+      pool.trim();
+      domain.files().flush();
+      Files.delete(file);
       // Before the domain closes, which would hide a leak.
       DomainStats stats = domain.stats();
       if (stats.regions() != 0 || stats.keys() != 0 || stats.pinnedBytes() != 0) {

@@ -1,10 +1,12 @@
 package io.mkey4j.stress;
 
+import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.PendingRegistration;
+import io.mkey4j.ksm.PooledBuffer;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.testkit.Mapping;
@@ -15,14 +17,21 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Peer;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;
 import java.util.Random;
 import java.util.concurrent.CancellationException;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.concurrent.Executor;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.concurrent.locks.LockSupport;
 
@@ -44,6 +53,11 @@ final class SoakUser {
   private final Rig rig;
   private final KeyDomain domain;
   private final Mapping shared;
+  private final BufferPool pool;
+
+  /** It has the bytes of {@link #shared}. */
+  private final Path file;
+
   private final Queue<Held> handedOver;
   private final Map<String, LongAdder> counts;
   private final Random random;
@@ -54,12 +68,16 @@ final class SoakUser {
       Rig rig,
       KeyDomain domain,
       Mapping shared,
+      BufferPool pool,
+      Path file,
       Queue<Held> handedOver,
       Map<String, LongAdder> counts,
       long seed) {
     this.rig = rig;
     this.domain = domain;
     this.shared = shared;
+    this.pool = pool;
+    this.file = file;
     this.handedOver = handedOver;
     this.counts = counts;
     this.random = new Random(seed);
@@ -73,7 +91,9 @@ final class SoakUser {
           count(step(own));
         } catch (RdmaException e) {
           // Only an injected failure is acceptable, and never a refused access.
-          if (e.errno() != LibcAbi.ENOMEM && e.errno() != LibcAbi.EREMOTEIO) {
+          if (e.errno() != LibcAbi.ENOMEM
+              && e.errno() != LibcAbi.EAGAIN
+              && e.errno() != LibcAbi.EREMOTEIO) {
             throw e;
           }
           count("refused");
@@ -109,8 +129,23 @@ final class SoakUser {
     } else if (choice < 66) {
       return allocate(length);
     } else if (choice < 68) {
+      rig.set("FAIL_ERRNO", random.nextBoolean() ? LibcAbi.ENOMEM : LibcAbi.EAGAIN);
       rig.set(random.nextBoolean() ? "FAIL_REG_MR" : "FAIL_CREATE_MKEY", 1 + random.nextInt(3));
       return "inject";
+    } else if (choice < 73) {
+      PooledBuffer buffer = pool.take(length);
+      buffer.view().put(length - 1, (byte) length);
+      return grantOn("take", new Held(buffer, buffer.address(), buffer::close));
+    } else if (choice < 76) {
+      Lease block = domain.files().acquire(file, address - shared.address(), length);
+      if (random.nextInt(20) == 0) {
+        domain.files().invalidate(file);
+      }
+      return grantOn("file", new Held(block, address, block::close));
+    } else if (choice < 77) {
+      return throwFromListener(Request.of(address, length, access));
+    } else if (choice < 79) {
+      return timeOut(Request.of(address, length, access));
     }
     return close();
   }
@@ -119,6 +154,59 @@ final class SoakUser {
     held.add(key);
     check(key);
     return operation;
+  }
+
+  private String grantOn(String operation, Held lease) {
+    keep(operation, lease);
+    // This is left for the lease to close.
+    Grant grant = ((Lease) lease.key).grant(READ);
+    check(new Held(grant, lease.address, grant::close));
+    return operation;
+  }
+
+  private String throwFromListener(Request request) {
+    IOException checked = new IOException("from a listener");
+    try {
+      domain.register(
+          request.progress(
+              (phase, done, total) -> {
+                throw Teardown.rethrow(checked);
+              }));
+    } catch (Exception e) {
+      if (e.equals(checked)) {
+        return "listener threw";
+      }
+      throw e;
+    }
+    throw new AssertionError("the listener's exception was lost");
+  }
+
+  private String timeOut(Request request) {
+    Executor unhelpful =
+        switch (random.nextInt(3)) {
+          case 0 -> task -> {};
+          case 1 -> Runnable::run;
+          default ->
+              task -> {
+                throw new RejectedExecutionException();
+              };
+        };
+    CompletableFuture<Registration> result =
+        domain.registerAsync(request.executor(unhelpful)).result();
+    LockSupport.parkNanos(random.nextInt(50_000));
+    result.completeExceptionally(new TimeoutException());
+    try {
+      result.join().close();
+      return "in time";
+    } catch (CompletionException e) {
+      if (e.getCause() instanceof RdmaException refused) {
+        throw refused;
+      }
+      if (e.getCause() instanceof TimeoutException) {
+        return "timed out";
+      }
+      throw e;
+    }
   }
 
   private String grant() {

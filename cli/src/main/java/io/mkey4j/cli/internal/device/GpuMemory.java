@@ -24,7 +24,7 @@ public final class GpuMemory implements TestMemory {
     try {
       gpu = bridge.gpus(vendor).get(0);
       buffer = gpu.allocate(Math.max(size, offset + size));
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Teardown.undo(e, bridge::close);
       throw e;
     }

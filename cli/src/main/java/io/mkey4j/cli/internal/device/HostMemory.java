@@ -36,7 +36,7 @@ public final class HostMemory implements TestMemory {
     long start = Ranges.roundDown(address, Libc.pageSize());
     try {
       Libc.mmap(start, address + size - start, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Teardown.undo(e, this::close);
       throw e;
     }

@@ -147,6 +147,9 @@ public record InfoReport(Features features) implements Report {
     json.addProperty("stand_in", DeviceKind.isStandIn(device.name()));
     json.addProperty("firmware", device.firmware());
     json.addProperty("ksm", device.ksm());
+    JsonArray ports = new JsonArray();
+    device.activePorts().forEach(ports::add);
+    json.add("active_ports", ports);
     JsonObject limits = new JsonObject();
     device.limits().forEach(limits::addProperty);
     json.add("limits", limits);

@@ -4,6 +4,7 @@ import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
 import io.mkey4j.ksm.internal.settings.Setting;
 import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.verbs.internal.util.Text;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -13,7 +14,7 @@ public record ParamsReport(SettingValues values) implements Report {
   public String text() {
     List<String> lines = new ArrayList<>();
     for (Setting<?> setting : values.declared()) {
-      lines.add(setting.name() + " = " + values.text(setting));
+      lines.add(setting.name() + " = " + Text.oneLine(values.text(setting)));
       lines.add("    " + setting.help());
       lines.add("    source   " + values.source(setting));
       lines.add("    default  " + setting.defaultText());

@@ -4,6 +4,7 @@ import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
 import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.cli.internal.selftest.Outcome;
+import io.mkey4j.verbs.internal.util.Text;
 import java.io.IOException;
 import java.io.Writer;
 import java.nio.file.Files;
@@ -26,7 +27,8 @@ public record SelftestReport(Map<String, String> environment, List<Outcome> outc
   @Override
   public String text() {
     List<String> lines = new ArrayList<>();
-    environment.forEach((name, value) -> lines.add("%-12s %s".formatted(name, value)));
+    environment.forEach(
+        (name, value) -> lines.add("%-12s %s".formatted(name, Text.oneLine(value))));
     lines.add("");
     for (Outcome each : outcomes) {
       lines.add("%-8s %-33s %s".formatted(each.word(), each.name(), each.detail()));
@@ -78,7 +80,7 @@ public record SelftestReport(Map<String, String> environment, List<Outcome> outc
       for (Map.Entry<String, String> entry : environment.entrySet()) {
         xml.writeEmptyElement("property");
         xml.writeAttribute("name", entry.getKey());
-        xml.writeAttribute("value", entry.getValue());
+        xml.writeAttribute("value", Text.oneLine(entry.getValue()));
       }
       xml.writeEndElement();
       for (Outcome each : outcomes) {
@@ -97,7 +99,7 @@ public record SelftestReport(Map<String, String> environment, List<Outcome> outc
       xml.writeEndDocument();
       xml.close();
     } catch (IOException | XMLStreamException e) {
-      throw new Failure("cannot write " + file + ": " + e);
+      throw new Failure("cannot write " + Text.oneLine(file + ": " + e));
     }
   }
 }

@@ -3,6 +3,7 @@ package io.mkey4j.cli.internal.selftest;
 import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.mlx5.internal.command.RefusedCommand;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.util.Text;
 import java.util.Locale;
 import java.util.function.Supplier;
 
@@ -49,7 +50,13 @@ public record Outcome(
         }
       }
     }
-    return new Outcome(name, status, detail, command, syndrome, (System.nanoTime() - start) / 1e9);
+    return new Outcome(
+        name,
+        status,
+        Text.oneLine(detail.replace("\n", "; ")),
+        command,
+        syndrome,
+        (System.nanoTime() - start) / 1e9);
   }
 
   public String word() {

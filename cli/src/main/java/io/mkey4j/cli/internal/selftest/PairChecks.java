@@ -105,7 +105,7 @@ public final class PairChecks implements MemoryAccessor {
     try {
       join(pair, control.ask(Control.Type.CONNECT, endpoint(pair)));
       return pair;
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Teardown.undo(e, pair::close);
       throw e;
     }
@@ -135,7 +135,7 @@ public final class PairChecks implements MemoryAccessor {
     } catch (Skip e) {
       type = Control.Type.SKIP;
       body = utf8((e.optional ? "?" : "!") + e.getMessage());
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Outcome failure =
           Outcome.of(
               "serve." + request.type().name().toLowerCase(Locale.ROOT),

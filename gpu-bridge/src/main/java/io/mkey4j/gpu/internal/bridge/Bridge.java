@@ -141,7 +141,7 @@ public final class Bridge extends Resource implements GpuBridge, Importer.Owner 
           Runnable release = mapping == null ? () -> {} : mapping::release;
           try {
             return keys.register(spec.withMemoryKind(memoryKindOf(pointer, length)), release);
-          } catch (RuntimeException e) {
+          } catch (Throwable e) {
             Teardown.undo(e, release);
             throw e;
           }

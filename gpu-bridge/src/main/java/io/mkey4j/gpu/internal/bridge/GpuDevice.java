@@ -62,6 +62,8 @@ record GpuDevice(Bridge bridge, Backend backend, Driver.Device device, Path sysf
     private final long address;
     private final long length;
 
+    private boolean freed;
+
     Buffer(GpuDevice gpu, long address, long length) {
       this.gpu = gpu;
       this.address = address;
@@ -83,7 +85,12 @@ record GpuDevice(Bridge bridge, Backend backend, Driver.Device device, Path sysf
     protected void release() {
       Teardown.all(
           () -> gpu.bridge.forget(gpu.backend, address, length),
-          () -> gpu.backend.driver().free(gpu.ordinal(), address));
+          () -> {
+            if (!freed) {
+              gpu.backend.driver().free(gpu.ordinal(), address);
+              freed = true;
+            }
+          });
     }
 
     @Override

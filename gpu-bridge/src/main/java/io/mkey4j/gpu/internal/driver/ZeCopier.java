@@ -22,7 +22,7 @@ final class ZeCopier {
     if (async) {
       try {
         createEvent(context, device);
-      } catch (RuntimeException e) {
+      } catch (Throwable e) {
         close();
         throw e;
       }

@@ -16,6 +16,7 @@ import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.SocketAbi;
 import io.mkey4j.verbs.internal.os.UnixSocket;
+import io.mkey4j.verbs.internal.util.Threads;
 import java.nio.ByteBuffer;
 import java.security.MessageDigest;
 import java.security.SecureRandom;
@@ -175,6 +176,7 @@ public final class Exporter {
       socket.shutDown();
       Monitors.join(server);
       socket.close();
+      socket = null;
     }
   }
 
@@ -182,9 +184,14 @@ public final class Exporter {
     if (socket == null) {
       UnixSocket listening = UnixSocket.listen(endpoint);
       socket = listening;
-      server = new Thread(() -> acceptAll(listening), "mkey4j-gpu-exports");
-      server.setDaemon(true);
-      server.start();
+      try {
+        server = Threads.daemon("mkey4j-gpu-exports", () -> acceptAll(listening));
+        server.start();
+      } catch (Throwable e) {
+        socket = null;
+        listening.close();
+        throw e;
+      }
       IN_THIS_PROCESS.put(endpoint, this);
     }
   }

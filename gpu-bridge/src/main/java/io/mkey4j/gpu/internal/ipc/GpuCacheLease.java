@@ -31,7 +31,7 @@ public final class GpuCacheLease implements GpuLease, ForeignKeys.WrappedLease {
       IpcHandleCache.@Nullable Entry mapping) {
     try {
       return new GpuCacheLease(keys.cache().acquire(address, length, access), mapping);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       if (mapping != null) {
         mapping.release();
       }

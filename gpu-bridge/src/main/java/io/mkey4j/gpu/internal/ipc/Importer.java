@@ -118,7 +118,7 @@ public final class Importer {
     try {
       dropStale.run();
       base = driver.openHandle(device.ordinal(), token.handleBytes(), token.size(), dmabuf);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       if (dmabuf != null) {
         Libc.close(dmabuf.fd());
       }
@@ -136,7 +136,7 @@ public final class Importer {
       }
       // Keys of freed local memory may linger at this address, and hits on imports are not checked.
       keys.dropStale(base, token.size(), cached -> true);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Teardown.undo(e, memory::close);
       throw e;
     }

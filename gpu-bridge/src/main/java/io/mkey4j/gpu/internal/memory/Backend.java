@@ -105,6 +105,7 @@ public final class Backend {
 
   public void close() {
     Driver open = driver;
+    driver = null;
     if (open != null) {
       open.close();
     }

@@ -51,6 +51,11 @@ final class CacheLease implements GrantableLease {
     this.extra = buffer;
   }
 
+  /** Closes a lease that is in no ring. */
+  static void close(EntryRef ref) {
+    close(ref, LeaseRings.NONE, 0, LeaseRings.NO_STAMP);
+  }
+
   static void close(EntryRef ref, long[] ring, int slot, long stamp) {
     if (!LeaseRings.free(ring, slot, stamp)) {
       try {

@@ -33,13 +33,32 @@ public final class DeferredActions {
   /** Runs the actions of several caches, for a caller that did not ask for them. */
   public static void runQuietly(List<DeferredActions> all) {
     for (DeferredActions each : all) {
-      try {
-        each.release();
-      } catch (RuntimeException e) {
-        each.events.warn("an evicted entry could not be released", e);
-      }
+      each.releaseQuietly();
     }
-    all.forEach(each -> each.toReport.forEach(Runnable::run));
+    for (DeferredActions each : all) {
+      each.reportQuietly();
+    }
+  }
+
+  void runQuietly() {
+    releaseQuietly();
+    reportQuietly();
+  }
+
+  private void releaseQuietly() {
+    try {
+      release();
+    } catch (Throwable e) {
+      events.warn("an evicted entry could not be released", e);
+    }
+  }
+
+  private void reportQuietly() {
+    try {
+      toReport.forEach(Runnable::run);
+    } catch (Throwable e) {
+      events.warn("an event could not be reported", e);
+    }
   }
 
   void report(Entry entry, Kind kind, @Nullable Cause cause) {
@@ -71,10 +90,27 @@ public final class DeferredActions {
     }
   }
 
+  void retryRefused(long from, long to) {
+    toRelease.addAll(releases.retry(from, to));
+  }
+
+  // It allocates nothing first: other threads may be waiting for these.
   private void release() {
-    Teardown teardown = new Teardown();
-    toRelease.forEach(entry -> teardown.run(() -> releases.finish(entry)));
-    teardown.finish();
+    Throwable first = null;
+    for (int i = 0; i < toRelease.size(); i++) {
+      try {
+        releases.finish(toRelease.get(i));
+      } catch (Throwable e) {
+        if (first == null) {
+          first = e;
+        } else {
+          Teardown.suppress(first, e);
+        }
+      }
+    }
+    if (first != null) {
+      throw Teardown.rethrow(first);
+    }
   }
 
   void evictWhileOverLimit() {
@@ -84,6 +120,10 @@ public final class DeferredActions {
   }
 
   void run() {
-    Teardown.all(this::release, () -> toReport.forEach(Runnable::run));
+    try {
+      release();
+    } finally {
+      toReport.forEach(Runnable::run);
+    }
   }
 }

@@ -16,6 +16,8 @@ final class Entry extends Span {
   /** The registration that a {@code LENT} entry belongs to. */
   @Nullable Resource owner;
 
+  boolean published;
+
   /** Out of the index: it takes no new lease. */
   boolean retired;
 

@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.verbs.Access;
 import java.util.ArrayList;
 import java.util.EnumMap;
@@ -19,7 +21,7 @@ final class EntryIndex {
   }
 
   void remove(Entry entry) {
-    treeOf(entry).remove(entry);
+    requireNonNull(requireNonNull(trees.get(entry.retention)).get(entry.access())).remove(entry);
   }
 
   /** An entry that serves the request, and reaches as far beyond it as any like it. */

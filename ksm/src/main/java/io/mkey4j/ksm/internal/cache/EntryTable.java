@@ -46,16 +46,19 @@ final class EntryTable {
 
   void publish(Entry entry) {
     index.add(entry);
+    entry.published = true;
     account(entry, 1);
   }
 
-  /** Takes a published entry out of the index. Its holds then count every lease on it. */
+  /** Takes an entry out of the index, if it got there. Its holds then count every lease on it. */
   void retire(Entry entry) {
-    entry.retired = true;
     hits.disable(entry);
-    index.remove(entry);
-    dequeue(entry);
-    account(entry, -1);
+    if (entry.published) {
+      index.remove(entry);
+      dequeue(entry);
+      account(entry, -1);
+    }
+    entry.retired = true;
   }
 
   /** Lets an entry whose last hold has ended be evicted. */

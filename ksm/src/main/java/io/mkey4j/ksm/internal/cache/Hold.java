@@ -7,6 +7,7 @@ import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import java.nio.ByteBuffer;
 import java.util.HashSet;
 import java.util.Set;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Leases on one entry that are counted under the cache's lock, which guards this. */
@@ -24,7 +25,7 @@ final class Hold {
   @SuppressWarnings("unused")
   private @Nullable ByteBuffer buffer;
 
-  private Set<Long> leases = new HashSet<>(0);
+  private final Set<Long> leases = new HashSet<>(0);
   private boolean kept;
   private Reaper.@Nullable Watch leakWatch;
 
@@ -41,18 +42,28 @@ final class Hold {
     this.site = site;
   }
 
-  /** Starts to count leases, which all refer to {@code ref}, as nothing else does. */
-  void open(Set<Long> ids, EntryRef ref) {
-    leases = ids;
-    entry.holds++;
-    entry.vouchers += vouches ? 1 : 0;
-    leakWatch = Reaper.watch(ref, this::dropped);
-    cache.openHolds.add(this);
+  /**
+   * Counts the leases that {@code fill} lists. They all refer to {@code ref}, as nothing else does.
+   */
+  void open(EntryRef ref, Consumer<Set<Long>> fill) {
+    Reaper.Watch watch = Reaper.watch(ref, this::dropped);
+    try {
+      fill.accept(leases);
+    } finally {
+      if (leases.isEmpty()) {
+        watch.cancel();
+      } else {
+        leakWatch = watch;
+        entry.holds++;
+        entry.vouchers += vouches ? 1 : 0;
+        cache.openHolds.add(this);
+      }
+    }
   }
 
   /** The same for one lease that is in no ring. */
   void openOne(EntryRef ref) {
-    open(new HashSet<>(Set.of(0L)), ref);
+    open(ref, ids -> ids.add(0L));
   }
 
   /** Ends one lease, if it is open. This and {@link #isAlive} take the cache's lock. */

@@ -6,7 +6,6 @@ import java.lang.invoke.VarHandle;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -114,9 +113,8 @@ final class LeaseRings {
     }
   }
 
-  /** Frees the slots of a disabled entry, and returns the ids of their leases. */
-  Set<Long> takeOver(EntryRef ref) {
-    Set<Long> leases = new HashSet<>();
+  /** Frees the slots of a disabled entry, and adds the ids of their leases. */
+  void takeOver(EntryRef ref, Set<Long> leases) {
     for (long rest = ref.stripes(); rest != 0; rest &= rest - 1) {
       for (long[] ring : byStripe.get(Long.numberOfTrailingZeros(rest))) {
         for (int slot = GAP; slot < ring.length - GAP; slot += WIDTH) {
@@ -127,7 +125,6 @@ final class LeaseRings {
         }
       }
     }
-    return leases;
   }
 
   /** The tag of each open lease, by its id. */

@@ -43,8 +43,9 @@ final class LockFreeHits {
       scheduleSweep();
       do {
         lastTag = lastTag % Integer.MAX_VALUE + 1;
-      } while (byTag.putIfAbsent(lastTag, entry) != null);
+      } while (byTag.containsKey(lastTag));
       entry.shared = new EntryRef(newHold.apply(entry), lastTag);
+      byTag.put(lastTag, entry);
     }
     table.put(entry.shared, asked.verbsFlags());
     if (crowded) {
@@ -59,14 +60,13 @@ final class LockFreeHits {
       return;
     }
     ref.disabled = true;
+    // If this fails the entry still has its tag, and the next call finishes the work.
+    ref.hold.open(ref, leases -> rings.takeOver(ref, leases));
     entry.shared = null;
     entry.used |= ref.takeUsed();
     byTag.remove(ref.tag);
     table.remove(ref);
-    Set<Long> leases = rings.takeOver(ref);
-    if (!leases.isEmpty()) {
-      ref.hold.open(leases, ref);
-    }
+
     if (byTag.isEmpty() && nextSweep != null) {
       nextSweep.cancel();
       nextSweep = null;

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -65,30 +66,44 @@ final class Miss extends Span {
   Entry load(Pinner pinner, @Nullable Watcher watcher, long address, long length, Access asked) {
     if (!absorbed.isEmpty()) {
       try {
-        return new Entry(pinner.pin(start, length(), access), retention, null);
-      } catch (RdmaException mergedRangeRefused) {
+        return entry(pinner, pinner.pin(start, length(), access), retention, null);
+      } catch (RdmaException | IllegalStateException mergedRangeRefused) {
         // Its other bytes may be read-only or gone, or the whole too large.
       }
     }
     return retention == Retention.WATCHED
         ? loadWatched(pinner, requireNonNull(watcher))
-        : new Entry(pinner.pin(address, length, asked), retention, null);
+        : entry(pinner, pinner.pin(address, length, asked), retention, null);
   }
 
   // The watch starts first, so that no page can go unseen once it is pinned.
   private Entry loadWatched(Pinner pinner, Watcher watcher) {
     Watcher.Watch watch = watcher.watch(start, end);
-    boolean kept = false;
+    Entry entry = null;
     try {
-      PinnedRange pinned = pinner.pin(start, length(), access);
-      kept = watch != null && watch.coversPinnedPages();
-      return kept
-          ? new Entry(pinned, Retention.WATCHED, watch)
-          : new Entry(pinned, Retention.LEASED, null);
+      entry =
+          entry(
+              pinner,
+              pinner.pin(start, length(), access),
+              watch == null ? Retention.LEASED : Retention.WATCHED,
+              watch);
+      return entry;
     } finally {
-      if (watch != null && !kept) {
+      if (watch != null && (entry == null || entry.watch == null)) {
         watch.close();
       }
+    }
+  }
+
+  private static Entry entry(
+      Pinner pinner, PinnedRange pinned, Retention retention, Watcher.@Nullable Watch watch) {
+    try {
+      return watch == null || watch.coversPinnedPages()
+          ? new Entry(pinned, retention, watch)
+          : new Entry(pinned, Retention.LEASED, null);
+    } catch (Throwable e) {
+      Teardown.undo(e, () -> pinner.release(pinned));
+      throw e;
     }
   }
 }

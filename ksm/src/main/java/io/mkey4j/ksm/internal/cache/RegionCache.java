@@ -111,8 +111,13 @@ public final class RegionCache implements RegistrationCache {
       if (stamp != 0) {
         if (!ref.disabled) {
           LeaseRings.countHit(ring, slot);
-          events.uncountedHit(address, length);
-          return new CacheLease(ref, ring, slot, stamp, address, length, access, buffer);
+          try {
+            events.uncountedHit(address, length);
+            return new CacheLease(ref, ring, slot, stamp, address, length, access, buffer);
+          } catch (Throwable e) {
+            CacheLease.close(ref, ring, slot, stamp);
+            throw e;
+          }
         }
         CacheLease.close(ref, ring, slot, stamp);
       }
@@ -145,7 +150,7 @@ public final class RegionCache implements RegistrationCache {
       if (length <= table.maxBytes()) {
         acquire(address, length, access).close();
       }
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Teardown.undo(e, attached::close);
       throw e;
     }
@@ -158,14 +163,20 @@ public final class RegionCache implements RegistrationCache {
     entry.owner = owner;
     Attached attached = new Attached(entry.start, entry.end, entry, null);
     DeferredActions after = deferredActions();
-    synchronized (lock) {
-      attached.begin();
-      // Whatever is cached here is from memory that was freed without a word.
-      forget(entry.start, entry.end, Kind.STALE, any -> true, after);
-      table.publish(entry);
+    try {
+      synchronized (lock) {
+        attached.begin();
+        // Whatever is cached here is from memory that was freed without a word.
+        forget(entry.start, entry.end, Kind.STALE, any -> true, after);
+        table.publish(entry);
+      }
+      return attached;
+    } catch (Throwable e) {
+      Teardown.undo(e, attached::close);
+      throw e;
+    } finally {
+      after.runQuietly();
     }
-    DeferredActions.runQuietly(List.of(after));
-    return attached;
   }
 
   @Override
@@ -206,13 +217,13 @@ public final class RegionCache implements RegistrationCache {
    */
   LeaseGrants grantsOver(Lease lease, Entry entry, @Nullable ByteBuffer buffer) {
     EntryRef ref = new EntryRef(new Hold(this, entry, false, buffer, null), 0);
+    Runnable release = () -> CacheLease.close(ref);
     synchronized (lock) {
       if (entry.dead) {
         throw CacheLease.closed();
       }
       ref.hold.openOne(ref);
     }
-    Runnable release = () -> CacheLease.close(ref, LeaseRings.NONE, 0, LeaseRings.NO_STAMP);
     try {
       return LeaseGrants.over(
           pinner.context(),
@@ -220,7 +231,7 @@ public final class RegionCache implements RegistrationCache {
           entry.pinned,
           entry.owner != null ? entry.owner : domain,
           release);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Teardown.undo(e, release);
       throw e;
     }
@@ -240,17 +251,17 @@ public final class RegionCache implements RegistrationCache {
   public boolean relieve(long bytes) {
     DeferredActions after = deferredActions();
     long freed = 0;
-    synchronized (lock) {
-      for (Entry victim; freed < bytes && (victim = table.victim()) != null; ) {
-        after.retire(victim, Kind.EVICT, Cause.PRESSURE);
-        freed += victim.length();
+    try {
+      synchronized (lock) {
+        for (Entry victim; freed < bytes && (victim = table.victim()) != null; ) {
+          after.retire(victim, Kind.EVICT, Cause.PRESSURE);
+          freed += victim.length();
+        }
       }
-      if (freed == 0) {
-        return releases.awaitOne();
-      }
+    } finally {
+      after.runQuietly();
     }
-    DeferredActions.runQuietly(List.of(after));
-    return true;
+    return freed > 0 || releases.awaitOne();
   }
 
   /** Releases every entry, leased or not. The domain must be closed to new work. */
@@ -360,13 +371,18 @@ public final class RegionCache implements RegistrationCache {
           }
         }
       }
-      if (hit != null) {
-        events.event(Kind.HIT, address, length);
-      }
       if (hit != null || miss != null) {
         EntryRef ref = hit != null ? hit : load(requireNonNull(miss), asked);
-        return new CacheLease(
-            ref, LeaseRings.NONE, 0, LeaseRings.NO_STAMP, address, length, access, buffer);
+        try {
+          if (hit != null) {
+            events.event(Kind.HIT, address, length);
+          }
+          return new CacheLease(
+              ref, LeaseRings.NONE, 0, LeaseRings.NO_STAMP, address, length, access, buffer);
+        } catch (Throwable e) {
+          Teardown.undo(e, () -> CacheLease.close(ref));
+          throw e;
+        }
       }
       settled = requireNonNull(watcher).settle();
       mustSettle = false;
@@ -413,26 +429,32 @@ public final class RegionCache implements RegistrationCache {
   }
 
   private EntryRef load(Miss miss, Asked asked) {
-    DeferredActions after = deferredActions();
+    DeferredActions after = null;
     try {
+      after = deferredActions();
       events.event(Kind.MISS, asked.address, asked.length);
       if (miss.retention == Retention.WATCHED && requireNonNull(watcher).isFull()) {
         evictOne();
       }
-      return domain.whileOpen(
-          () ->
-              insert(
-                  miss,
-                  miss.load(pinner, watcher, asked.address, asked.length, asked.access),
-                  asked,
-                  after));
+      domain.enter();
+      try {
+        return insert(
+            miss,
+            miss.load(pinner, watcher, asked.address, asked.length, asked.access),
+            asked,
+            after);
+      } finally {
+        domain.exit();
+      }
     } finally {
       synchronized (lock) {
         misses.remove(miss);
         miss.done = true;
         lock.notifyAll();
       }
-      DeferredActions.runQuietly(List.of(after));
+      if (after != null) {
+        after.runQuietly();
+      }
     }
   }
 
@@ -448,23 +470,31 @@ public final class RegionCache implements RegistrationCache {
 
   private EntryRef insert(Miss miss, Entry entry, Asked asked, DeferredActions after) {
     synchronized (lock) {
-      if (miss.spoiled) {
-        entry.retired = true;
-        releases.add(entry);
-        return hold(entry, asked);
-      }
-      for (Entry old : miss.absorbed) {
-        if (!old.retired
-            && entry.contains(old.start, old.length())
-            && Entry.serves(entry.access(), old.access())) {
-          after.retire(old, Kind.MERGE, null);
+      EntryRef ref = null;
+      try {
+        ref = hold(entry, asked);
+        if (miss.spoiled) {
+          after.retireSilently(entry);
+          return ref;
         }
+        for (Entry old : miss.absorbed) {
+          if (!old.retired
+              && entry.contains(old.start, old.length())
+              && Entry.serves(entry.access(), old.access())) {
+            after.retire(old, Kind.MERGE, null);
+          }
+        }
+        table.publish(entry);
+        after.report(entry, Kind.INSERT, null);
+        after.evictWhileOverLimit();
+        return ref;
+      } catch (Throwable e) {
+        if (ref != null) {
+          ref.hold.remove(0);
+        }
+        after.retireSilently(entry);
+        throw e;
       }
-      table.publish(entry);
-      EntryRef ref = hold(entry, asked);
-      after.report(entry, Kind.INSERT, null);
-      after.evictWhileOverLimit();
-      return ref;
     }
   }
 
@@ -474,15 +504,20 @@ public final class RegionCache implements RegistrationCache {
 
   private void change(Consumer<DeferredActions> underLock) {
     DeferredActions after = deferredActions();
-    synchronized (lock) {
-      underLock.accept(after);
+    try {
+      synchronized (lock) {
+        underLock.accept(after);
+      }
+    } finally {
+      after.run();
     }
-    after.run();
   }
 
   /** Returns only when no idle key reaches the range, even one that another thread is releasing. */
   private void changeAndAwait(long from, long to, Consumer<DeferredActions> underLock) {
-    Teardown.all(() -> change(underLock), () -> releases.await(from, to));
+    Teardown.all(
+        () -> change(underLock.andThen(after -> after.retryRefused(from, to))),
+        () -> releases.await(from, to));
   }
 
   private DeferredActions deferredActions() {

@@ -1,7 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
-import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -13,6 +12,7 @@ final class Releases {
   private final SpanTree<Entry> leased = new SpanTree<>();
   private final SpanTree<Entry> underWay = new SpanTree<>();
   private final Set<Entry> unfinished = new HashSet<>();
+  private final SpanTree<Entry> refused = new SpanTree<>();
   private long ended;
 
   Releases(Object lock, Pinner pinner) {
@@ -49,14 +49,32 @@ final class Releases {
     return true;
   }
 
+  /** The entries in a range whose release failed. The caller is to {@link #finish} them again. */
+  List<Entry> retry(long from, long to) {
+    List<Entry> again = refused.overlapping(from, to);
+    for (Entry entry : again) {
+      refused.remove(entry);
+      underWay.add(entry);
+      unfinished.add(entry);
+    }
+    return again;
+  }
+
   void finish(Entry entry) {
+    boolean released = false;
     try {
-      Teardown.all(
-          () -> pinner.release(entry.pinned), entry.watch == null ? () -> {} : entry.watch::close);
+      pinner.release(entry.pinned);
+      released = true;
+      if (entry.watch != null) {
+        entry.watch.close();
+      }
     } finally {
       synchronized (lock) {
         underWay.remove(entry);
         unfinished.remove(entry);
+        if (!released) {
+          refused.add(entry);
+        }
         ended++;
         lock.notifyAll();
       }

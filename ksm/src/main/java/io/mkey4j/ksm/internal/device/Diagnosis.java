@@ -1,6 +1,5 @@
 package io.mkey4j.ksm.internal.device;
 
-import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.settings.Values;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
@@ -8,13 +7,13 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ibv.PagingAbi;
+import io.mkey4j.verbs.internal.os.Cgroup;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Mappings;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.DeviceAttributes;
-import io.mkey4j.verbs.internal.util.Ranges;
 import java.util.Optional;
 import java.util.stream.Stream;
 
@@ -69,8 +68,8 @@ public final class Diagnosis {
 
   /** Call it once the registration's own regions are released. */
   public static RdmaException explain(
-      Hca hca, RegistrationSpec spec, Chunking chunking, RdmaException failure) {
-    Finding finding = find(hca, spec, chunking, failure.errno());
+      Hca hca, RegistrationSpec spec, int regions, RdmaException failure) {
+    Finding finding = find(hca, spec, regions, failure.errno());
     RdmaException explained =
         Errno.explained(
             failure,
@@ -87,10 +86,39 @@ public final class Diagnosis {
     return explained;
   }
 
-  private static Finding find(Hca hca, RegistrationSpec spec, Chunking chunking, int errno) {
+  /** Adds to the refusal of an indirect key the limit that explains it, if one does. */
+  static RdmaException explainKey(Hca hca, RdmaException failure) {
+    return cgroup(hca, failure.errno())
+        .map(
+            finding ->
+                Errno.explained(
+                    failure, finding.reason, finding.text + ". " + failure.getMessage()))
+        .orElse(failure);
+  }
+
+  private static Optional<Finding> cgroup(Hca hca, int errno) {
+    return errno != LibcAbi.EAGAIN
+        ? Optional.empty()
+        : Cgroup.rdmaLimit(hca.name(), "hca_object")
+            .map(
+                limit ->
+                    new Finding(
+                        Reason.OUT_OF_KEYS,
+                        "the rdma cgroup has the limit %s, and this domain holds %s keys. Close some, or raise it"
+                            .formatted(limit, hca.keysInUse())));
+  }
+
+  private static Finding find(Hca hca, RegistrationSpec spec, int regions, int errno) {
+    Optional<Finding> limited = cgroup(hca, errno);
+    if (limited.isPresent()) {
+      return limited.get();
+    }
+    if (errno == LibcAbi.EAGAIN || errno == LibcAbi.ENOSPC) {
+      return exhaustion(hca, spec, regions, errno);
+    }
     if (!spec.memoryKind().equals(MemoryKind.HOST)) {
       return errno == LibcAbi.ENOMEM
-          ? exhaustion(hca, spec, chunking, errno)
+          ? exhaustion(hca, spec, regions, errno)
           : new Finding(Reason.UNKNOWN, "the kernel refused, and its log may say why");
     }
     Optional<String> mapping = Mappings.problem(spec.address(), spec.length(), spec.writes());
@@ -99,14 +127,10 @@ public final class Diagnosis {
     }
     if (errno == LibcAbi.EFAULT) {
       return new Finding(
-          Reason.BAD_ADDRESS,
-          "the range is mapped, but the kernel would not pin it. It refuses device memory, pages"
-              + " past the end of a file, write access to a shared mapping of a disk file, and"
-              + " before Linux 6.2 any read-only shared mapping: map that privately, or use"
-              + " KeyDomain.map");
+          Reason.BAD_ADDRESS, Unpinnable.cause(spec.address(), spec.length(), spec.writes()));
     }
     if (errno == LibcAbi.ENOMEM || errno == LibcAbi.EPERM) {
-      return exhaustion(hca, spec, chunking, errno);
+      return exhaustion(hca, spec, regions, errno);
     }
     long hugePage = Libc.hugePageSize();
     if (errno == LibcAbi.EINVAL
@@ -121,13 +145,13 @@ public final class Diagnosis {
   }
 
   // Locked memory and the key table both run out with ENOMEM.
-  private static Finding exhaustion(Hca hca, RegistrationSpec spec, Chunking chunking, int errno) {
+  private static Finding exhaustion(Hca hca, RegistrationSpec spec, int regions, int errno) {
     Memlock memlock = hca.pd().memlock();
-    long pages =
-        Ranges.roundUp(spec.end(), Libc.pageSize())
-            - Ranges.roundDown(spec.address(), Libc.pageSize());
+    long pages = spec.pageBytes();
     long pinned = Math.max(memlock.pinned(), hca.pinnedBytes());
-    if (spec.memoryKind().equals(MemoryKind.HOST)
+    if (errno != LibcAbi.EAGAIN
+        && errno != LibcAbi.ENOSPC
+        && spec.memoryKind().equals(MemoryKind.HOST)
         && memlock.applies()
         && pinned + pages > memlock.limit()) {
       return new Finding(
@@ -136,11 +160,11 @@ public final class Diagnosis {
               .formatted(memlock.limit(), pinned, hca.pinnedBytes()));
     }
     int maxMr = hca.pd().attributes().maxMr();
-    if (errno == LibcAbi.ENOMEM && hca.keysInUse() + chunking.count() > maxMr) {
+    if (errno != LibcAbi.EPERM && hca.keysInUse() + regions > maxMr) {
       return new Finding(
           Reason.OUT_OF_KEYS,
           "the device ran out of keys: max_mr is %s, this domain holds %s and needs %s more. Close some, or register fewer, larger ranges"
-              .formatted(maxMr, hca.keysInUse(), chunking.count()));
+              .formatted(maxMr, hca.keysInUse(), regions));
     }
     return new Finding(
         Reason.UNKNOWN,

@@ -7,10 +7,12 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.internal.observe.DomainCounters;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.settings.Ternary;
+import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.ExportedObject;
+import io.mkey4j.mlx5.internal.command.Firmware;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.mlx5.internal.devx.Devx;
 import io.mkey4j.mlx5.internal.devx.ScratchRegion;
@@ -18,10 +20,14 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Consumer;
 import java.util.function.LongPredicate;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -37,6 +43,11 @@ import org.slf4j.LoggerFactory;
  */
 public final class Hca {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+
+  private static final Set<Integer> SHORTAGES =
+      Set.of(LibcAbi.ENOMEM, LibcAbi.EAGAIN, LibcAbi.ENOSPC, LibcAbi.EBUSY);
+  private static final int MAX_ROUNDS = 16;
+  private static final int ROUNDS_BEFORE_GROWTH = 4;
 
   private final Pd pd;
   private final LongPredicate relief;
@@ -120,13 +131,62 @@ public final class Hca {
     return regions.get() + keys.get() + (guard == null ? 0 : guard.overhead());
   }
 
-  public Mr pin(RegistrationSpec spec, long address, long length, long iova) {
+  /** {@code checkWanted} throws if the caller has lost interest, and is asked before each retry. */
+  public Mr pin(RegistrationSpec spec, long address, long length, long iova, Runnable checkWanted) {
     Mr mr =
         makingRoom(
-            length, () -> spec.memoryKind().register(pd, address, length, iova, spec.flags()));
+            length,
+            () -> {
+              checkWanted.run();
+              checkHope(spec);
+            },
+            () -> spec.memoryKind().register(pd, address, length, iova, spec.flags()));
     regions.incrementAndGet();
     pinnedBytes.addAndGet(spec.onDemand() ? 0 : length);
     return mr;
+  }
+
+  /** Whether the memlock limit has no room for the range now. */
+  public boolean lacksMemlock(RegistrationSpec spec) {
+    return memlockShortfall(spec) > 0;
+  }
+
+  /** Evicts until the memlock limit has room for the range, or throws as the kernel would. */
+  public void makeRoom(RegistrationSpec spec, Runnable checkWanted) {
+    long shortfall = memlockShortfall(spec);
+    if (shortfall > 0) {
+      makingRoom(
+          shortfall,
+          () -> {
+            checkWanted.run();
+            checkHope(spec);
+          },
+          () -> {
+            if (lacksMemlock(spec)) {
+              throw memlockRefusal();
+            }
+            return spec;
+          });
+    }
+  }
+
+  private long memlockShortfall(RegistrationSpec spec) {
+    Memlock memlock = pd.memlock();
+    return spec.memoryKind().equals(MemoryKind.HOST) && memlock.applies()
+        ? spec.pageBytes() - (memlock.limit() - memlock.pinned())
+        : 0;
+  }
+
+  /** Throws if no eviction could make room. */
+  private void checkHope(RegistrationSpec spec) {
+    if (memlockShortfall(spec) > 0 && spec.pageBytes() > pd.memlock().limit()) {
+      throw memlockRefusal();
+    }
+  }
+
+  private RdmaException memlockRefusal() {
+    return Errno.failure(
+        "the check of locked memory", pd.memlock().limit() == 0 ? LibcAbi.EPERM : LibcAbi.ENOMEM);
   }
 
   public void unpin(Mr mr, long pinned) {
@@ -139,20 +199,22 @@ public final class Hca {
     return logged(
         layout,
         access,
-        () -> requireNonNull(guard).create(tag -> devx().create(layout, access, tag, 0)));
+        () -> requireNonNull(guard).create(tag -> devx().create(layout, access, tag, 0)),
+        this::destroyKey);
   }
 
   /** A key whose value is the same wherever and whenever it is made. */
   public DevxKey createKeyAt(int index, KeyLayout layout, Access access) {
-    return logged(layout, access, () -> devx().create(layout, access, 0, index));
+    return logged(
+        layout, access, () -> devx().create(layout, access, 0, index), this::destroyChosenKey);
   }
 
   public DevxKey importKey(ExportedObject object) {
     DevxKey key =
         makingRoom(
             1,
-            () -> {
-              // An alias answers to any tag, so it must not get a revoked key's index at all.
+            () -> {},
+            () -> { // An alias answers to any tag, so it must not get a revoked key's index at all.
               requireNonNull(guard).parkAll();
               return guard.create(tag -> devx().importKey(object, tag));
             });
@@ -175,31 +237,53 @@ public final class Hca {
     return guard != null && guard.giveUp();
   }
 
+  // The rdma cgroup answers EAGAIN, and so does mlx5 when firmware has no resources; an id table
+  // that is full answers ENOSPC or EBUSY.
   static boolean isShortage(RdmaException e) {
-    return e.errno() == LibcAbi.ENOMEM || e.reason() == RdmaException.Reason.OUT_OF_KEYS;
+    return SHORTAGES.contains(e.errno()) || Firmware.isShortage(e.status());
   }
 
-  private DevxKey logged(KeyLayout layout, Access access, Supplier<DevxKey> maker) {
+  private DevxKey logged(
+      KeyLayout layout, Access access, Supplier<DevxKey> maker, Consumer<DevxKey> destroy) {
     KeyLog.entries(layout, showKeys);
+    DevxKey key;
     try {
-      DevxKey key = makingRoom(1, maker);
-      keys.incrementAndGet();
+      key = makingRoom(1, () -> {}, maker);
+    } catch (RdmaException e) {
+      RdmaException explained = Diagnosis.explainKey(this, e);
+      KeyLog.refused(name(), explained);
+      throw explained;
+    }
+    keys.incrementAndGet();
+    try {
       KeyLog.created(name(), layout, access, key.value(), showKeys);
       return key;
-    } catch (RdmaException e) {
-      KeyLog.refused(name(), e);
+    } catch (Throwable e) {
+      Teardown.undo(e, () -> destroy.accept(key));
       throw e;
     }
   }
 
-  private <T> T makingRoom(long bytes, Supplier<T> call) {
-    while (true) {
+  /** The one retry: each round evicts more, the last everything, and then the refusal stands. */
+  private <T> T makingRoom(long bytes, Runnable beforeEvicting, Supplier<T> call) {
+    long wanted = bytes;
+    for (int round = 1; ; round++) {
       try {
         return call.get();
       } catch (RdmaException e) {
-        if (!isShortage(e) || !(relief.test(bytes) || giveUpPlaceholders())) {
+        if (!isShortage(e) || round > MAX_ROUNDS) {
           throw e;
         }
+        beforeEvicting.run();
+        boolean last = round == MAX_ROUNDS;
+        boolean relieved = relief.test(last ? Long.MAX_VALUE : wanted);
+        if (last || !relieved) {
+          relieved |= giveUpPlaceholders();
+        }
+        if (!relieved) {
+          throw e;
+        }
+        wanted = round < ROUNDS_BEFORE_GROWTH ? wanted : Math.max(wanted, wanted << 1);
       }
     }
   }

@@ -12,14 +12,16 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
-import java.util.Deque;
 import java.util.HashMap;
+import java.util.Iterator;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.NavigableMap;
+import java.util.TreeMap;
 import java.util.function.IntFunction;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -33,7 +35,7 @@ import org.slf4j.LoggerFactory;
  * until it stops being clean, which spends them slowly. When none is left, a placeholder with no
  * rights takes the index that firmware hands out next, and its tags are clean again. Firmware that
  * does not hand back the index just freed defeats that, and so can another thread; then the new
- * value is checked after the fact.
+ * value is checked after the fact. So it is when more indexes are free than one call may park.
  */
 final class ReuseGuard {
   static final int WINDOW = 1024;
@@ -43,26 +45,30 @@ final class ReuseGuard {
   private static final int TAGS = PLACEHOLDER_TAG;
   private static final int NO_TAG = -1;
 
-  private record Revoked(int value, long at) {}
+  // The most indexes that one creation parks, or forgets.
+  private static final int MAX_STEPS = 64;
 
   /** An index that has lately been revoked. */
   private static final class Index {
-    final int[] revocations = new int[TAGS];
+
     final BitSet tags = new BitSet(TAGS);
-    boolean free;
+    // When it was freed, in the order of all; 0 while a key has it.
+    long freedAt;
     @Nullable DevxKey placeholder;
   }
 
   private final Pd pd;
   private final Devx devx;
-  private final Deque<Revoked> revoked = new ArrayDeque<>();
+  // Each revoked value, with the count of keys that had been made by then; oldest first.
+  private final Map<Integer, Long> revoked = new LinkedHashMap<>();
+  private final NavigableMap<Long, Index> freeIndexes = new TreeMap<>();
   private final Map<Integer, Index> indexes = new HashMap<>();
   private final int[] freeIndexesWithTag = new int[TAGS];
   private final int[] creatingWithTag = new int[TAGS];
   private final BitSet creatingTags = new BitSet(TAGS);
   private final Object parking = new Object();
   private @Nullable ScratchRegion scratch;
-  private @Nullable Index lastFreed;
+  private long lastFreedAt;
   private int tag;
   private long created;
   private long noParkingUntil;
@@ -76,10 +82,11 @@ final class ReuseGuard {
 
   /** {@code maker} creates a key with the tag that it is given. */
   DevxKey create(IntFunction<DevxKey> maker) {
-    expire().forEach(this::dropPlaceholder);
+    expire(MAX_STEPS).forEach(this::dropPlaceholder);
+    int parked = 0;
     for (int attempt = 0; ; attempt++) {
       int chosen = takeCleanTag();
-      while (chosen == NO_TAG && park()) {
+      while (chosen == NO_TAG && parked++ < MAX_STEPS && parkingHelps() && park()) {
         chosen = takeCleanTag();
       }
       DevxKey key = chosen == NO_TAG ? maker.apply(likeliestTag()) : make(maker, chosen);
@@ -94,19 +101,29 @@ final class ReuseGuard {
     int keyTag = key.value() & 0xff;
     synchronized (this) {
       Index index = indexes.computeIfAbsent(key.value() >>> 8, unused -> new Index());
-      index.revocations[keyTag]++;
+      setFree(key.value(), false);
       index.tags.set(keyTag);
-      revoked.add(new Revoked(key.value(), created));
+      revoked.remove(key.value());
+      revoked.put(key.value(), created);
     }
     free(key);
   }
 
-  /** Parks every revoked index that firmware would hand out next, for a key that has no tag. */
+  /**
+   * Parks every revoked index that firmware would hand out next, for a key that has no tag. If
+   * there are more than the window, their placeholders are themselves the keys after which a value
+   * may come back.
+   */
   void parkAll() {
-    boolean parked = true;
-    while (parked) {
-      parked = park();
+    for (int parked = 0; parked <= WINDOW; parked++) {
+      if (!park()) {
+        return;
+      }
     }
+    synchronized (this) {
+      created += WINDOW + 1;
+    }
+    expire(Integer.MAX_VALUE).forEach(this::dropPlaceholder);
   }
 
   /** The device's keys that placeholders take up. */
@@ -197,11 +214,20 @@ final class ReuseGuard {
     return NO_TAG;
   }
 
+  /** Whether a clean tag is within reach, or the next index has no tag left. */
+  private synchronized boolean parkingHelps() {
+    return freeIndexes.size() <= MAX_STEPS
+        || freeIndexes.lastEntry().getValue().tags.cardinality() == TAGS;
+  }
+
+  /** A tag that the index freed last has not had. */
   private synchronized int likeliestTag() {
     int step = 0;
     do {
       tag = (tag + 1) % TAGS;
-    } while (lastFreed != null && lastFreed.tags.get(tag) && ++step <= TAGS);
+    } while (!freeIndexes.isEmpty()
+        && freeIndexes.lastEntry().getValue().tags.get(tag)
+        && ++step <= TAGS);
     return tag;
   }
 
@@ -266,28 +292,36 @@ final class ReuseGuard {
   /** Says whether the value's index has lately been revoked. */
   private synchronized boolean setFree(int value, boolean free) {
     Index index = indexes.get(value >>> 8);
-    if (index != null && index.free != free) {
-      index.free = free;
+    if (index != null && (index.freedAt != 0) != free) {
+      freeIndexes.remove(index.freedAt);
+      index.freedAt = free ? ++lastFreedAt : 0;
+      if (free) {
+        freeIndexes.put(index.freedAt, index);
+      }
       for (int each = index.tags.nextSetBit(0); each >= 0; each = index.tags.nextSetBit(each + 1)) {
         freeIndexesWithTag[each] += free ? 1 : -1;
       }
-      lastFreed = free ? index : lastFreed;
     }
     return index != null;
   }
 
   /** Forgets old revocations, and returns the placeholders that are then of no use. */
-  private synchronized List<DevxKey> expire() {
+  private synchronized List<DevxKey> expire(int most) {
     List<DevxKey> useless = new ArrayList<>();
-    while (!revoked.isEmpty() && created - revoked.getFirst().at > WINDOW) {
-      int value = revoked.removeFirst().value;
-      Index index = requireNonNull(indexes.get(value >>> 8));
-      if (--index.revocations[value & 0xff] == 0) {
-        index.tags.clear(value & 0xff);
-        freeIndexesWithTag[value & 0xff] -= index.free ? 1 : 0;
+    Iterator<Map.Entry<Integer, Long>> oldest = revoked.entrySet().iterator();
+    for (int step = 0; step < most && oldest.hasNext(); step++) {
+      Map.Entry<Integer, Long> revocation = oldest.next();
+      int value = revocation.getKey();
+      if (created - revocation.getValue() <= WINDOW) {
+        break;
       }
+      oldest.remove();
+      Index index = requireNonNull(indexes.get(value >>> 8));
+      index.tags.clear(value & 0xff);
+      freeIndexesWithTag[value & 0xff] -= index.freedAt != 0 ? 1 : 0;
       if (index.tags.isEmpty()) {
         indexes.remove(value >>> 8);
+        freeIndexes.remove(index.freedAt);
         takePlaceholder(index, useless);
       }
     }

@@ -54,12 +54,14 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -93,6 +95,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private final SettingValues settings;
 
   private final DomainKeys keys;
+  private final Set<AsyncRegistration> undecided = ConcurrentHashMap.newKeySet();
   private final List<Domain> self = List.of(this);
 
   public Domain(Pd pd, boolean ownsPd, SettingValues settings, Prefault.Kernel kernel) {
@@ -145,7 +148,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   public static Domain owning(Pd pd, SettingValues settings) {
     try {
       return new Domain(pd, true, settings, Libc::madvise);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Teardown.undo(e, pd::close);
       throw e;
     }
@@ -205,10 +208,11 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   @Override
   public PendingRegistration registerAsync(Request request) {
     RegistrationSpec spec = RegistrationSpec.of(request);
-    AsyncRegistration pending = new AsyncRegistration(cancelled -> register(spec, cancelled));
+    AsyncRegistration pending =
+        new AsyncRegistration(cancelled -> register(spec, cancelled), undecided);
     checkOpen();
     try {
-      workers.executor(spec.executor()).execute(pending);
+      pending.start(workers, spec.executor());
     } catch (RejectedExecutionException e) {
       checkOpen();
       throw e;
@@ -219,11 +223,11 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   public Registration register(RegistrationSpec spec, BooleanSupplier cancelled) {
     enter();
     try {
-      TrackedRegistration registration =
-          new TrackedRegistration(
-              context, spec, registrar.register(new RegistrationTask(this, spec, cancelled)));
-      registration.dependOn(self);
-      return new RegistrationHandle(registration);
+      return context.register(
+          new RegistrationTask(this, spec, cancelled),
+          this,
+          outcome -> new TrackedRegistration(context, spec, outcome),
+          RegistrationHandle::new);
     } finally {
       exit();
     }
@@ -267,8 +271,13 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     return whileOpen(
         () -> {
           T made = maker.get();
-          made.dependOn(self);
-          return made;
+          try {
+            made.dependOn(self);
+            return made;
+          } catch (Throwable e) {
+            Teardown.undo(e, made::close);
+            throw e;
+          }
         });
   }
 
@@ -313,8 +322,17 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   }
 
   private boolean relieve(long bytes) {
-    return caches.stream().anyMatch(each -> each.relieve(bytes))
-        || reclaimers.stream().anyMatch(each -> each.relieve(bytes));
+    boolean relieved = false;
+    for (Reclaimer each :
+        Stream.<Reclaimer>concat(
+                caches.stream().map(cached -> cached::relieve), reclaimers.stream())
+            .toList()) {
+      relieved |= each.relieve(bytes);
+      if (relieved && bytes != Long.MAX_VALUE) {
+        break;
+      }
+    }
+    return relieved;
   }
 
   @Override
@@ -324,6 +342,8 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
       super.close();
     } finally {
       workers.shutDown();
+      undecided.forEach(
+          pending -> pending.failIfQueued(new IllegalStateException(this + " is closed")));
       Reaper.endIfIdle();
     }
   }

@@ -7,12 +7,12 @@ import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.spi.CachedRange;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
-import io.mkey4j.verbs.internal.util.Teardown;
-import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Predicate;
 
 /** The one implementation of {@link ForeignKeys}. */
@@ -41,15 +41,27 @@ final class DomainForeignKeys implements ForeignKeys {
 
   @Override
   public Registration register(RegistrationSpec spec, Runnable afterwards) {
-    TrackedRegistration registration =
-        new TrackedRegistration(domain.context(), spec, domain.context().pin(spec)) {
-          @Override
-          protected void release() {
-            Teardown.all(super::release, afterwards);
-          }
-        };
-    registration.dependOn(List.of(owner));
-    return new RegistrationHandle(registration);
+    // Until this returns, running it is the caller's business.
+    AtomicBoolean due = new AtomicBoolean();
+    Registration made =
+        domain
+            .context()
+            .register(
+                new RegistrationTask(domain, spec, () -> false),
+                owner,
+                outcome ->
+                    new TrackedRegistration(domain.context(), spec, outcome) {
+                      @Override
+                      protected void release() {
+                        super.release();
+                        if (due.getAndSet(false)) {
+                          afterwards.run();
+                        }
+                      }
+                    },
+                RegistrationHandle::new);
+    due.set(true);
+    return made;
   }
 
   @Override

@@ -6,7 +6,6 @@ import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
-import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.pin.OwnedMapping;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.plan.RecordedPlan;
@@ -15,8 +14,8 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.util.Teardown;
+import io.mkey4j.verbs.internal.util.Text;
 import java.nio.file.Path;
-import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.LongFunction;
 import java.util.function.UnaryOperator;
@@ -41,13 +40,8 @@ final class MemoryFactory {
   }
 
   OwnedMemory allocate(Resource owner, long length, Access access, String reason) {
-    return owner.whileOpen(
-        () ->
-            own(
-                owner,
-                OwnedMapping.allocate(length),
-                address -> Request.of(address, length, access).reason(reason),
-                0));
+    LongFunction<Request> request = address -> Request.of(address, length, access).reason(reason);
+    return owner.whileOpen(() -> own(owner, OwnedMapping.allocate(length), request, 0));
   }
 
   OwnedMemory map(
@@ -59,7 +53,7 @@ final class MemoryFactory {
       UnaryOperator<Request> options) {
     if (access.includes(Access.LOCAL_WRITE)) {
       throw new IllegalArgumentException(
-          "%s is mapped read-only, but %s writes".formatted(file, access));
+          "%s is mapped read-only, but %s writes".formatted(Text.oneLine(file), access));
     }
     LongFunction<Request> request =
         address -> {
@@ -98,7 +92,7 @@ final class MemoryFactory {
           if (kernelRefusesShared.compareAndSet(false, true)) {
             LOG.warn(
                 "{}: {}, as before Linux 6.2. So will those of every file that {} maps",
-                KeyLog.field(file.toString()),
+                Text.oneLine(file),
                 COPIED,
                 context.domain());
           }
@@ -108,22 +102,24 @@ final class MemoryFactory {
 
   private OwnedMemory own(
       Resource owner, OwnedMapping mapping, LongFunction<Request> request, int expectedErrno) {
-    MemoryHandle.Memory memory;
-    RegistrationSpec spec;
     try {
-      spec = RegistrationSpec.of(request.apply(mapping.address())).withoutHugePageAdvice();
-      RegistrationTask task =
-          new RegistrationTask(context.domain(), spec, () -> false).expecting(expectedErrno);
-      memory = new MemoryHandle.Memory(context, spec, context.registrar().register(task), mapping);
-    } catch (RuntimeException e) {
+      RegistrationSpec spec =
+          RegistrationSpec.of(request.apply(mapping.address())).withoutHugePageAdvice();
+      return context.register(
+          new RegistrationTask(context.domain(), spec, () -> false).expecting(expectedErrno),
+          owner,
+          outcome -> new MemoryHandle.Memory(context, spec, outcome, mapping),
+          memory -> {
+            // A lease names its bytes by their address, and takes them to be pinned in strict
+            // order.
+            if (spec.iova() == spec.address() && !spec.onDemand() && !spec.relaxed()) {
+              memory.lendTo(cache);
+            }
+            return new MemoryHandle(memory);
+          });
+    } catch (Throwable e) {
       Teardown.undo(e, mapping::release);
       throw e;
     }
-    // A lease names its bytes by their address, and takes them to be pinned in strict order.
-    if (spec.iova() == spec.address() && !spec.onDemand() && !spec.relaxed()) {
-      memory.lendTo(cache);
-    }
-    memory.dependOn(List.of(owner));
-    return new MemoryHandle(memory);
   }
 }

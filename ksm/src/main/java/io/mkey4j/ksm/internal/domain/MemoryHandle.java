@@ -10,7 +10,6 @@ import io.mkey4j.ksm.internal.pin.OwnedMapping;
 import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.internal.util.Ranges;
-import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 
 /** The one implementation of {@link OwnedMemory}. */
@@ -37,7 +36,13 @@ final class MemoryHandle extends RegistrationHandle implements OwnedMemory {
 
     @Override
     protected void release() {
-      Teardown.all(lent::close, super::release, mapping::release);
+      try {
+        lent.close();
+      } finally {
+        super.release();
+      }
+      // Only now: a key that could not be released still reaches the pages.
+      mapping.release();
     }
   }
 

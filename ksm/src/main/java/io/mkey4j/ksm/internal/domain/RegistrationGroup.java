@@ -34,7 +34,13 @@ public record RegistrationGroup(List<Registration> list) implements Registration
 
   static Registrations segments(Domain domain, RegistrationSpec spec) {
     if (domain.registrar().fitsOneKey(spec)) {
-      return new RegistrationGroup(List.of(domain.register(spec, () -> false)));
+      Registration whole = domain.register(spec, () -> false);
+      try {
+        return new RegistrationGroup(List.of(whole));
+      } catch (Throwable e) {
+        Teardown.undo(e, whole::close);
+        throw e;
+      }
     }
     Chunking chunking =
         new Chunking(
@@ -83,8 +89,8 @@ public record RegistrationGroup(List<Registration> list) implements Registration
                     Phase.PIN, spec.length() / count + (index == 0 ? spec.length() % count : 0));
               });
       return group.get();
-    } catch (RuntimeException | Error e) {
-      Teardown.undo(e, group.get()::close);
+    } catch (Throwable e) {
+      Teardown.undo(e, () -> group.get().close());
       throw e;
     } finally {
       host.exit();

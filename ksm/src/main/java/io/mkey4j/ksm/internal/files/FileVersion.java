@@ -3,6 +3,7 @@ package io.mkey4j.ksm.internal.files;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.util.Text;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
@@ -34,7 +35,7 @@ record FileVersion(Object inode, long size, Instant changed) {
           (Long) requireNonNull(stat.get("size")),
           ((FileTime) requireNonNull(stat.get("ctime"))).toInstant());
     } catch (IOException e) {
-      throw new UncheckedIOException("cannot map " + file + ": " + e, e);
+      throw new UncheckedIOException("cannot map " + Text.oneLine(file + ": " + e), e);
     }
   }
 

@@ -18,7 +18,6 @@ import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
-import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Libc;
@@ -26,6 +25,7 @@ import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
+import io.mkey4j.verbs.internal.util.Text;
 import java.io.UncheckedIOException;
 import java.nio.file.Path;
 import java.util.List;
@@ -79,7 +79,7 @@ public final class MappedFiles extends Resource implements FileCache, Reclaimer 
               change(changes -> table.find(name, version, 0, 0, changes));
               throw new IllegalArgumentException(
                   "offset %s and length %s are outside the %s bytes of %s"
-                      .formatted(offset, length, version.size(), file));
+                      .formatted(offset, length, version.size(), Text.oneLine(file)));
             }
             try {
               return length == 0
@@ -161,8 +161,7 @@ public final class MappedFiles extends Resource implements FileCache, Reclaimer 
       Window window = change(changes -> claim(wanted, offset, length, changes));
       try {
         if (window.equals(wanted)) {
-          events.event(Kind.MISS, offset, length);
-          load(window);
+          load(window, offset, length);
         } else if (awaitLoaded(window)) {
           events.event(Kind.HIT, offset, length);
         } else {
@@ -220,14 +219,15 @@ public final class MappedFiles extends Resource implements FileCache, Reclaimer 
       table.lease(found);
       return found;
     }
+    table.evictBeyond(maxBytes - wanted.size(), MAX_WINDOWS - 1, Cause.MAX_BYTES, changes);
     table.add(wanted);
-    table.evictBeyond(maxBytes, MAX_WINDOWS, Cause.MAX_BYTES, changes);
     return wanted;
   }
 
-  private void load(Window window) {
+  private void load(Window window, long offset, long length) {
     OwnedMemory memory = null;
     try {
+      events.event(Kind.MISS, offset, length);
       window.version.awaitNextTick();
       memory = mapper.map(this, window.file, window.start, window.size());
     } finally {
@@ -262,8 +262,7 @@ public final class MappedFiles extends Resource implements FileCache, Reclaimer 
   private void dropped(Path file, long offset, long length, @Nullable Throwable site) {
     if (isOpen()) {
       Leaks.report(
-          "a lease on %s bytes at offset %s of %s"
-              .formatted(length, offset, KeyLog.field(file.toString())),
+          "a lease on %s bytes at offset %s of %s".formatted(length, offset, Text.oneLine(file)),
           context.domain(),
           site);
     }
@@ -283,19 +282,25 @@ public final class MappedFiles extends Resource implements FileCache, Reclaimer 
 
   private <T extends @Nullable Object> T change(Function<Changes, T> underLock) {
     Changes changes = new Changes();
-    T result;
-    synchronized (lock) {
-      result = underLock.apply(changes);
-    }
-    for (Window window : changes.released()) {
+
+    try {
+      synchronized (lock) {
+        return underLock.apply(changes);
+      }
+    } finally {
+      for (Window window : changes.released()) {
+        try {
+          release(window);
+        } catch (Throwable e) {
+          events.warn("a mapping could not be released", e);
+        }
+      }
       try {
-        release(window);
-      } catch (RuntimeException e) {
-        events.warn("a mapping could not be released", e);
+        changes.reports().forEach(Runnable::run);
+      } catch (Throwable e) {
+        events.warn("an event could not be reported", e);
       }
     }
-    changes.reports().forEach(Runnable::run);
-    return result;
   }
 
   private void release(Window window) {

@@ -8,7 +8,6 @@ import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.Capabilities;
-import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
@@ -128,22 +127,19 @@ public final class DerivedKeys {
               .formatted(iova, spec.address(), alignment(access)));
     }
     KeyLayout layout = whole("symmetric-key", pinned, iova, access);
-    KeyResources resources = new KeyResources(hca);
     try {
-      DevxKey key =
-          hca.counters()
-              .countingFailure(
-                  () -> hca.createKeyAt(limits.symmetricBase() + slot, layout, access));
-      resources.addKey(() -> hca.destroyChosenKey(key));
-      return new TrackedGrant(
-          "symmetric-key",
-          iova,
-          spec.length(),
-          access,
-          key.value(),
-          key.value(),
-          resources,
-          INDIRECT);
+      return new KeyResources(hca)
+          .build(
+              resources -> {
+                int key =
+                    resources
+                        .ownKey(
+                            () -> hca.createKeyAt(limits.symmetricBase() + slot, layout, access),
+                            hca::destroyChosenKey)
+                        .value();
+                return new TrackedGrant(
+                    "symmetric-key", iova, spec.length(), access, key, key, resources, INDIRECT);
+              });
     } catch (RdmaException e) {
       throw Errno.explained(
           e,
@@ -206,9 +202,7 @@ public final class DerivedKeys {
   }
 
   private PinnedRange pin(RegistrationSpec part, KeyResources resources) {
-    PinnedRange own = context.pin(part).pinned();
-    resources.add(() -> context.registrar().release(own));
-    return own;
+    return resources.own(() -> context.pin(part).pinned(), context.registrar()::release);
   }
 
   /** Why no indirect key with these rights can point at the regions; null if one can. */

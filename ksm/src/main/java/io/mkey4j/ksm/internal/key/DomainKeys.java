@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.key;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.Piece;
@@ -12,7 +14,6 @@ import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.plan.KeyLayouts;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
-import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.MemoryKey;
@@ -24,6 +25,7 @@ import java.util.ArrayList;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicReference;
 import org.jspecify.annotations.Nullable;
 
 /** The keys that belong to no single registration. The domain is entered throughout each call. */
@@ -32,13 +34,13 @@ public final class DomainKeys {
 
   private final KeyContext context;
   private final Hca hca;
-  private final KeyResources flushParts;
-  private @Nullable RemoteKey flush;
+  private final AtomicReference<@Nullable Flush> flush = new AtomicReference<>();
+
+  private record Flush(RemoteKey key, KeyResources resources) {}
 
   public DomainKeys(KeyContext context) {
     this.context = context;
     this.hca = context.hca();
-    this.flushParts = new KeyResources(hca);
   }
 
   public Grant gather(List<Piece> pieces, long iova, Access access) {
@@ -84,11 +86,13 @@ public final class DomainKeys {
                         key,
                         resources,
                         DerivedKeys.INDIRECT);
-                grant.dependOn(List.copyOf(entered));
+                grant.closeWith(entered);
                 return grant;
               });
     } finally {
-      entered.forEach(Resource::exit);
+      for (Resource source : entered) {
+        source.exit();
+      }
     }
   }
 
@@ -112,7 +116,12 @@ public final class DomainKeys {
   private static void enterOnce(Resource source, Set<Resource> entered) {
     if (!entered.contains(source)) {
       source.enter();
-      entered.add(source);
+      try {
+        entered.add(source);
+      } catch (Throwable e) {
+        source.exit();
+        throw e;
+      }
     }
   }
 
@@ -126,9 +135,25 @@ public final class DomainKeys {
   public Grant importKey(ExportToken token) {
     context.support().require(KeyKind.EXPORTED);
     KeyLog.key(hca.name(), "imported-key", 0, token.length(), token.iova());
-    DevxKey key;
     try {
-      key = hca.counters().countingFailure(() -> hca.importKey(token.object()));
+      return new KeyResources(hca)
+          .build(
+              resources -> {
+                int key =
+                    resources.ownKey(() -> hca.importKey(token.object()), hca::destroyKey).value();
+                TrackedGrant grant =
+                    new TrackedGrant(
+                        "imported-key",
+                        token.iova(),
+                        token.length(),
+                        token.access(),
+                        key,
+                        key,
+                        resources,
+                        "an alias of another function's key");
+                grant.closeWith(List.of(context.domain()));
+                return grant;
+              });
     } catch (RdmaException e) {
       throw Errno.explained(
           e,
@@ -136,44 +161,42 @@ public final class DomainKeys {
           "cannot import the key, which must still be open and come from the same adapter: "
               + e.getMessage());
     }
-    KeyResources resources = new KeyResources(hca);
-    resources.addKey(() -> hca.destroyKey(key));
-    TrackedGrant grant =
-        new TrackedGrant(
-            "imported-key",
-            token.iova(),
-            token.length(),
-            token.access(),
-            key.value(),
-            key.value(),
-            resources,
-            "an alias of another function's key");
-    grant.dependOn(List.of(context.domain()));
-    return grant;
   }
 
   // A strict-order region of its own serves on any device, and needs no indirect key.
-  public synchronized RemoteKey flushKey() {
-    if (flush == null) {
+  public RemoteKey flushKey() {
+    if (flush.get() == null) {
       context.support().require(KeyKind.FLUSH);
-      flush =
-          flushParts.build(
-              resources -> {
-                OwnedMapping page = OwnedMapping.allocate(FLUSH_LENGTH);
-                resources.add(page::release);
-                RegistrationSpec spec =
-                    RegistrationSpec.of(page.address(), FLUSH_LENGTH, Access.REMOTE_READ)
-                        .withIova(0)
-                        .withReason("flush-mr");
-                PinnedRange pinned = context.pin(spec).pinned();
-                resources.add(() -> context.registrar().release(pinned));
-                return RemoteKey.of(0, FLUSH_LENGTH, pinned.rkey(), Access.REMOTE_READ);
-              });
+      // No lock, because making it can evict, and so run a listener.
+      Flush made =
+          new KeyResources(hca)
+              .build(
+                  resources -> {
+                    OwnedMapping page =
+                        resources.own(
+                            () -> OwnedMapping.allocate(FLUSH_LENGTH), OwnedMapping::release);
+                    RegistrationSpec spec =
+                        RegistrationSpec.of(page.address(), FLUSH_LENGTH, Access.REMOTE_READ)
+                            .withIova(0)
+                            .withReason("flush-mr");
+                    PinnedRange pinned =
+                        resources.own(
+                            () -> context.pin(spec).pinned(), context.registrar()::release);
+                    return new Flush(
+                        RemoteKey.of(0, FLUSH_LENGTH, pinned.rkey(), Access.REMOTE_READ),
+                        resources);
+                  });
+      if (!flush.compareAndSet(null, made)) {
+        made.resources.release();
+      }
     }
-    return flush;
+    return requireNonNull(flush.get()).key;
   }
 
-  public synchronized void close() {
-    flushParts.release();
+  public void close() {
+    Flush made = flush.get();
+    if (made != null) {
+      made.resources.release();
+    }
   }
 }

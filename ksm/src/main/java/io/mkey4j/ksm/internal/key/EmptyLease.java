@@ -53,7 +53,7 @@ public final class EmptyLease extends TrackedKey implements PooledBuffer {
     return whileOpen(
         () -> {
           TrackedGrant grant = emptyGrant(context, access);
-          grant.dependOn(List.of(this));
+          grant.closeWith(List.of(this));
           return grant;
         });
   }

@@ -6,6 +6,9 @@ import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.List;
+import java.util.function.Function;
 
 /**
  * What keys need of the domain that they are made in.
@@ -17,5 +20,27 @@ public record KeyContext(
   /** Registers, and stops early only if the domain closes or the thread is interrupted. */
   public Registrar.Outcome pin(RegistrationSpec spec) {
     return registrar.register(new RegistrationTask(domain, spec, () -> false));
+  }
+
+  /**
+   * Registers for {@code owner}, which the caller has entered, and returns the handle or leaves
+   * nothing.
+   */
+  public <R extends TrackedRegistration, H> H register(
+      RegistrationTask task,
+      Resource owner,
+      Function<Registrar.Outcome, R> track,
+      Function<R, H> handle) {
+    Registrar.Outcome outcome = registrar.register(task);
+    R tracked = null;
+    try {
+      tracked = track.apply(outcome);
+      tracked.dependOn(List.of(owner));
+      return handle.apply(tracked);
+    } catch (Throwable e) {
+      Teardown.undo(
+          e, tracked != null ? tracked::close : () -> registrar.release(outcome.pinned()));
+      throw e;
+    }
   }
 }

@@ -13,7 +13,11 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Consumer;
 import java.util.function.Function;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /** The keys and regions behind one derived key, released newest first. */
 final class KeyResources {
@@ -30,20 +34,35 @@ final class KeyResources {
   <T> T build(Function<KeyResources, T> builder) {
     try {
       return builder.apply(this);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Teardown.undo(e, this::release);
       throw e;
     }
   }
 
-  void add(Runnable release) {
-    releases.push(release);
+  /**
+   * Makes something that is released with the rest. Its place is taken first, so that no failure
+   * falls between the two.
+   */
+  <T> T own(Supplier<T> maker, Consumer<T> release) {
+    AtomicReference<@Nullable T> made = new AtomicReference<>();
+    releases.push(
+        () -> {
+          T thing = made.get();
+          if (thing != null) {
+            release.accept(thing);
+            made.set(null);
+          }
+        });
+    T thing = maker.get();
+    made.set(thing);
+    return thing;
   }
 
-  /** Adds an indirect key, by what destroys it. */
-  void addKey(Runnable destroy) {
+  /** The same for an indirect key. A refusal is counted. */
+  DevxKey ownKey(Supplier<DevxKey> maker, Consumer<DevxKey> destroy) {
     indirect = true;
-    add(destroy);
+    return own(() -> hca.counters().countingFailure(maker), destroy);
   }
 
   boolean hasIndirectKey() {
@@ -51,9 +70,7 @@ final class KeyResources {
   }
 
   int key(KeyLayout layout, Access access) {
-    DevxKey key = hca.counters().countingFailure(() -> hca.createKey(layout, access));
-    addKey(() -> hca.destroyKey(key));
-    return key.value();
+    return ownKey(() -> hca.createKey(layout, access), hca::destroyKey).value();
   }
 
   /** A KLM key over the entries, with keys nested under it if they are too many for one. */
@@ -76,14 +93,8 @@ final class KeyResources {
   }
 
   void release() {
-    if (releases.size() == 1) {
-      releases.pop().run();
-      return;
-    }
     Teardown teardown = new Teardown();
-    while (!releases.isEmpty()) {
-      teardown.run(releases.pop());
-    }
+    releases.forEach(teardown::run);
     teardown.finish();
   }
 

@@ -61,7 +61,7 @@ public final class LeaseGrants extends Resource {
         () -> {
           TrackedGrant grant =
               derivedKeys.grant("grant", lead + offset, length, access, address + offset);
-          grant.dependOn(List.of(this));
+          grant.closeWith(List.of(this));
           return grant;
         });
   }

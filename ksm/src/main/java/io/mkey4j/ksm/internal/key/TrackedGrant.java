@@ -1,7 +1,11 @@
 package io.mkey4j.ksm.internal.key;
 
 import io.mkey4j.ksm.Grant;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.Collection;
+import java.util.List;
 
 /** The one implementation of {@link Grant}. */
 public class TrackedGrant extends TrackedKey implements Grant {
@@ -20,6 +24,16 @@ public class TrackedGrant extends TrackedKey implements Grant {
     super(reason, iova, length, access, lkey, rkey);
     this.resources = resources;
     this.explanation = explanation;
+  }
+
+  /** Makes this close with any of {@code entered}, or else closes it. */
+  final void closeWith(Collection<? extends Resource> entered) {
+    try {
+      dependOn(List.copyOf(entered));
+    } catch (Throwable e) {
+      Teardown.undo(e, this::close);
+      throw e;
+    }
   }
 
   @Override

@@ -114,7 +114,7 @@ public class TrackedRegistration extends TrackedKey {
     }
     try {
       context.registrar().release(pinned);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       abandon();
       throw e;
     }
@@ -128,7 +128,7 @@ public class TrackedRegistration extends TrackedKey {
     return whileOpen(
         () -> {
           T key = maker.apply(derivedKeys());
-          key.dependOn(List.of(this));
+          key.closeWith(List.of(this));
           return key;
         });
   }

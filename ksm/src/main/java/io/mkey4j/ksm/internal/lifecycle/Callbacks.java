@@ -23,10 +23,14 @@ public final class Callbacks {
   /** Refuses to close something that may have to wait for the listener's own caller. */
   public static void checkOutside(Object closing) {
     if (inside()) {
-      throw new IllegalStateException(
-          "a progress listener or cache listener cannot close "
-              + closing
-              + ", which may have to wait for the listener's own caller");
+      throw refusal(closing);
     }
+  }
+
+  static IllegalStateException refusal(Object closing) {
+    return new IllegalStateException(
+        "a progress listener or cache listener cannot close "
+            + closing
+            + ", which may have to wait for the listener's own caller");
   }
 }

@@ -1,8 +1,10 @@
 package io.mkey4j.ksm.internal.lifecycle;
 
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.verbs.internal.util.Threads;
 import java.lang.ref.PhantomReference;
 import java.lang.ref.ReferenceQueue;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -19,6 +21,7 @@ public final class Reaper {
   // A list of its own keeps watching cheap enough for every registration.
   private static @Nullable Watch newest;
   private static @Nullable Thread thread;
+  private static long nextStart = System.nanoTime();
 
   /** One watched object. */
   public static final class Watch extends PhantomReference<Object> {
@@ -42,11 +45,8 @@ public final class Reaper {
 
   /** {@code action} must not refer to {@code watched}. */
   public static synchronized Watch watch(Object watched, Runnable action) {
-    if (thread == null) {
-      Thread started = new Thread(Reaper::reap, "mkey4j-reaper");
-      started.setDaemon(true);
-      started.start();
-      thread = started;
+    if (thread == null && System.nanoTime() - nextStart >= 0) {
+      start();
     }
     Watch watch = new Watch(watched, action);
     watch.older = newest;
@@ -67,6 +67,17 @@ public final class Reaper {
     if (idle != null && !idle.equals(Thread.currentThread())) {
       idle.interrupt();
       Monitors.join(idle);
+    }
+  }
+
+  // At a limit on threads, work goes on and only the clean-up waits.
+  private static void start() {
+    try {
+      Thread started = Threads.daemon("mkey4j-reaper", Reaper::reap);
+      started.start();
+      thread = started;
+    } catch (OutOfMemoryError noThread) {
+      nextStart = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(IDLE_MILLIS);
     }
   }
 
@@ -106,7 +117,7 @@ public final class Reaper {
         }
       } catch (InterruptedException wakeUp) {
         // The loop's condition decides.
-      } catch (RuntimeException e) {
+      } catch (Throwable e) {
         LOG.warn("clean-up after garbage collection failed", e);
       }
     } while (!retireIfIdle());

@@ -1,7 +1,5 @@
 package io.mkey4j.ksm.internal.lifecycle;
 
-import static java.util.Objects.requireNonNull;
-
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -16,20 +14,24 @@ import org.jspecify.annotations.Nullable;
  * <p>Work on a resource runs between {@link #enter} and {@link #exit}. Closing refuses new work,
  * waits for what is under way, closes the dependents, newest first, and only then releases. A
  * second closer waits for the first, so whoever returns from {@link #close} may free the memory. No
- * lock is held while anything is released.
+ * lock is held while anything is released. A close that fails leaves this closed to work and still
+ * a dependent, so that closing it or its owner tries again.
+ *
+ * <p>A listener cannot close what is in use, since the user may be waiting for that listener.
  */
 public abstract class Resource {
   // The JVM takes a slow path for an object's first identity hash, and every key needs one.
   private final int hash = ThreadLocalRandom.current().nextInt();
   private volatile boolean open = true;
   private boolean released;
+
   private boolean waiting;
   private int users;
   private @Nullable Thread closer;
   private @Nullable Set<Resource> dependents;
   private List<? extends Resource> owners = List.of();
 
-  /** Frees what this holds. Called once. */
+  /** Frees what this holds. If it throws, the next close calls it again. */
   protected abstract void release();
 
   /** Told of the dependents that closing found still open. */
@@ -85,31 +87,50 @@ public abstract class Resource {
   }
 
   public void close() {
-    List<Resource> stillOpen;
+    if (Callbacks.inside() && isBusy()) {
+      throw Callbacks.refusal(this);
+    }
     synchronized (this) {
-      if (!open) {
+      open = false;
+      if (closer != null) {
         waiting = true;
-        Monitors.await(this, () -> released || Thread.currentThread().equals(closer));
+        Monitors.await(this, () -> closer == null || Thread.currentThread().equals(closer));
+      }
+      if (released || closer != null) {
         return;
       }
-      open = false;
       closer = Thread.currentThread();
-      Monitors.await(this, () -> users == 0);
-      stillOpen = dependents();
     }
+    boolean done = false;
     try {
+      List<Resource> stillOpen;
+      synchronized (this) {
+        Monitors.await(this, () -> users == 0);
+        stillOpen = dependents();
+      }
       releaseAfter(stillOpen);
-    } finally {
       for (Resource owner : owners) {
         owner.remove(this);
       }
+      done = true;
+    } finally {
       synchronized (this) {
-        released = true;
+        released = done;
+        closer = null;
         if (waiting) {
           notifyAll();
         }
       }
     }
+  }
+
+  private boolean isBusy() {
+    synchronized (this) {
+      if (users > 0) {
+        return true;
+      }
+    }
+    return dependents().stream().anyMatch(Resource::isBusy);
   }
 
   @Override
@@ -144,6 +165,8 @@ public abstract class Resource {
   }
 
   private synchronized void remove(Resource dependent) {
-    requireNonNull(dependents).remove(dependent);
+    if (dependents != null && dependents.remove(dependent) && dependents.isEmpty()) {
+      dependents = null;
+    }
   }
 }

@@ -1,11 +1,15 @@
 package io.mkey4j.ksm.internal.lifecycle;
 
 import io.mkey4j.verbs.internal.util.Teardown;
+import io.mkey4j.verbs.internal.util.Threads;
+import java.time.Duration;
 import java.util.Set;
-import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executor;
+import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -25,6 +29,7 @@ public final class Workers {
 
   private final int threads;
   private final ThreadPoolExecutor pool;
+  private final ScheduledThreadPoolExecutor timer;
   private final Set<Thread> started = ConcurrentHashMap.newKeySet();
 
   public Workers(int threads) {
@@ -33,14 +38,40 @@ public final class Workers {
         new ThreadPoolExecutor(
             threads, threads, 1, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), this::newThread);
     pool.allowCoreThreadTimeOut(true);
+    timer = new ScheduledThreadPoolExecutor(1, this::newThread);
+    timer.setKeepAliveTime(1, TimeUnit.SECONDS);
+    timer.allowCoreThreadTimeOut(true);
+    timer.setRemoveOnCancelPolicy(true);
   }
 
   public int threads() {
     return threads;
   }
 
-  public Executor executor(@Nullable Executor callers) {
-    return callers != null ? callers : pool;
+  /** Runs work on one of the domain's threads. */
+  public void execute(Runnable work) {
+    pool.execute(work);
+  }
+
+  /** Runs something brief after a while, unless the result is cancelled or the domain closes. */
+  public Future<?> later(Duration delay, Runnable work) {
+    return timer.schedule(work, delay.toNanos(), TimeUnit.NANOSECONDS);
+  }
+
+  /** Says whether work was taken. A busy executor, or a limit on threads, is no failure. */
+  public boolean offer(@Nullable Executor callers, Runnable work) {
+    try {
+      (callers != null ? callers : pool).execute(work);
+      return true;
+    } catch (RejectedExecutionException busy) {
+      return false;
+    } catch (OutOfMemoryError noThread) {
+      if (callers != null) {
+        throw noThread;
+      }
+      pool.remove(work);
+      return false;
+    }
   }
 
   /**
@@ -51,7 +82,7 @@ public final class Workers {
     Batch batch = new Batch(count, task);
     try {
       callHelpers(callers, batch);
-    } catch (RuntimeException | OutOfMemoryError cannotStart) {
+    } catch (Throwable cannotStart) {
       batch.fail(cannotStart);
     }
     batch.finish();
@@ -63,8 +94,7 @@ public final class Workers {
     Batch batch = new Batch(count, (index, worker) -> teardown.run(() -> task.accept(index)));
     try {
       callHelpers(callers, batch);
-    } catch (RuntimeException | OutOfMemoryError cannotStart) {
-      // This thread does it all.
+    } catch (Throwable cannotStart) { // This thread does it all.
     }
     batch.finish();
     teardown.finish();
@@ -73,6 +103,7 @@ public final class Workers {
   /** Ends the threads, waiting briefly: one may still be in an application's callback. */
   public void shutDown() {
     pool.shutdown();
+    timer.shutdownNow();
     long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(1);
     try {
       for (Thread thread : started) {
@@ -88,7 +119,9 @@ public final class Workers {
   private void callHelpers(@Nullable Executor callers, Batch batch) {
     int before = pool.getPoolSize();
     for (int helper = 1; helper < Math.min(threads, batch.count); helper++) {
-      executor(callers).execute(batch::help);
+      if (!offer(callers, batch::help)) {
+        break;
+      }
     }
     // A thread that has just started may be queued on this one's processor, and stay there for
     // 10 ms while another is idle. After a short sleep the kernel has parted them.
@@ -98,8 +131,7 @@ public final class Workers {
   }
 
   private Thread newThread(Runnable work) {
-    Thread thread = new Thread(work, "mkey4j-worker-" + THREAD_NUMBER.incrementAndGet());
-    thread.setDaemon(true);
+    Thread thread = Threads.daemon("mkey4j-worker-" + THREAD_NUMBER.incrementAndGet(), work);
     started.removeIf(each -> each.getState() == Thread.State.TERMINATED);
     started.add(thread);
     return thread;
@@ -128,10 +160,8 @@ public final class Workers {
       work(0);
       synchronized (this) {
         Monitors.await(this, () -> running == 0);
-        if (failure instanceof Error error) {
-          throw error;
-        } else if (failure != null) {
-          throw failure instanceof RuntimeException e ? e : new CompletionException(failure);
+        if (failure != null) {
+          throw Teardown.rethrow(failure);
         }
       }
     }

@@ -3,8 +3,12 @@ package io.mkey4j.ksm.internal.pin;
 import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.Cgroup;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Text;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
@@ -13,10 +17,17 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.NavigableMap;
+import java.util.concurrent.ConcurrentSkipListMap;
 
 /** A mapping of our own. Its addresses stay reserved while any view of it is reachable. */
 public final class OwnedMapping {
   private static final long MAX_LENGTH = 1L << 56;
+  private static final long CHECKED_LENGTH = 16 << 20;
+
+  // The ends of released mappings that views keep reserved, by their starts.
+  private static final NavigableMap<Long, Long> RESERVED = new ConcurrentSkipListMap<>();
+
   private static final long ROOT_STEP = 1L << 30;
 
   private final long base;
@@ -42,6 +53,14 @@ public final class OwnedMapping {
     if (length > MAX_LENGTH) {
       throw new IllegalArgumentException("length " + length + " overflows the address space");
     }
+    // Faulting in so much would end in the kernel killing the process, not in an error.
+    long limit = length < CHECKED_LENGTH ? Long.MAX_VALUE : Cgroup.memoryLimit();
+    if (length > limit) {
+      throw new RdmaException(
+          RdmaException.Reason.LIMIT,
+          "%s bytes cannot be pinned, because the memory.max of this process's cgroup is %s"
+              .formatted(length, limit));
+    }
     long huge = Libc.hugePageSize();
     long size = Ranges.roundUp(length, Libc.pageSize());
     long raw = Libc.mapAnonymous(size + huge);
@@ -52,7 +71,7 @@ public final class OwnedMapping {
     Libc.munmap(base + size, raw + huge - base);
     // A kernel without huge pages refuses, and small ones serve.
     Libc.madvise(base, size, MADV_HUGEPAGE);
-    return new OwnedMapping(base, size, base, false);
+    return own(base, size, base, false);
   }
 
   /** Part of a file, read-only. {@code sharing} is {@code MAP_SHARED} or {@code MAP_PRIVATE}. */
@@ -64,15 +83,36 @@ public final class OwnedMapping {
       }
       Ranges.checkPart(offset, length, fileSize);
     } catch (IOException e) {
-      throw new UncheckedIOException("cannot map " + file + ": " + e, e);
+      throw new UncheckedIOException("cannot map " + Text.oneLine(file + ": " + e), e);
     }
-    long lead = offset % Libc.pageSize();
     int fd = Libc.openForReading(file);
     try {
-      long base = Libc.mmap(0, lead + length, PROT_READ, sharing, fd, offset - lead);
-      return new OwnedMapping(base, lead + length, base + lead, true);
+      long page = Libc.pageSizeOf(fd);
+      long lead = offset % page;
+      long size = Ranges.roundUp(lead + length, page);
+      long base = Libc.mmap(0, size, PROT_READ, sharing, fd, offset - lead);
+      return own(base, size, base + lead, true);
     } finally {
       Libc.close(fd);
+    }
+  }
+
+  /** Refuses the zeros that a view of released memory shows, for which a key would be useless. */
+  static void checkNotReleased(RegistrationSpec spec) {
+    Map.Entry<Long, Long> released = RESERVED.isEmpty() ? null : RESERVED.lowerEntry(spec.end());
+    if (released != null && released.getValue() > spec.address()) {
+      throw new IllegalStateException(
+          "0x%x is in owned memory that has been closed: this is a stale view of it"
+              .formatted(spec.address()));
+    }
+  }
+
+  private static OwnedMapping own(long base, long size, long address, boolean readOnly) {
+    try {
+      return new OwnedMapping(base, size, address, readOnly);
+    } catch (Throwable e) {
+      Libc.munmap(base, size);
+      throw e;
     }
   }
 
@@ -101,13 +141,17 @@ public final class OwnedMapping {
     return root;
   }
 
-  /** Gives the pages back now. Call it once, after the key is gone. */
+  /** Gives the pages back now. Call it after the key is gone. */
   public synchronized void release() {
+    if (released) {
+      return;
+    }
     released = true;
     roots.clear();
     if (views == 0) {
       Libc.munmap(base, size);
     } else {
+      RESERVED.put(base, base + size);
       Libc.mmap(
           base,
           size,
@@ -120,6 +164,7 @@ public final class OwnedMapping {
 
   private synchronized void viewGone() {
     if (--views == 0 && released) {
+      RESERVED.remove(base);
       Libc.munmap(base, size);
     }
   }

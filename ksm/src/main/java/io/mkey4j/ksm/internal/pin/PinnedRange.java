@@ -15,7 +15,9 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.Executor;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** The memory regions of one range, and the key that joins them if they are chunks. */
@@ -110,17 +112,27 @@ public final class PinnedRange implements CachedRange {
             index -> region(0).lkey());
   }
 
-  /** Releases whatever was made, the key first, going on past failures. Call it once. */
+  /** Releases whatever is left, the key first, going on past failures. */
   void release(Hca hca, Workers workers) {
-    DevxKey joining = key;
-    if (joining == null && regions.length == 1) {
+    if (key == null && regions.length == 1) {
       releaseRegion(hca, 0);
-    } else {
-      Teardown.all(
-          joining == null ? () -> {} : () -> hca.destroyKey(joining),
-          () ->
-              workers.forEachRegardless(
-                  executor, regions.length, index -> releaseRegion(hca, index)));
+      return;
+    }
+    try {
+      if (key != null) {
+        hca.destroyKey(key);
+        key = null;
+      }
+    } catch (Throwable e) {
+      Teardown.undo(e, () -> releaseRegions(hca, workers));
+      throw e;
+    }
+    releaseRegions(hca, workers);
+  }
+
+  private void releaseRegions(Hca hca, Workers workers) {
+    if (Stream.of(regions).anyMatch(Objects::nonNull)) {
+      workers.forEachRegardless(executor, regions.length, index -> releaseRegion(hca, index));
     }
   }
 
@@ -128,6 +140,7 @@ public final class PinnedRange implements CachedRange {
     Mr region = regions[index];
     if (region != null) {
       hca.unpin(region, memoryKind.equals(MemoryKind.ON_DEMAND) ? 0 : chunking.length(index));
+      regions[index] = null;
     }
   }
 }

@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.pin;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Plan.Strategy;
 import io.mkey4j.ksm.internal.device.Diagnosis;
@@ -18,7 +20,6 @@ import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.util.Teardown;
-import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** Carries out a plan: all of it, or nothing. */
@@ -46,9 +47,29 @@ public final class Registrar {
   }
 
   public Outcome register(RegistrationTask task) {
-    if (!JfrEvents.isOn()) {
-      return attempt(task);
+    try {
+      return JfrEvents.isOn() ? recorded(task) : attempt(task);
+    } catch (Throwable e) {
+      PinnedRange made = task.pinned;
+      if (made != null) {
+        Teardown.undo(e, () -> undo(made));
+      }
+      if (!(e instanceof RdmaException failure)) {
+        throw e;
+      }
+      RdmaException explained =
+          made != null && task.pinning && failure.errno() != 0
+              ? Diagnosis.explain(hca, task.spec(), made.regionCount(), failure)
+              : failure;
+      KeyLog.refused(hca.name(), explained);
+      if (!task.expects(explained)) {
+        hca.counters().failed(explained);
+      }
+      throw explained;
     }
+  }
+
+  private Outcome recorded(RegistrationTask task) {
     JfrEvents.Registered event = new JfrEvents.Registered();
     event.begin();
     Outcome outcome = attempt(task);
@@ -66,27 +87,20 @@ public final class Registrar {
   private Outcome attempt(RegistrationTask task) {
     RegistrationSpec spec = task.spec();
     KeyLog.key(hca.name(), spec.reason(), spec.address(), spec.length(), spec.iova());
-    try {
-      Diagnosis.checkSupported(hca, spec);
-      RecordedPlan report = new RecordedPlan(hca.name(), planner.plan(spec));
-      PinnedRange pinned = carryOut(task, report);
-      KeyLog.registered(
-          hca.name(),
-          report.strategy(),
-          pinned.regionCount(),
-          pinned.access(),
-          pinned.lkey(),
-          hca.showsKeys());
-      hca.counters()
-          .registered(report.nanos(Phase.FAULT), report.nanos(Phase.PIN), report.nanos(Phase.KEY));
-      return new Outcome(pinned, report);
-    } catch (RdmaException e) {
-      KeyLog.refused(hca.name(), e);
-      if (!task.expects(e)) {
-        hca.counters().failed(e);
-      }
-      throw e;
-    }
+    OwnedMapping.checkNotReleased(spec);
+    Diagnosis.checkSupported(hca, spec);
+    RecordedPlan report = new RecordedPlan(hca.name(), planner.plan(spec));
+    PinnedRange pinned = carryOut(task, report);
+    KeyLog.registered(
+        hca.name(),
+        report.strategy(),
+        pinned.regionCount(),
+        pinned.access(),
+        pinned.lkey(),
+        hca.showsKeys());
+    hca.counters()
+        .registered(report.nanos(Phase.FAULT), report.nanos(Phase.PIN), report.nanos(Phase.KEY));
+    return new Outcome(pinned, report);
   }
 
   public boolean fitsOneKey(RegistrationSpec spec) {
@@ -95,7 +109,7 @@ public final class Registrar {
 
   /** Faults pages in for several registrations of them. */
   public void prefault(RegistrationTask task) {
-    if (planner.worthPrefaulting(task.spec())) {
+    if (planner.worthPrefaulting(task.spec()) && !hca.lacksMemlock(task.spec())) {
       RecordedPlan unread = new RecordedPlan(hca.name(), planner.whole(task.spec(), ""));
       hugePages.apply(task.spec(), false, unread);
       prefault.run(task, unread);
@@ -125,6 +139,11 @@ public final class Registrar {
       report.fellBack(
           "ordering is strict, because relaxed ordering cannot sit under an atomic key");
     }
+    // Before any page is faulted in for a range that the kernel is sure to refuse.
+    begin(task, report);
+    if (planner.worthPrefaulting(spec) || report.strategy() == Strategy.CHUNKED) {
+      hca.makeRoom(task.spec(), task::checkWanted);
+    }
     hugePages.apply(spec, planner.worthPrefaulting(spec), report);
     if (report.chunking().count() >= (long) CHUNKS_TO_BALANCE * workers.threads()) {
       report.note(
@@ -137,12 +156,12 @@ public final class Registrar {
     if (report.strategy() != Strategy.CHUNKED) {
       return pinned;
     }
-    RdmaException refusal = undoOnFailure(pinned, () -> join(task, report, pinned));
+    RdmaException refusal = join(task, report, pinned);
     if (refusal == null) {
       return pinned;
     }
     if (!planner.fitsOneRegion(spec)) {
-      Teardown.undo(refusal, () -> undo(pinned));
+
       throw Errno.explained(
           refusal,
           refusal.reason(),
@@ -152,40 +171,44 @@ public final class Registrar {
     undo(pinned);
     report.switchTo(
         planner.whole(spec, "fell back to one memory region, because " + refusal.getMessage()));
+    begin(task, report);
     return pin(task, report);
+  }
+
+  private static void begin(RegistrationTask task, RecordedPlan report) {
+    task.pinned = new PinnedRange(task.spec(), report.chunking());
+    task.pinning = true;
   }
 
   private PinnedRange pin(RegistrationTask task, RecordedPlan report) {
     long start = System.nanoTime();
     RegistrationSpec spec = task.spec();
     Chunking chunking = report.chunking();
-    PinnedRange pinned = new PinnedRange(spec, chunking);
-    try {
-      if (report.strategy() == Strategy.CHUNKED) {
-        workers.forEach(
-            spec.executor(),
-            pinned.regionCount(),
-            (index, worker) -> {
-              task.checkWanted();
-              pinned.add(
-                  index,
-                  hca.pin(
-                      spec, chunking.start(index), chunking.length(index), chunking.start(index)));
-              report.pinnedBy(index, worker);
-              task.advance(Phase.PIN, chunking.length(index));
-            });
-        task.checkWanted();
-      } else {
-        pinned.add(0, hca.pin(spec, spec.address(), spec.length(), spec.iova()));
-        task.advance(Phase.PIN, spec.length());
-      }
-    } catch (RuntimeException | Error e) {
-      Teardown.undo(e, () -> undo(pinned));
-      if (e instanceof RdmaException refusal && refusal.errno() != 0) {
-        throw Diagnosis.explain(hca, spec, chunking, refusal);
-      }
-      throw e;
+    PinnedRange pinned = requireNonNull(task.pinned);
+    Runnable checkWanted = task::checkWanted;
+    if (report.strategy() == Strategy.CHUNKED) {
+      workers.forEach(
+          spec.executor(),
+          pinned.regionCount(),
+          (index, worker) -> {
+            task.checkWanted();
+            pinned.add(
+                index,
+                hca.pin(
+                    spec,
+                    chunking.start(index),
+                    chunking.length(index),
+                    chunking.start(index),
+                    checkWanted));
+            report.pinnedBy(index, worker);
+            task.advance(Phase.PIN, chunking.length(index));
+          });
+      task.checkWanted();
+    } else {
+      pinned.add(0, hca.pin(spec, spec.address(), spec.length(), spec.iova(), checkWanted));
+      task.advance(Phase.PIN, spec.length());
     }
+    task.pinning = false;
     report.spent(Phase.PIN, start);
     spec.memoryKind().fallback().ifPresent(report::fellBack);
     return pinned;
@@ -213,15 +236,5 @@ public final class Registrar {
     }
     task.advance(Phase.KEY, spec.length());
     return null;
-  }
-
-  private @Nullable RdmaException undoOnFailure(
-      PinnedRange pinned, Supplier<@Nullable RdmaException> step) {
-    try {
-      return step.get();
-    } catch (RuntimeException | Error e) {
-      Teardown.undo(e, () -> undo(pinned));
-      throw e;
-    }
   }
 }

@@ -7,6 +7,7 @@ import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.RdmaException;
 import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
 
 /** One registration under way: what may stop it, and what it has to report. */
 public final class RegistrationTask {
@@ -18,6 +19,12 @@ public final class RegistrationTask {
   private Phase phase = Phase.FAULT;
   private long doneBytes;
   private int expectedErrno;
+
+  /** What has been made so far, for the undo. */
+  @Nullable PinnedRange pinned;
+
+  /** Whether a refusal now would be of a memory region. */
+  boolean pinning;
 
   public RegistrationTask(Resource domain, RegistrationSpec spec, BooleanSupplier cancelled) {
     this.domain = domain;

@@ -18,6 +18,7 @@ import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Stripes;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.lang.ref.Reference;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -99,10 +100,15 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
       }
       block = whileOpen(() -> takeFresh(length));
     }
-    if (context.recordsLeakSites()) {
-      block.extent.site = Leaks.site(true);
+    try {
+      if (context.recordsLeakSites()) {
+        block.extent.site = Leaks.site(true);
+      }
+      return new BlockBuffer(block, length, access);
+    } catch (Throwable e) {
+      giveBack(block, length);
+      throw e;
     }
-    return new BlockBuffer(block, length, access);
   }
 
   @Override
@@ -279,10 +285,21 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
           "the pool has pinned %s bytes, in which %s open buffers have %s. Close some, or raise the limit"
               .formatted(now.pinnedBytes(), now.liveBuffers(), now.liveBytes()));
     }
+    Extent whole;
+    try {
+      whole = new Extent(arena, arena.address(), arena.length());
+    } catch (Throwable e) {
+      Teardown.undo(
+          e,
+          () -> {
+            arenas.beginRelease();
+            arenas.release(List.of(arena));
+          });
+      throw e;
+    }
     synchronized (lock) {
-      Extent whole = new Extent(arena, arena.address(), arena.length());
-      free.cut(whole, size);
-      return newBlock(whole, length);
+      free.giveBack(whole);
+      return requireNonNull(cutFree(size, length));
     }
   }
 
@@ -290,7 +307,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     List<OwnedMemory> empty;
     synchronized (lock) {
       empty = free.takeEmptyArenas();
-      arenas.beginRelease(empty.size());
+      arenas.beginRelease();
     }
     return arenas.release(empty);
   }
@@ -327,12 +344,13 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   }
 
   private Block newBlock(Extent extent, long length) {
-    Block block = new Block(this, extent);
+    Block block;
     try {
+      block = new Block(this, extent);
       extent.leakWatch = Reaper.watch(block, () -> dropped(extent));
-    } catch (Throwable noThread) {
+    } catch (Throwable e) {
       free.giveBack(extent);
-      throw noThread;
+      throw e;
     }
     cut.add(extent);
     uncached.countTake(length);

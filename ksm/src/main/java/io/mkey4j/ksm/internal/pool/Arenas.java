@@ -69,8 +69,8 @@ final class Arenas {
     }
   }
 
-  synchronized void beginRelease(int arenas) {
-    releasing += arenas;
+  synchronized void beginRelease() {
+    releasing++;
   }
 
   // A listener may be running within one of those releases.
@@ -80,16 +80,19 @@ final class Arenas {
 
   /** Releases the arenas that {@link #beginRelease} was told of, and returns their bytes. */
   long release(List<OwnedMemory> empty) {
-    Teardown teardown = new Teardown();
-    for (OwnedMemory arena : empty) {
-      teardown.run(
-          () -> {
-            arena.close();
-            account(-arena.length(), -arena.length());
-          });
+    try {
+      Teardown teardown = new Teardown();
+      for (OwnedMemory arena : empty) {
+        teardown.run(
+            () -> {
+              arena.close();
+              account(-arena.length(), -arena.length());
+            });
+      }
+      teardown.finish();
+    } finally {
       endRelease();
     }
-    teardown.finish();
     return empty.stream().mapToLong(OwnedMemory::length).sum();
   }
 

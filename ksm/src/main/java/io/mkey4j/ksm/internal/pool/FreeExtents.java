@@ -24,22 +24,19 @@ final class FreeExtents {
       return null;
     }
     Extent fit = bySize.ceiling(new Extent(bySize.first().arena, 0, size));
-    if (fit != null) {
-      unlist(fit);
-      cut(fit, size);
+    if (fit == null) {
+      return null;
     }
-    return fit;
-  }
-
-  /** Cuts an extent that is in use down to {@code size}. */
-  void cut(Extent extent, long size) {
-    if (extent.size > size) {
-      Extent rest = new Extent(extent.arena, extent.address + size, extent.size - size);
-      extent.size = size;
-      link(rest, extent.after);
-      link(extent, rest);
+    Extent rest =
+        fit.size > size ? new Extent(fit.arena, fit.address + size, fit.size - size) : null;
+    unlist(fit);
+    if (rest != null) {
+      fit.size = size;
+      link(rest, fit.after);
+      link(fit, rest);
       list(rest);
     }
+    return fit;
   }
 
   void giveBack(Extent extent) {

@@ -7,6 +7,7 @@ import io.mkey4j.ksm.Probe;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
+import io.mkey4j.ksm.internal.settings.DeviceName;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.mlx5.internal.devx.Mlx5;
@@ -14,37 +15,45 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ibv.VerbsDevices;
 import io.mkey4j.verbs.internal.ibv.VerbsDevices.Listed;
+import io.mkey4j.verbs.internal.os.Cgroup;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.Teardown;
+import io.mkey4j.verbs.internal.util.Text;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Optional;
 import java.util.StringJoiner;
 import java.util.function.BiFunction;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /** Finds devices and opens them, and explains whatever stands in the way. */
 public final class Devices {
   public static final Devices SYSTEM =
       new Devices(() -> VerbsDevices.list(), (name, devx) -> Mlx5.open(name, devx));
 
+  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final String NONE =
       "libibverbs lists no device. Check that the card's driver is loaded (rdma link), that its"
           + " provider is installed (Debian and Ubuntu: ibverbs-providers), and in a container that"
           + " /dev/infiniband is passed in";
 
   /** {@code eligible} are the usable devices that {@code verbs.device} allows. */
-  record Report(String explain, List<Probe.Device> devices, List<ProbedDevice> eligible)
+  record Report(
+      String explain, List<Probe.Device> devices, List<ProbedDevice> eligible, boolean usable)
       implements Probe {
     static Report failed(Throwable e) {
-      return new Report(String.valueOf(e.getMessage()), List.of(), List.of());
-    }
-
-    @Override
-    public boolean usable() {
-      return !eligible.isEmpty();
+      return new Report(
+          e instanceof LinkageError ? e.toString() : String.valueOf(e.getMessage()),
+          List.of(),
+          List.of(),
+          false);
     }
   }
 
@@ -70,15 +79,21 @@ public final class Devices {
     try {
       String chosen = settings.get(CoreSettings.DEVICE);
       List<Listed> listed = lister.get();
+      DeviceName name = resolve(chosen, listed);
       List<ProbedDevice> found = listed.stream().map(each -> examine(each, settings)).toList();
       List<ProbedDevice> allowed =
-          found.stream().filter(each -> chosen.isEmpty() || each.name().equals(chosen)).toList();
+          found.stream()
+              .filter(each -> chosen.isEmpty() || each.name().equals(name.device()))
+              .toList();
       String text = allowed.stream().map(ProbedDevice::explain).collect(Collectors.joining("\n"));
+      boolean up = allowed.stream().anyMatch(each -> name.isUpAmong(each.activePorts()));
       if (allowed.isEmpty()) {
         text = chosen.isEmpty() ? NONE : noSuchDevice(chosen, listed);
+      } else if (!up && name.port() != 0) {
+        text += "\nport %s of %s is down, or does not exist".formatted(name.port(), name.device());
       }
       return new Report(
-          text, List.copyOf(found), allowed.stream().filter(ProbedDevice::usable).toList());
+          text, List.copyOf(found), allowed.stream().filter(ProbedDevice::usable).toList(), up);
     } catch (RuntimeException | LinkageError e) {
       return Report.failed(e);
     }
@@ -90,12 +105,20 @@ public final class Devices {
       return open(chosen, settings);
     }
     StringJoiner obstacles = new StringJoiner("\n").setEmptyValue(NONE);
+    Listed firstDown = null;
     for (Listed device : lister.get()) {
       try {
-        return open(device, SettingValues.of(settings));
+        Domain domain = open(device, 0, SettingValues.of(settings), true);
+        if (domain != null) {
+          return domain;
+        }
+        firstDown = firstDown == null ? device : firstDown;
       } catch (RdmaException e) {
         obstacles.add(e.getMessage());
       }
+    }
+    if (firstDown != null) {
+      return open(firstDown.name(), settings);
     }
     throw new RdmaException(Reason.UNAVAILABLE, "no RDMA device is usable: " + obstacles);
   }
@@ -106,11 +129,13 @@ public final class Devices {
     try {
       devices = lister.get();
     } catch (RdmaException e) {
-      throw Errno.explained(e, e.reason(), "cannot open device '" + name + "': " + e.getMessage());
+      throw Errno.explained(
+          e, e.reason(), "cannot open device '" + Text.oneLine(name) + "': " + e.getMessage());
     }
+    DeviceName named = resolve(name, devices);
     for (Listed device : devices) {
-      if (device.name().equals(name)) {
-        return open(device, SettingValues.of(settings));
+      if (device.name().equals(named.device())) {
+        return requireNonNull(open(device, named.port(), SettingValues.of(settings), false));
       }
     }
     throw new RdmaException(Reason.NO_SUCH_DEVICE, noSuchDevice(name, devices));
@@ -119,24 +144,53 @@ public final class Devices {
   private static String noSuchDevice(String name, List<Listed> devices) {
     return "there is no device '%s': %s"
         .formatted(
-            name,
+            Text.oneLine(name),
             devices.isEmpty()
                 ? NONE
                 : "choose from " + devices.stream().map(Listed::name).toList());
   }
 
-  private Domain open(Listed device, SettingValues settings) {
-    Pd pd;
+  private static DeviceName resolve(String text, List<Listed> devices) {
+    return devices.stream().anyMatch(each -> each.name().equals(text))
+        ? new DeviceName(text, 0)
+        : DeviceName.parse(text);
+  }
+
+  /** Null if its link is down and {@code onlyIfUp}. */
+  private @Nullable Domain open(Listed device, int port, SettingValues settings, boolean onlyIfUp) {
+    Pd pd = openPd(device, settings);
     try {
-      pd = opener.apply(device.name(), settings.get(CoreSettings.DEVX) != Ternary.NO);
-    } catch (RdmaException e) {
-      throw explain(device, e);
+      if (port > pd.attributes().ports()) {
+        throw new RdmaException(
+            Reason.NO_SUCH_DEVICE,
+            "%s has no port %s: it has %s".formatted(device.name(), port, pd.attributes().ports()));
+      }
+      if (!new DeviceName(device.name(), port).isUpAmong(pd.activePorts())) {
+        if (onlyIfUp) {
+          pd.close();
+          return null;
+        }
+        LOG.warn(
+            "the link of {} is down: keys can be made, but no peer can reach them yet",
+            device.name());
+      }
+    } catch (Throwable e) {
+      Teardown.undo(e, pd::close);
+      throw e;
     }
     return Domain.owning(pd, settings);
   }
 
+  private Pd openPd(Listed device, SettingValues settings) {
+    try {
+      return opener.apply(device.name(), settings.get(CoreSettings.DEVX) != Ternary.NO);
+    } catch (RdmaException e) {
+      throw explain(device, e);
+    }
+  }
+
   private ProbedDevice examine(Listed device, SettingValues settings) {
-    try (Domain domain = open(device, settings)) {
+    try (Domain domain = Domain.owning(openPd(device, settings), settings)) {
       return ProbedDevice.of(device.name(), domain);
     } catch (RuntimeException e) {
       return ProbedDevice.unusable(device.name(), String.valueOf(e.getMessage()));
@@ -145,6 +199,21 @@ public final class Devices {
 
   // libibverbs may overwrite EACCES with ENOENT, so look at the node and not only at errno.
   private static RdmaException explain(Listed device, RdmaException failure) {
+    if (failure.errno() == LibcAbi.EAGAIN || failure.errno() == LibcAbi.EMFILE) {
+      Optional<String> limit =
+          failure.errno() == LibcAbi.EMFILE
+              ? Optional.of("the process has no descriptor left (ulimit -n)")
+              : Cgroup.rdmaLimit(device.name(), "hca_handle")
+                  .or(() -> Cgroup.rdmaLimit(device.name(), "hca_object"))
+                  .map(each -> "the rdma cgroup has the limit " + each);
+      if (limit.isPresent()) {
+        return Errno.explained(
+            failure,
+            Reason.LIMIT,
+            "%s cannot be opened: %s; %s"
+                .formatted(device.name(), failure.getMessage(), limit.get()));
+      }
+    }
     Path node = device.node();
     Reason reason =
         failure.errno() == LibcAbi.EACCES || failure.errno() == LibcAbi.EPERM

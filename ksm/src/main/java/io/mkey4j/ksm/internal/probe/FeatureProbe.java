@@ -6,6 +6,7 @@ import io.mkey4j.ksm.Feature;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Probe;
 import io.mkey4j.ksm.internal.settings.Component;
+import io.mkey4j.ksm.internal.settings.Components;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.spi.FeatureResult;
 import io.mkey4j.ksm.internal.watch.WatchProbe;
@@ -14,10 +15,10 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ibv.Ibv;
 import io.mkey4j.verbs.internal.os.HugePageMode;
 import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.util.Text;
 import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
-import java.util.ServiceLoader;
 import java.util.StringJoiner;
 import java.util.function.Function;
 import java.util.function.Predicate;
@@ -66,7 +67,10 @@ public final class FeatureProbe implements Features {
     int index = NAMES.indexOf(requireNonNull(name, "name"));
     if (index < 0) {
       throw new IllegalArgumentException(
-          "there is no feature '" + name + "': choose from " + String.join(", ", NAMES));
+          "there is no feature '"
+              + Text.oneLine(name)
+              + "': choose from "
+              + String.join(", ", NAMES));
     }
     return all.get(index);
   }
@@ -133,13 +137,15 @@ public final class FeatureProbe implements Features {
                           name,
                           false,
                           Optional.empty(),
-                          Optional.of("mkey4j-gpu-bridge is not on the class path")));
+                          Optional.of(
+                              "mkey4j-gpu-bridge is not on the class path of the loader that has"
+                                  + " mkey4j-ksm")));
     };
   }
 
   private static void needDevice(
       Devices.Report rdma, Predicate<ProbedDevice> fits, Function<ProbedDevice, String> whyNot) {
-    if (!rdma.usable()) {
+    if (rdma.eligible().isEmpty()) {
       throw unavailable(rdma.explain());
     }
     if (rdma.eligible().stream().noneMatch(fits)) {
@@ -148,8 +154,7 @@ public final class FeatureProbe implements Features {
   }
 
   private static Optional<Component> owner(String feature) {
-    return ServiceLoader.load(Component.class, Component.class.getClassLoader()).stream()
-        .map(ServiceLoader.Provider::get)
+    return Components.all().stream()
         .filter(component -> component.features().contains(feature))
         .findFirst();
   }

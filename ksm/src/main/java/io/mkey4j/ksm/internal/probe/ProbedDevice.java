@@ -11,6 +11,7 @@ import io.mkey4j.mlx5.internal.devx.Provider;
 import java.util.Collections;
 import java.util.EnumMap;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.stream.Collectors;
@@ -30,7 +31,8 @@ record ProbedDevice(
     boolean mlx5,
     String whyNoKsm,
     Map<KeyKind, String> missing,
-    Map<String, Long> limits)
+    Map<String, Long> limits,
+    List<Integer> activePorts)
     implements Probe.Device {
   static ProbedDevice of(String name, Domain domain) {
     Hca hca = domain.hca();
@@ -38,10 +40,14 @@ record ProbedDevice(
     for (KeyKind kind : KeyKind.values()) {
       domain.missingCapability(kind).ifPresent(why -> missing.put(kind, why));
     }
+    List<Integer> active = hca.pd().activePorts();
     return new ProbedDevice(
         name,
         true,
-        "%s is usable, %s; memlock limit %s"
+        (active.isEmpty()
+                ? "%s opens, %s, but the link of every port is down: see rdma link; memlock limit"
+                    + " %s"
+                : "%s is usable, %s; memlock limit %s")
             .formatted(
                 name,
                 hca.ksm() != null ? "with KSM" : "without KSM (" + hca.whyNoKsm() + ")",
@@ -50,13 +56,14 @@ record ProbedDevice(
         Provider.drives(hca.pd()),
         hca.whyNoKsm(),
         Map.copyOf(missing),
-        limitsOf(hca));
+        limitsOf(hca),
+        active);
   }
 
   static ProbedDevice unusable(String name, String why) {
     Map<KeyKind, String> missing =
         Stream.of(KeyKind.values()).collect(Collectors.toUnmodifiableMap(k -> k, k -> why));
-    return new ProbedDevice(name, false, why, "", false, why, missing, Map.of());
+    return new ProbedDevice(name, false, why, "", false, why, missing, Map.of(), List.of());
   }
 
   @Override

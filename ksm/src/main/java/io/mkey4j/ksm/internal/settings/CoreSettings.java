@@ -10,7 +10,7 @@ public final class CoreSettings {
           "verbs.device",
           Values::parseName,
           "auto",
-          "The device to open when none is named; auto is the first usable one.");
+          "The device to open when none is named; auto prefers one whose link is up.");
   public static final Setting<Boolean> SHOW_KEYS =
       new Setting<>(
           "log.show_keys",

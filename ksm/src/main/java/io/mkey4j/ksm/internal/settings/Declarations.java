@@ -6,7 +6,6 @@ import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.ServiceLoader;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.IntStream;
@@ -26,8 +25,7 @@ final class Declarations {
       new Declarations(
           Stream.concat(
                   CoreSettings.ALL.stream(),
-                  ServiceLoader.load(Component.class, Component.class.getClassLoader()).stream()
-                      .flatMap(found -> found.get().settings().stream()))
+                  Components.all().stream().flatMap(found -> found.settings().stream()))
               .toList());
 
   private final List<Setting<?>> settings;

@@ -1,5 +1,6 @@
 package io.mkey4j.ksm.internal.settings;
 
+import io.mkey4j.verbs.internal.util.Text;
 import java.util.Locale;
 import java.util.regex.Pattern;
 
@@ -43,8 +44,9 @@ final class InputCleanup {
     return key.startsWith(PREFIX) ? key.substring(PREFIX.length()) : key;
   }
 
-  /** Short enough for a message. */
+  /** Short enough for a message, and on one line. */
   static String shown(String text) {
-    return text.length() > LONGEST_SHOWN ? text.substring(0, LONGEST_SHOWN) + "..." : text;
+    return Text.oneLine(
+        text.length() > LONGEST_SHOWN ? text.substring(0, LONGEST_SHOWN) + "..." : text);
   }
 }

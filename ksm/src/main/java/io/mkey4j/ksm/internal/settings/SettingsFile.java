@@ -3,6 +3,7 @@ package io.mkey4j.ksm.internal.settings;
 import static java.nio.charset.StandardCharsets.UTF_16;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.mkey4j.verbs.internal.util.Text;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.StringReader;
@@ -59,7 +60,8 @@ public final class SettingsFile {
       problem = String.valueOf(e.getMessage());
     }
     throw new IllegalArgumentException(
-        "cannot read the settings file %s, from %s: %s".formatted(file, named.source(), problem));
+        "cannot read the settings file %s, from %s: %s"
+            .formatted(Text.oneLine(file), named.source(), Text.oneLine(problem)));
   }
 
   /**
@@ -154,6 +156,7 @@ public final class SettingsFile {
   }
 
   private static IllegalArgumentException malformed(String where, String problem) {
-    return new IllegalArgumentException("bad settings file " + where + ": " + problem);
+    return new IllegalArgumentException(
+        "bad settings file " + Text.oneLine(where) + ": " + problem);
   }
 }

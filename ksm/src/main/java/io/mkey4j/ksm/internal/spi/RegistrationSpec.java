@@ -73,6 +73,11 @@ public record RegistrationSpec(
     return address + length;
   }
 
+  /** The bytes of the whole pages that hold the range. */
+  public long pageBytes() {
+    return Ranges.roundUp(end(), Libc.pageSize()) - Ranges.roundDown(address, Libc.pageSize());
+  }
+
   public boolean writes() {
     return access.includes(Access.LOCAL_WRITE);
   }

@@ -10,6 +10,7 @@ import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.PageEvents;
 import io.mkey4j.verbs.internal.os.Pagemap;
 import io.mkey4j.verbs.internal.os.Userfaultfd;
+import io.mkey4j.verbs.internal.util.Threads;
 import java.io.UncheckedIOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -56,8 +57,7 @@ public final class MemoryWatcher implements Watcher {
   /** Tells the cache of every change from now on. */
   public synchronized void subscribe(RegionCache cache) {
     if (drainer == null) {
-      Thread thread = new Thread(this::drainWhileWanted, "mkey4j-watch");
-      thread.setDaemon(true);
+      Thread thread = Threads.daemon("mkey4j-watch", this::drainWhileWanted);
       thread.start();
       drainer = thread;
     }
@@ -97,7 +97,11 @@ public final class MemoryWatcher implements Watcher {
   private void drainWhileWanted() {
     do {
       events.await(IDLE_MILLIS);
-      drain();
+      try {
+        drain();
+      } catch (Throwable e) {
+        LOG.warn("freed memory could not be released", e);
+      }
     } while (!retireIfUnwanted());
   }
 
@@ -134,7 +138,7 @@ public final class MemoryWatcher implements Watcher {
         }
         obstacle = "its reader did not pass on a trial event";
       }
-    } catch (RdmaException | UncheckedIOException | LinkageError e) {
+    } catch (RdmaException | UncheckedIOException | LinkageError | OutOfMemoryError e) {
       obstacle = e.getMessage();
     }
     LOG.warn(

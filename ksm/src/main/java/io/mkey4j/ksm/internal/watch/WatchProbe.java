@@ -40,7 +40,7 @@ public final class WatchProbe {
                 case LibcAbi.EINVAL -> "; it needs Linux 5.15 or later";
                 default -> "";
               });
-    } catch (UncheckedIOException | LinkageError e) {
+    } catch (UncheckedIOException | LinkageError | OutOfMemoryError e) {
       return Optional.of(String.valueOf(e.getMessage()));
     }
   }

@@ -5,17 +5,17 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.util.function.Supplier;
+import java.util.function.ToIntFunction;
 
 /** Sends commands, and turns a refusal into an exception with errno, status and syndrome. */
 public final class Firmware {
   private static final int LIMIT_EXCEEDED = 8;
+  private static final int NO_RESOURCES = 0xf;
 
   private final DevxChannel channel;
-
-  /** An object, with the reply that announced it. */
-  public record Created(DevxChannel.Handle handle, ByteBuffer reply) {}
 
   public Firmware(DevxChannel channel) {
     this.channel = channel;
@@ -31,13 +31,27 @@ public final class Firmware {
     }
   }
 
-  public Created create(Supplier<String> command, byte[] in, int replySize) {
+  /** Makes an object, and from its reply a key. If that fails, the object is destroyed. */
+  public DevxKey create(
+      Supplier<String> command, byte[] in, int replySize, ToIntFunction<ByteBuffer> valueOf) {
     byte[] out = new byte[replySize];
+    DevxChannel.Handle handle;
     try {
-      return new Created(channel.create(in, out), ByteBuffer.wrap(out));
+      handle = channel.create(in, out);
     } catch (RdmaException e) {
       throw refusal(command.get(), e, in, out);
     }
+    try {
+      return new DevxKey(valueOf.applyAsInt(ByteBuffer.wrap(out)), handle);
+    } catch (Throwable e) {
+      Teardown.undo(e, handle::destroy);
+      throw e;
+    }
+  }
+
+  /** Whether a refusal may pass once other keys have gone. */
+  public static boolean isShortage(int status) {
+    return status == LIMIT_EXCEEDED || status == NO_RESOURCES;
   }
 
   private static RdmaException refusal(String command, RdmaException cause, byte[] in, byte[] out) {
@@ -70,7 +84,7 @@ public final class Firmware {
       case LIMIT_EXCEEDED -> "limit exceeded";
       case 9 -> "bad resource state";
       case 0xa -> "bad index";
-      case 0xf -> "no resources";
+      case NO_RESOURCES -> "no resources";
       case 0x50 -> "bad input length";
       case 0x51 -> "bad output length";
       default -> "unknown";

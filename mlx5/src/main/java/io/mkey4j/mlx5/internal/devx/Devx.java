@@ -14,7 +14,6 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Pd;
-import io.mkey4j.verbs.internal.util.Teardown;
 
 /** Indirect keys on one PD whose DevX has been proved to work. Safe across threads. */
 public final class Devx {
@@ -66,19 +65,18 @@ public final class Devx {
    * @param index the high 24 bits, or 0 to let firmware pick
    */
   public DevxKey create(KeyLayout layout, Access access, int tag, int index) {
-    Firmware.Created created =
-        firmware.create(
-            () ->
-                "CREATE_MKEY(%s, start=0x%x, length=%s, entries=%s, access=%s)"
-                    .formatted(
-                        layout.mode(),
-                        layout.start(),
-                        layout.length(),
-                        layout.entries().size(),
-                        access),
-            layout.encode(pdn, access, tag, index),
-            Header.SIZE);
-    return new DevxKey((int) CreateKey.INDEX.get(created.reply()) << 8 | tag, created.handle());
+    return firmware.create(
+        () ->
+            "CREATE_MKEY(%s, start=0x%x, length=%s, entries=%s, access=%s)"
+                .formatted(
+                    layout.mode(),
+                    layout.start(),
+                    layout.length(),
+                    layout.entries().size(),
+                    access),
+        layout.encode(pdn, access, tag, index),
+        Header.SIZE,
+        reply -> (int) CreateKey.INDEX.get(reply) << 8 | tag);
   }
 
   /** Lets other functions of the adapter import a key, given a fresh random secret. */
@@ -92,23 +90,28 @@ public final class Devx {
   public void proveExport(Pd pd) {
     try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ)) {
       DevxKey trial = create(scratch.layout(), Access.LOCAL_READ, 0, 0);
-      Teardown.all(() -> export(trial.value()), trial::destroy);
+      try {
+        export(trial.value());
+      } finally {
+        trial.destroy();
+      }
     }
   }
 
   /** Makes an alias of an exported key in this PD. */
   public DevxKey importKey(ExportedObject object, int tag) {
     String command = "the alias of a key of function " + object.vhcaId();
-    Firmware.Created created =
-        firmware.create(() -> command, object.importCommand(pdn), Import.SIZE);
-    long status = Import.STATUS.get(created.reply());
-    if (status != 0) {
-      RdmaException failure =
-          new RdmaException(
-              RdmaException.Reason.FIRMWARE, command + " came back with alias status " + status);
-      Teardown.undo(failure, created.handle()::destroy);
-      throw failure;
-    }
-    return new DevxKey((int) Import.NEW_INDEX.get(created.reply()) << 8 | tag, created.handle());
+    return firmware.create(
+        () -> command,
+        object.importCommand(pdn),
+        Import.SIZE,
+        reply -> {
+          long status = Import.STATUS.get(reply);
+          if (status != 0) {
+            throw new RdmaException(
+                RdmaException.Reason.FIRMWARE, command + " came back with alias status " + status);
+          }
+          return (int) Import.NEW_INDEX.get(reply) << 8 | tag;
+        });
   }
 }

@@ -8,6 +8,7 @@ import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.nio.ByteBuffer;
+import org.objectweb.asm.Handle;
 
 /** The DevX channel of libmlx5. */
 final class NativeChannel implements DevxChannel {
@@ -44,7 +45,12 @@ final class NativeChannel implements DevxChannel {
     if (object == 0) {
       throw Errno.failure("mlx5dv_devx_obj_create", Native.getLastError());
     }
-    return () -> check(Mlx5dv.mlx5dv_devx_obj_destroy(object), "mlx5dv_devx_obj_destroy");
+    try {
+      return () -> check(Mlx5dv.mlx5dv_devx_obj_destroy(object), "mlx5dv_devx_obj_destroy");
+    } catch (Throwable e) {
+      Mlx5dv.mlx5dv_devx_obj_destroy(object);
+      throw e;
+    }
   }
 
   private static void check(int errno, String call) {

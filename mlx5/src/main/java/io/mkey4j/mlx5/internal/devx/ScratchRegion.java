@@ -5,7 +5,6 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
-import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
 
 /** Eight registered bytes that hold nothing, for keys that must point somewhere. */
@@ -19,7 +18,7 @@ public final class ScratchRegion implements AutoCloseable {
     address = Libc.mapAnonymous(LENGTH);
     try {
       mr = pd.register(address, LENGTH, address, access.verbsFlags());
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Libc.munmap(address, LENGTH);
       throw e;
     }
@@ -38,6 +37,10 @@ public final class ScratchRegion implements AutoCloseable {
   /** Call it once. */
   @Override
   public void close() {
-    Teardown.all(mr::release, () -> Libc.munmap(address, LENGTH));
+    try {
+      mr.release();
+    } finally {
+      Libc.munmap(address, LENGTH);
+    }
   }
 }

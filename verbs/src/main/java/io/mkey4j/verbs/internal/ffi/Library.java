@@ -6,6 +6,8 @@ import com.sun.jna.NativeLibrary;
 import com.sun.jna.Pointer;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.util.SystemFiles;
+import io.mkey4j.verbs.internal.util.Text;
+import io.mkey4j.verbs.internal.util.Threads;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -67,7 +69,7 @@ public final class Library {
         if (missing.isEmpty()) {
           return loaded;
         }
-        problems.add(name + " lacks " + String.join(", ", missing));
+        problems.add(Text.oneLine(name) + " lacks " + String.join(", ", missing));
       } catch (LinkageError | IllegalArgumentException e) {
         problems.add(gist(e));
       }
@@ -87,7 +89,7 @@ public final class Library {
   /** Why the library cannot be used, with the remedy; empty if it can. */
   public synchronized Optional<String> problem() {
     if (!loaded && problem == null) {
-      problem = load();
+      problem = Threads.detached(this::load);
       loaded = problem == null;
     }
     return Optional.ofNullable(problem);
@@ -134,26 +136,18 @@ public final class Library {
   public static synchronized @Nullable String startJna() {
     // Only the first failure has the cause; later ones are NoClassDefFoundError.
     if (jnaProblem == null) {
-      try {
-        Native.getLastError();
-      } catch (LinkageError e) {
-        jnaProblem =
-            "JNA is unavailable ("
-                + gist(e)
-                + "): it unpacks its own library into a temporary folder, so point -Djna.tmpdir at"
-                + " one that is writable and not mounted noexec; on Java 24 and later also allow it"
-                + " with --enable-native-access";
-      }
+      jnaProblem = Threads.detached(Jna::start).orElse("");
     }
-    return jnaProblem;
+    return jnaProblem.isEmpty() ? null : jnaProblem;
   }
 
   private static String unavailable(String what, String problem, String remedy) {
     return "%s is unavailable (%s): %s".formatted(what, problem, remedy);
   }
 
-  private static String gist(Throwable e) {
+  static String gist(Throwable e) {
     Throwable told = e.getMessage() == null && e.getCause() != null ? e.getCause() : e;
-    return String.valueOf(told.getMessage()).lines().limit(2).collect(Collectors.joining(" "));
+    return Text.oneLine(
+        String.valueOf(told.getMessage()).lines().limit(2).collect(Collectors.joining(" ")));
   }
 }

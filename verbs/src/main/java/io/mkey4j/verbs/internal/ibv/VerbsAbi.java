@@ -59,6 +59,15 @@ public final class VerbsAbi {
   @InC("offsetof(struct ibv_sge, lkey)")
   public static final int SGE_LKEY = 12;
 
+  @InC("sizeof(struct ibv_port_attr)")
+  public static final int PORT_SIZE = 52;
+
+  @InC("offsetof(struct ibv_port_attr, state)")
+  public static final int PORT_STATE = 0;
+
+  @InC("IBV_PORT_ACTIVE")
+  public static final int PORT_ACTIVE = 4;
+
   @InC("IBV_ATOMIC_NONE")
   public static final int ATOMIC_NONE = 0;
 

@@ -13,7 +13,9 @@ import io.mkey4j.verbs.internal.seam.DeviceAttributes;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.nio.ByteBuffer;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.stream.IntStream;
 
 /** A protection domain of libibverbs. */
 public final class VerbsPd implements Pd {
@@ -36,7 +38,7 @@ public final class VerbsPd implements Pd {
   static Pd allocate(long context) {
     try {
       return new VerbsPd(Ibv.made(Ibv.ibv_alloc_pd(context), "ibv_alloc_pd"), context, true);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Ibv.ibv_close_device(context);
       throw e;
     }
@@ -135,7 +137,7 @@ public final class VerbsPd implements Pd {
               .formatted(address, length, iova, flags),
           errno);
     }
-    return new VerbsMr(mr);
+    return VerbsMr.of(mr);
   }
 
   @Override
@@ -154,7 +156,7 @@ public final class VerbsPd implements Pd {
               .formatted(offset, length, iova, flags),
           errno);
     }
-    return new VerbsMr(mr);
+    return VerbsMr.of(mr);
   }
 
   @Override
@@ -165,6 +167,22 @@ public final class VerbsPd implements Pd {
   @Override
   public void prefetch(int lkey, long iova, int length, boolean write) {
     Paging.prefetch(this, lkey, iova, length, write);
+  }
+
+  @Override
+  public List<Integer> activePorts() {
+    return IntStream.rangeClosed(1, attributes.ports())
+        .filter(port -> queryPort(this, port).getInt(PORT_STATE) == PORT_ACTIVE)
+        .boxed()
+        .toList();
+  }
+
+  /** The {@code struct ibv_port_attr} of a port. */
+  public static ByteBuffer queryPort(Pd pd, int port) {
+    ByteBuffer attr = Structs.of(PORT_SIZE);
+    Ibv.check(
+        Ibv.ibv_query_port(pd.ibvContext(), (byte) port, Structs.bytes(attr)), "ibv_query_port");
+    return attr;
   }
 
   @Override
@@ -197,7 +215,16 @@ public final class VerbsPd implements Pd {
     private final int lkey;
     private final int rkey;
 
-    VerbsMr(long mr) {
+    static Mr of(long mr) {
+      try {
+        return new VerbsMr(mr);
+      } catch (Throwable e) {
+        Ibv.ibv_dereg_mr(mr);
+        throw e;
+      }
+    }
+
+    private VerbsMr(long mr) {
       this.mr = mr;
       // One native read for both: they are neighbours, and both platforms are little-endian.
       long keys = Structs.pointerAt(mr + MR_LKEY);

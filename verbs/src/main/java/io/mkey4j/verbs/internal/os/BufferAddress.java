@@ -2,6 +2,7 @@ package io.mkey4j.verbs.internal.os;
 
 import com.sun.jna.Native;
 import com.sun.jna.Pointer;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
@@ -27,10 +28,8 @@ public final class BufferAddress {
     }
     try {
       return (long) READER.invokeExact(direct) + (BY_SEGMENT ? 0 : direct.position());
-    } catch (RuntimeException | Error e) {
-      throw e;
-    } catch (Throwable undeclared) {
-      throw new AssertionError(undeclared);
+    } catch (Throwable e) {
+      throw Teardown.rethrow(e);
     }
   }
 

@@ -37,6 +37,7 @@ public final class Errno {
           case EFAULT -> "EFAULT";
           case EBUSY -> "EBUSY";
           case EINVAL -> "EINVAL";
+          case EMFILE -> "EMFILE";
           case ENOSPC -> "ENOSPC";
           case ENOSYS -> "ENOSYS";
           case EPROTONOSUPPORT -> "EPROTONOSUPPORT";

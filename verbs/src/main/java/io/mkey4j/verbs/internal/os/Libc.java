@@ -4,11 +4,17 @@ import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
 import com.sun.jna.Native;
 import com.sun.jna.Pointer;
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ffi.Library;
+import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Text;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.net.URLDecoder;
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.FileSystems;
 import java.nio.file.Path;
 import java.time.Instant;
 
@@ -39,7 +45,15 @@ public final class Libc {
     long result = C.mmap(address, length, protection, flags, fd, offset);
     if (result == -1) {
       int errno = Native.getLastError();
-      throw Errno.failure("mmap of " + length + " bytes", errno);
+      RdmaException failure = Errno.failure("mmap of " + length + " bytes", errno);
+      throw errno != ENOMEM
+          ? failure
+          : Errno.explained(
+              failure,
+              failure.reason(),
+              failure.getMessage()
+                  + ": the kernel answers so at the limits ulimit -v, vm.max_map_count and"
+                  + " vm.overcommit_memory, and when huge pages run out");
     }
     return result;
   }
@@ -71,12 +85,34 @@ public final class Libc {
 
   public static int openForReading(Path file) {
     LIBRARY.require();
-    int fd = C.open(file.toString(), O_RDONLY | O_CLOEXEC);
+    int fd = C.open(nameOf(file), O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
       String errno = Errno.describe(Native.getLastError());
-      throw new UncheckedIOException(new IOException("cannot open " + file + ": " + errno));
+      throw new UncheckedIOException(
+          new IOException("cannot open " + Text.oneLine(file) + ": " + errno));
     }
     return fd;
+  }
+
+  // A name is bytes, which toString cannot give back in every locale. The URI escapes each of them.
+  private static byte[] nameOf(Path file) {
+    if (!file.getFileSystem().equals(FileSystems.getDefault())) {
+      throw new UncheckedIOException(
+          new IOException(Text.oneLine(file) + " is not a file of the operating system"));
+    }
+    return (URLDecoder.decode(
+                file.toUri().getRawPath().replace("+", "%2B"), StandardCharsets.ISO_8859_1)
+            + "\0")
+        .getBytes(StandardCharsets.ISO_8859_1);
+  }
+
+  /** What mappings of an open file are made of: huge pages on hugetlbfs. */
+  public static long pageSizeOf(int fd) {
+    ByteBuffer system = Structs.of(STATFS_SIZE);
+    return C.fstatfs(fd, Structs.bytes(system)) == 0
+            && system.getLong(STATFS_TYPE) == HUGETLBFS_MAGIC
+        ? system.getLong(STATFS_BLOCK_SIZE)
+        : pageSize();
   }
 
   public static void close(int fd) {
@@ -134,7 +170,9 @@ public final class Libc {
   private static final class C {
     static native int getpagesize();
 
-    static native int open(String path, int flags);
+    static native int fstatfs(int fd, byte[] result);
+
+    static native int open(byte[] path, int flags);
 
     static native int close(int fd);
 

@@ -3,7 +3,16 @@ package io.mkey4j.verbs.internal.os;
 import io.mkey4j.verbs.internal.ffi.InC;
 
 /** Constants of libc. They are the same on x86-64 and aarch64. */
-@InC.Headers({"errno.h", "fcntl.h", "time.h", "sys/mman.h", "sys/resource.h", "linux/capability.h"})
+@InC.Headers({
+  "errno.h",
+  "fcntl.h",
+  "time.h",
+  "sys/vfs.h",
+  "linux/magic.h",
+  "sys/mman.h",
+  "sys/resource.h",
+  "linux/capability.h"
+})
 public final class LibcAbi {
   @InC("EPERM")
   public static final int EPERM = 1;
@@ -34,6 +43,9 @@ public final class LibcAbi {
 
   @InC("EINVAL")
   public static final int EINVAL = 22;
+
+  @InC("EMFILE")
+  public static final int EMFILE = 24;
 
   @InC("ENOSPC")
   public static final int ENOSPC = 28;
@@ -106,6 +118,18 @@ public final class LibcAbi {
 
   @InC("CLOCK_REALTIME_COARSE")
   public static final int CLOCK_REALTIME_COARSE = 5;
+
+  @InC("HUGETLBFS_MAGIC")
+  public static final long HUGETLBFS_MAGIC = 0x958458f6L;
+
+  @InC("sizeof(struct statfs)")
+  public static final int STATFS_SIZE = 120;
+
+  @InC("offsetof(struct statfs, f_type)")
+  public static final int STATFS_TYPE = 0;
+
+  @InC("offsetof(struct statfs, f_bsize)")
+  public static final int STATFS_BLOCK_SIZE = 8;
 
   @InC("RLIMIT_MEMLOCK")
   public static final int RLIMIT_MEMLOCK = 8;

@@ -17,7 +17,8 @@ public final class Mappings {
    *
    * @param protection such as {@code rw-p}
    */
-  public record Mapping(long start, long end, String protection, boolean hasFile) {
+  public record Mapping(
+      long start, long end, String protection, long offset, boolean hasFile, String name) {
     public boolean isPrivateAnonymous() {
       return protection.charAt(3) == 'p' && !hasFile;
     }
@@ -84,6 +85,8 @@ public final class Mappings {
         Long.parseUnsignedLong(range[0], 16),
         Long.parseUnsignedLong(range[1], 16),
         fields[1],
-        !fields[4].equals("0"));
+        Long.parseUnsignedLong(fields[2], 16),
+        !fields[4].equals("0"),
+        fields.length > 5 ? fields[5].strip() : "");
   }
 }

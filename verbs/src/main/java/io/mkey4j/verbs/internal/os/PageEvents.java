@@ -58,7 +58,7 @@ public final class PageEvents {
           NativeLoop.Call.of("read", source.fd, page + MESSAGE, MESSAGE_SIZE),
           NativeLoop.Call.of("write", ends[1], page + MESSAGE, MESSAGE_SIZE),
           NativeLoop.Call.of("sem_post", page + DONE));
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       IntStream.of(ends).forEach(Libc::close);
       Libc.munmap(page, Libc.pageSize());
       throw e;

@@ -140,7 +140,7 @@ public final class UnixSocket implements AutoCloseable {
     try {
       setUp.accept(socket);
       return socket;
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       socket.close();
       throw e;
     }

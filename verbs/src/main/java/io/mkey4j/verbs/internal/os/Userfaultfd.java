@@ -21,7 +21,7 @@ public final class Userfaultfd implements AutoCloseable {
       WatchCalls.check(
           WatchCalls.ioctl(fd, API, new long[] {API_VERSION, FEATURES, 0}), "UFFDIO_API");
       zeros = Libc.mapAnonymous(Libc.pageSize());
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Libc.close(fd);
       throw e;
     }

@@ -3,9 +3,9 @@ package io.mkey4j.verbs.internal.qp;
 import static io.mkey4j.verbs.internal.qp.QueueAbi.*;
 
 import io.mkey4j.verbs.internal.ibv.Ibv;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
@@ -20,13 +20,8 @@ public record Port(
   /** Every GID of every active port, the likeliest to work first. */
   public static List<Port> active(Pd pd) {
     List<Port> ports = new ArrayList<>();
-    for (int number = 1; number <= pd.attributes().ports(); number++) {
-      byte[] reply = new byte[PORT_SIZE];
-      ByteBuffer attr = ByteBuffer.wrap(reply).order(ByteOrder.nativeOrder());
-      Ibv.check(Ibv.ibv_query_port(pd.ibvContext(), (byte) number, reply), "ibv_query_port");
-      if (attr.getInt(PORT_STATE) != PORT_ACTIVE) {
-        continue;
-      }
+    for (int number : pd.activePorts()) {
+      ByteBuffer attr = VerbsPd.queryPort(pd, number);
       for (int index = 0; index < attr.getInt(PORT_GID_TBL_LEN); index++) {
         byte[] raw = new byte[GID_SIZE];
         ByteBuffer gid = ByteBuffer.wrap(raw);

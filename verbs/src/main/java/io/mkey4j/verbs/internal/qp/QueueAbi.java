@@ -11,12 +11,6 @@ public final class QueueAbi {
   @InC("offsetof(struct ibv_context, ops.post_send)")
   public static final int CONTEXT_POST_SEND = 208;
 
-  @InC("sizeof(struct ibv_port_attr)")
-  public static final int PORT_SIZE = 52;
-
-  @InC("offsetof(struct ibv_port_attr, state)")
-  public static final int PORT_STATE = 0;
-
   @InC("offsetof(struct ibv_port_attr, active_mtu)")
   public static final int PORT_ACTIVE_MTU = 8;
 
@@ -151,9 +145,6 @@ public final class QueueAbi {
 
   @InC("offsetof(struct ibv_wc, status)")
   public static final int WC_STATUS = 8;
-
-  @InC("IBV_PORT_ACTIVE")
-  public static final int PORT_ACTIVE = 4;
 
   @InC("IBV_LINK_LAYER_ETHERNET")
   public static final int LINK_LAYER_ETHERNET = 2;

@@ -56,7 +56,7 @@ public final class QueuePair implements AutoCloseable {
             .putInt(INIT_QP_TYPE, QPT_RC);
     try {
       qp = Ibv.made(Ibv.ibv_create_qp(pd.ibvPd(), Structs.bytes(init)), "ibv_create_qp");
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Ibv.ibv_destroy_cq(cq);
       throw e;
     }

@@ -46,7 +46,7 @@ public final class QueuePeer implements Peer {
     bounce = Libc.view(address, BOUNCE_SIZE).order(ByteOrder.nativeOrder());
     try {
       mr = pd.register(address, BOUNCE_SIZE, address, VerbsAbi.ACCESS_LOCAL_WRITE);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Libc.munmap(address, BOUNCE_SIZE);
       throw e;
     }
@@ -111,7 +111,7 @@ public final class QueuePeer implements Peer {
     try {
       peer.checkPath(pd);
       return peer;
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Teardown.undo(e, peer::close);
       throw e;
     }
@@ -168,7 +168,7 @@ public final class QueuePeer implements Peer {
         connection = connect.get();
       }
       request.accept(connection);
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       Teardown.undo(e, this::dropConnection);
       throw e;
     }

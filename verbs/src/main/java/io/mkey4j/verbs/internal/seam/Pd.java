@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.internal.os.Memlock;
+import java.util.List;
 
 /**
  * The first seam: memory regions on a protection domain. Safe across threads. A refusal is {@link
@@ -21,6 +22,9 @@ public interface Pd extends ProtectionDomain {
   }
 
   DeviceAttributes attributes();
+
+  /** The numbers of the ports whose link is up now. */
+  List<Integer> activePorts();
 
   /** What the kernel will charge a registration against, read now. */
   Memlock memlock();

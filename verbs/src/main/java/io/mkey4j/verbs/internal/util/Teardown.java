@@ -2,9 +2,16 @@ package io.mkey4j.verbs.internal.util;
 
 import org.jspecify.annotations.Nullable;
 
-/** Releases a group of things, going on past failures and keeping them all. */
+/**
+ * The one way to release and to undo: every step runs, whatever any of them throws.
+ *
+ * <p>Code that has made something puts all that follows, up to handing it over, in a {@code try}
+ * that catches {@code Throwable}, calls {@link #undo} and throws again. Releasing a thing twice
+ * does nothing, so an undo need not know how far the work got, and a release that failed can be
+ * repeated.
+ */
 public final class Teardown {
-  private @Nullable RuntimeException first;
+  private @Nullable Throwable first;
 
   /** Runs every step, then throws the first failure. */
   public static void all(Runnable... steps) {
@@ -19,16 +26,24 @@ public final class Teardown {
   public static void undo(Throwable failure, Runnable step) {
     try {
       step.run();
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       suppress(failure, e);
     }
+  }
+
+  /**
+   * Throws anything as it is. A listener in Kotlin or Scala may have thrown a checked exception.
+   */
+  @SuppressWarnings("unchecked")
+  public static <T extends Throwable> RuntimeException rethrow(Throwable thrown) throws T {
+    throw (T) thrown;
   }
 
   /** Runs one step. Safe from several threads. */
   public void run(Runnable step) {
     try {
       step.run();
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       record(e);
     }
   }
@@ -36,11 +51,11 @@ public final class Teardown {
   /** Throws the first failure, if there was one. */
   public synchronized void finish() {
     if (first != null) {
-      throw first;
+      throw rethrow(first);
     }
   }
 
-  private synchronized void record(RuntimeException failure) {
+  private synchronized void record(Throwable failure) {
     if (first == null) {
       first = failure;
     } else {

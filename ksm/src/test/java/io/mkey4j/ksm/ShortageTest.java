@@ -1,0 +1,118 @@
+package io.mkey4j.ksm;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
+
+import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class ShortageTest extends OnRig {
+  private static final Settings MANUAL = PLAIN.with("cache.policy", "manual");
+
+  private final long base = untouched(64 * MIB).address();
+
+  @ParameterizedTest
+  @ValueSource(ints = {LibcAbi.ENOMEM, LibcAbi.EAGAIN, LibcAbi.ENOSPC, LibcAbi.EBUSY, 0})
+  void everyAnswerThatCanMeanAShortageEvictsFirst(int errno) {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    KeyDomain domain = domain(MANUAL);
+    Registration pool = closing(domain.register(base + MIB, 4096, RW));
+    domain.cache().acquire(base, 4096, RW).close();
+    if (errno == 0) {
+      device.failKeyCreation(1);
+      pool.grant(0, 8, RW).close();
+    } else {
+      device.failRegistration(1, errno);
+      domain.register(base, 8, RW).close();
+    }
+    assertThat(domain.cache().stats().evictions()).isEqualTo(1);
+    assertThat(domain.stats().failures()).isEmpty();
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {200, 2000})
+  void aRefusalThatNoEvictionCuresIsTriedABoundedNumberOfTimes(int idle) {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    KeyDomain domain = domain(MANUAL);
+    IntStream.range(0, idle)
+        .forEach(i -> domain.cache().acquire(base + i * 8192L, 4096, RW).close());
+    AtomicInteger tries = new AtomicInteger();
+    device.onRegister(
+        (address, length) -> length == 1 && tries.incrementAndGet() > 0 ? LibcAbi.ENOMEM : 0);
+    // Others keep giving it something to evict.
+    domain
+        .cache()
+        .addListener(
+            event -> {
+              if (event.cause().isPresent()) {
+                domain.cache().acquire(event.key(), 4096, RW).close();
+              }
+            });
+    failure(Reason.UNKNOWN, () -> domain.register(base, 1, RW));
+    assertThat(tries).hasValue(17);
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {16, 48})
+  void aRangeBeyondTheMemlockLimitEvictsNothingAndALargeOneFaultsNothingIn(int mebibytes) {
+    simulate(SimulatedDevice.builder().memlock(8 * MIB));
+    KeyDomain domain = domain(MANUAL);
+    domain.cache().acquire(base + 60 * MIB, 4096, RW).close();
+    for (Settings settings : List.of(MANUAL, CHUNKED)) {
+      failure(
+          Reason.MEMLOCK,
+          () ->
+              (settings.equals(MANUAL) ? domain : domain(settings))
+                  .register(base, (long) mebibytes * MIB, RW));
+    }
+    assertThat(domain.cache().stats().evictions()).isZero();
+    assertThat(LongStream.range(0, mebibytes).filter(at -> Libc.isResident(base + at * MIB)))
+        .isEmpty();
+  }
+
+  @Test
+  void aCancelEndsTheRetries() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    KeyDomain domain = domain(MANUAL);
+    IntStream.range(0, 50).forEach(i -> domain.cache().acquire(base + i * 8192L, 4096, RW).close());
+    CompletableFuture<PendingRegistration> pending = new CompletableFuture<>();
+    device.onRegister((address, length) -> pending.join().cancel() ? LibcAbi.ENOMEM : 0);
+    pending.complete(domain.registerAsync(Request.of(base, 1, RW)));
+    assertThatThrownBy(pending.join().result()::join)
+        .isInstanceOf(java.util.concurrent.CancellationException.class);
+    assertThat(domain.cache().stats().evictions()).isZero();
+  }
+
+  @Test
+  void aListenerThatClosesTheRegistrationWhoseGrantEvictsIsRefused() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    KeyDomain domain = domain(MANUAL);
+    Registration pool = closing(domain.register(base + MIB, 4096, RW));
+    Registration idle = domain.register(base + MIB, 4096, RW);
+    domain.cache().acquire(base, 4096, RW).close();
+    List<Throwable> refusals = new ArrayList<>();
+    domain
+        .cache()
+        .addListener(
+            event -> {
+              idle.close();
+              refusals.add(catchThrowable(pool::close));
+            });
+    device.failKeyCreation(1);
+    assertThat(read(pool.grant(0, 8, RW), 0, 1)).containsExactly(0);
+    assertThat(refusals).singleElement().asString().contains("cache listener cannot close");
+    assertThat(device.liveRegions()).isEqualTo(1);
+  }
+}
