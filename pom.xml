@@ -17,6 +17,7 @@
     <module>testbed/kit</module>
     <module>ksm</module>
     <module>gpu-bridge</module>
+    <module>netty</module>
     <module>testbed/stress</module>
     <module>testbed/compat</module>
     <module>cli</module>
@@ -68,6 +69,16 @@
       <dependency>
         <groupId>io.mkey4j</groupId>
         <artifactId>mkey4j-gpu-bridge</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.mkey4j</groupId>
+        <artifactId>mkey4j-netty</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.mkey4j</groupId>
+        <artifactId>mkey4j-arrow</artifactId>
         <version>${project.version}</version>
       </dependency>
       <dependency>

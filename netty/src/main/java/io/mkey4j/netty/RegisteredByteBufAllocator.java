@@ -1,0 +1,150 @@
+package io.mkey4j.netty;
+
+import io.mkey4j.ksm.BufferPool;
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.Piece;
+import io.mkey4j.netty.RangeFinder.Range;
+import io.netty.buffer.AbstractByteBufAllocator;
+import io.netty.buffer.ByteBuf;
+import io.netty.buffer.CompositeByteBuf;
+import io.netty.buffer.UnpooledHeapByteBuf;
+import io.netty.util.IllegalReferenceCountException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+
+/**
+ * Takes direct buffers from a {@link BufferPool}, and gives their keys. Only the methods with
+ * "heap" in their names give other buffers, which have no keys. Safe across threads.
+ *
+ * <p>A change of capacity moves a buffer. A lease keeps the bytes that it was given until it
+ * closes, even if the buffer has moved or been released, so close it once the card has finished.
+ *
+ * <p>When {@code pool.max_bytes} or the memlock limit leaves no room, allocating and growing throw
+ * {@link OutOfMemoryError}, as with Netty's own allocators. Its cause is the pool's exception.
+ */
+public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator {
+  private final BufferPool pool;
+
+  /** The pool stays the caller's: close it after the last buffer and lease. */
+  public RegisteredByteBufAllocator(BufferPool pool) {
+    super(true);
+    this.pool = Objects.requireNonNull(pool, "pool");
+  }
+
+  /** As {@link #lease(ByteBuf, int, int)}, for the readable bytes. */
+  public Lease lease(ByteBuf buffer) {
+    return lease(buffer, buffer.readerIndex(), buffer.readableBytes());
+  }
+
+  /**
+   * The key to a range of one of this pool's buffers, or of any view of one. It has the pool's
+   * rights, even for a read-only view, and its rkey reaches the whole arena; {@link Lease#grant}
+   * narrows both. A length of 0 gives an empty lease.
+   *
+   * @throws IllegalArgumentException if a byte is not in this pool, or the range spans components
+   *     of a composite
+   * @throws IndexOutOfBoundsException if the range is not within the capacity
+   * @throws IllegalReferenceCountException if the buffer was released
+   */
+  public Lease lease(ByteBuf buffer, int index, int length) {
+    List<Range> ranges = RangeFinder.find(pool, buffer, index, length);
+    if (ranges.size() > 1) {
+      throw new IllegalArgumentException(
+          "%s bytes at index %s of %s lie in %s components: use leases(), or gather pieces()"
+              .formatted(length, index, buffer, ranges.size()));
+    }
+    return ranges.isEmpty() ? pool.take(0) : lease(ranges.get(0));
+  }
+
+  /** As {@link #leases(ByteBuf, int, int)}, for the readable bytes. */
+  public List<Lease> leases(ByteBuf buffer) {
+    return leases(buffer, buffer.readerIndex(), buffer.readableBytes());
+  }
+
+  /**
+   * As {@link #lease(ByteBuf, int, int)}, but with a lease for each component that has bytes in the
+   * range, in order. Close each. A length of 0 gives none, and a failure leaves none open.
+   */
+  public List<Lease> leases(ByteBuf buffer, int index, int length) {
+    List<Lease> leases = new ArrayList<>();
+    try {
+      for (Range range : RangeFinder.find(pool, buffer, index, length)) {
+        leases.add(lease(range));
+      }
+    } catch (RuntimeException e) {
+      leases.forEach(Lease::close);
+      throw e;
+    }
+    return List.copyOf(leases);
+  }
+
+  /**
+   * The readable bytes, for {@link KeyDomain#gather} to put under one key. Pieces keep nothing: the
+   * gathered key closes when a component's bytes go back to the pool. An empty buffer gives one
+   * empty piece.
+   *
+   * @throws IllegalArgumentException if a byte is not in this pool
+   * @throws IllegalReferenceCountException if the buffer was released
+   */
+  public List<Piece> pieces(ByteBuf buffer) {
+    List<Range> ranges =
+        RangeFinder.find(pool, buffer, buffer.readerIndex(), buffer.readableBytes());
+    return ranges.isEmpty()
+        ? List.of(Piece.of(pool.take(0)))
+        : ranges.stream()
+            .map(range -> Piece.of(range.shared().pooled, range.start(), range.length()))
+            .toList();
+  }
+
+  // Without Unsafe, the superclass would give heap buffers from these five.
+  @Override
+  public ByteBuf buffer() {
+    return directBuffer();
+  }
+
+  @Override
+  public ByteBuf buffer(int initialCapacity) {
+    return directBuffer(initialCapacity);
+  }
+
+  @Override
+  public ByteBuf buffer(int initialCapacity, int maxCapacity) {
+    return directBuffer(initialCapacity, maxCapacity);
+  }
+
+  @Override
+  public CompositeByteBuf compositeBuffer() {
+    return compositeDirectBuffer();
+  }
+
+  @Override
+  public CompositeByteBuf compositeBuffer(int maxNumComponents) {
+    return compositeDirectBuffer(maxNumComponents);
+  }
+
+  @Override
+  public boolean isDirectBufferPooled() {
+    return true;
+  }
+
+  @Override
+  public String toString() {
+    return "RegisteredByteBufAllocator[" + pool + "]";
+  }
+
+  @Override
+  protected ByteBuf newDirectBuffer(int initialCapacity, int maxCapacity) {
+    return toLeakAwareBuffer(new RegisteredByteBuf(this, pool, initialCapacity, maxCapacity));
+  }
+
+  @Override
+  protected ByteBuf newHeapBuffer(int initialCapacity, int maxCapacity) {
+    return new UnpooledHeapByteBuf(this, initialCapacity, maxCapacity);
+  }
+
+  private static Lease lease(Range range) {
+    return new RangeLease(range.shared(), range.start(), range.length());
+  }
+}
