@@ -18,6 +18,7 @@
     <module>ksm</module>
     <module>gpu-bridge</module>
     <module>netty</module>
+    <module>arrow</module>
     <module>testbed/stress</module>
     <module>testbed/compat</module>
     <module>cli</module>
