@@ -19,6 +19,7 @@
     <module>gpu-bridge</module>
     <module>netty</module>
     <module>arrow</module>
+    <module>bom</module>
     <module>testbed/stress</module>
     <module>testbed/compat</module>
     <module>cli</module>
