@@ -121,6 +121,13 @@ class ArchitectureTest {
   }
 
   @Test
+  void theAdaptersUseOnlyThePublicApi() {
+    List<String> adapters = List.of("netty", "arrow");
+    forbid(
+        (from, to) -> adapters.contains(moduleOf(from)) && isInternal(to) && !sameModule(from, to));
+  }
+
+  @Test
   void ofTheToolOnlyTheSelftestUsesRawKeysAndQueuePairs() {
     forbid(
         (from, to) ->

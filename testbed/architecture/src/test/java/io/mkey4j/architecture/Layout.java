@@ -20,10 +20,15 @@ final class Layout {
           List.of("verbs", "mlx5"),
           "gpu",
           List.of("verbs", "ksm"),
+          "netty",
+          List.of("verbs", "ksm"),
+          "arrow",
+          List.of("verbs", "ksm"),
           "cli",
           List.of("verbs", "mlx5", "sim", "ksm", "gpu"));
 
-  static final List<String> API = List.of("verbs", "verbs.disni", "sim", "ksm", "gpu", "cli");
+  static final List<String> API =
+      List.of("verbs", "verbs.disni", "sim", "ksm", "gpu", "netty", "arrow", "cli");
 
   /** Within a module, a package may use only those before it. */
   static final List<String> INTERNAL =
