@@ -25,6 +25,16 @@
     </dependency>
     <dependency>
       <groupId>io.mkey4j</groupId>
+      <artifactId>mkey4j-netty</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.mkey4j</groupId>
+      <artifactId>mkey4j-arrow</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.mkey4j</groupId>
       <artifactId>mkey4j-testkit</artifactId>
       <scope>test</scope>
     </dependency>
