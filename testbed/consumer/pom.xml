@@ -13,11 +13,22 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
 
+  <dependencyManagement>
+    <dependencies>
+      <dependency>
+        <groupId>io.mkey4j</groupId>
+        <artifactId>mkey4j-bom</artifactId>
+        <version>${mkey4j.version}</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
+    </dependencies>
+  </dependencyManagement>
+
   <dependencies>
     <dependency>
       <groupId>io.mkey4j</groupId>
       <artifactId>mkey4j-ksm</artifactId>
-      <version>${mkey4j.version}</version>
     </dependency>
   </dependencies>
 
