@@ -47,5 +47,24 @@
         <version>3.8.1</version>
       </plugin>
     </plugins>
-  </build>
+    </build>
+
+  <profiles>
+    <profile>
+      <id>oldest</id>
+      <dependencies>
+        <dependency>
+          <groupId>net.java.dev.jna</groupId>
+          <artifactId>jna</artifactId>
+          <version>5.12.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-api</artifactId>
+          <version>1.7.25</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+
 </project>

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm;
 
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
 
 /**
  * Hands out registered buffers from arenas that are registered once, and that grow on demand up to

@@ -1,5 +1,6 @@
 package io.mkey4j.ksm;
 
+import io.mkey4j.verbs.Access;
 import java.nio.file.Path;
 
 /**

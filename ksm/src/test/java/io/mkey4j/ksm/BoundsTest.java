@@ -126,6 +126,7 @@ class BoundsTest extends OnRig {
   }
 
   static final class Views {
+    @SuppressWarnings("LockOnNonEnclosingClassLiteral")
     public static void main(String[] arguments) {
       OwnedMemory memory =
           KeyDomain.on(SimulatedDevice.builder().build().protectionDomain(), PLAIN)

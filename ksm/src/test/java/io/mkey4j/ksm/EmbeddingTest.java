@@ -48,9 +48,10 @@ class EmbeddingTest extends OnRig {
     }
   }
 
-  @Test
-  void ourThreadsKeepNothingOfTheApplicationThatStartedThem() {
-    ProcessResult result = ChildJvm.of(Undeployed.class).run();
+  @ParameterizedTest
+  @ValueSource(strings = {"context loader", "thread local"})
+  void ourThreadsKeepNothingOfTheApplicationThatStartedThem(String way) {
+    ProcessResult result = ChildJvm.of(Undeployed.class, way).run();
     assertThat(result.exitCode()).as(result.stderr()).isZero();
   }
 
@@ -58,11 +59,16 @@ class EmbeddingTest extends OnRig {
     private static final InheritableThreadLocal<Object> INHERITED = new InheritableThreadLocal<>();
 
     public static void main(String[] arguments) throws InterruptedException {
+      boolean inherits = arguments[0].equals("thread local");
+      if (inherits) {
+        // JNA's own cleaner thread copies the thread locals of the thread that starts JNA.
+        KeyDomain.probe();
+      }
       AtomicReference<OwnedMemory> shared = new AtomicReference<>();
       Thread application =
           new Thread(
               () -> {
-                INHERITED.set(Thread.currentThread().getContextClassLoader());
+                INHERITED.set(inherits ? Thread.currentThread().getContextClassLoader() : null);
                 shared.set(
                     KeyDomain.on(SimulatedDevice.builder().build().protectionDomain(), CHUNKED)
                         .allocate(4 * MIB, RW));

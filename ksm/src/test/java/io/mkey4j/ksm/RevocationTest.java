@@ -17,6 +17,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.RepeatedTest;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -51,7 +52,7 @@ class RevocationTest extends OnRig {
     }
   }
 
-  @Test
+  @RepeatedTest(25)
   void aRevokedKeyNeverReachesAGrantOfAnotherThread() {
     simulate(SimulatedDevice.builder());
     Registration pool = domain(PLAIN).allocate(4096, RW);

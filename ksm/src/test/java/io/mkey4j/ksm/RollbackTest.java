@@ -121,6 +121,12 @@ class RollbackTest {
             assertThat(domain.stats().regions())
                 .as(domain.dump())
                 .isEqualTo(call.equals("flush") ? 1 : 0);
+
+            assertThat(domain.stats().keys()).isZero();
+            // An import parks the indexes of revoked keys, until the domain closes.
+            if (call.equals("import")) {
+              domain.close();
+            }
             assertThat(device.liveRegions()).isEqualTo(domain.stats().regions());
             assertThat(device.liveKeys()).isZero();
             assertThat(device.violations()).isEmpty();

@@ -139,6 +139,7 @@ public final class RegionCache implements RegistrationCache {
     Ranges.checkAddress(address, length);
     requireNonNull(access, "access");
     Attached attached = new Attached(address, address + length, null, buffer);
+    Lease first = null;
     try {
       // Known memory is to hit with no system call.
       change(
@@ -148,9 +149,13 @@ public final class RegionCache implements RegistrationCache {
             forget(address, address + length, Kind.INVALIDATE, Retention.WATCHED::equals, after);
           });
       if (length <= table.maxBytes()) {
-        acquire(address, length, access).close();
+        first = acquire(address, length, access);
+        first.close();
       }
     } catch (Throwable e) {
+      if (first != null) {
+        Teardown.undo(e, first::close);
+      }
       Teardown.undo(e, attached::close);
       throw e;
     }

@@ -72,6 +72,7 @@ final class ReuseGuard {
   private int tag;
   private long created;
   private long noParkingUntil;
+  private long deviceFullUntil;
   private int placeholders;
   private boolean warned;
 
@@ -144,6 +145,7 @@ final class ReuseGuard {
           return false;
         }
         noParkingUntil = created + TAGS;
+        deviceFullUntil = noParkingUntil;
       }
       Teardown teardown = new Teardown();
       parked.forEach(key -> teardown.run(() -> dropPlaceholder(key)));
@@ -187,7 +189,12 @@ final class ReuseGuard {
     setFree(key.value(), false);
     Index index = indexes.get(key.value() >>> 8);
     if (index != null && index.tags.get(key.value() & 0xff)) {
-      if (!lastAttempt && (index.tags.cardinality() < TAGS || created >= noParkingUntil)) {
+      if (!lastAttempt && index.tags.cardinality() < TAGS) {
+        return false;
+      }
+      if (!lastAttempt && created >= deviceFullUntil) {
+        // Only a placeholder gets past this index, even if the last one missed its own.
+        noParkingUntil = 0;
         return false;
       }
       if (!warned) {
@@ -240,14 +247,17 @@ final class ReuseGuard {
         }
       }
       boolean useful;
+      boolean full = false;
       try {
         useful = scratch == null ? makeScratch() || makePlaceholder() : makePlaceholder();
       } catch (RdmaException deviceIsFull) {
         useful = false;
+        full = true;
       }
       synchronized (this) {
         if (!useful && Arrays.stream(freeIndexesWithTag).allMatch(count -> count > 0)) {
           noParkingUntil = created + TAGS;
+          deviceFullUntil = full ? noParkingUntil : deviceFullUntil;
         }
       }
       return useful;

@@ -8,7 +8,6 @@ import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.nio.ByteBuffer;
-import org.objectweb.asm.Handle;
 
 /** The DevX channel of libmlx5. */
 final class NativeChannel implements DevxChannel {

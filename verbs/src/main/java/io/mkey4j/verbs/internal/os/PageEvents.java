@@ -77,6 +77,8 @@ public final class PageEvents {
   }
 
   /** Hands over the events so far. They count as drained only once the listener has returned. */
+  @SuppressWarnings(
+      "ThreadPriorityCheck") // The writer is between two system calls, and may need this core.
   public synchronized void drain(Listener listener) {
     for (int left = count(BEGUN); left > 0; left -= BATCH) {
       int events = Math.min(left, BATCH);
