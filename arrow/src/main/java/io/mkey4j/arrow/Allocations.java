@@ -1,6 +1,7 @@
 package io.mkey4j.arrow;
 
 import io.mkey4j.ksm.BufferPool;
+import io.mkey4j.ksm.SharedBuffer;
 import io.mkey4j.verbs.RdmaException;
 import java.util.Map;
 import java.util.concurrent.ConcurrentNavigableMap;
@@ -46,14 +47,15 @@ final class Allocations implements AllocationManager.Factory {
   /** The allocation that holds the whole range, if there is one. */
   @Nullable SharedBuffer find(long address, long length) {
     Map.Entry<Long, SharedBuffer> below = live.floorEntry(address);
-    return below != null && length <= below.getValue().pooled.length() - (address - below.getKey())
+    return below != null
+            && length <= below.getValue().buffer().length() - (address - below.getKey())
         ? below.getValue()
         : null;
   }
 
   private SharedBuffer take(long size) {
     try {
-      return new SharedBuffer(pool.take(size));
+      return SharedBuffer.take(pool, size);
     } catch (RdmaException e) {
       if (e.reason() != RdmaException.Reason.LIMIT && e.reason() != RdmaException.Reason.MEMLOCK) {
         throw e;
@@ -69,12 +71,12 @@ final class Allocations implements AllocationManager.Factory {
     Allocation(BufferAllocator owner, SharedBuffer shared) {
       super(owner);
       this.shared = shared;
-      this.address = shared.pooled.address();
+      this.address = shared.buffer().address();
     }
 
     @Override
     public long getSize() {
-      return shared.pooled.length();
+      return shared.buffer().length();
     }
 
     @Override

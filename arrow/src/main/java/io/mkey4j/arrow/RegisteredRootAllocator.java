@@ -4,6 +4,7 @@ import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.Piece;
+import io.mkey4j.ksm.SharedBuffer;
 import java.util.Objects;
 import org.apache.arrow.memory.ArrowBuf;
 import org.apache.arrow.memory.OutOfMemoryException;
@@ -61,7 +62,7 @@ public final class RegisteredRootAllocator extends RootAllocator {
     }
     long address = buffer.memoryAddress() + index;
     SharedBuffer shared = find(buffer, address, length);
-    return new RangeLease(shared, address - shared.pooled.address(), length);
+    return shared.lease(address - shared.buffer().address(), length);
   }
 
   /**
@@ -79,7 +80,7 @@ public final class RegisteredRootAllocator extends RootAllocator {
     }
     long address = buffer.memoryAddress() + buffer.readerIndex();
     SharedBuffer shared = find(buffer, address, length);
-    return Piece.of(shared.pooled, address - shared.pooled.address(), length);
+    return Piece.of(shared.buffer(), address - shared.buffer().address(), length);
   }
 
   private static void checkRange(ArrowBuf buffer, long index, long length) {

@@ -34,7 +34,7 @@ class LeaseContractTest extends OnRig {
   private final KeyDomain domain = domain(PLAIN.with("pool.max_bytes", "2m"));
 
   @ParameterizedTest
-  @ValueSource(strings = {"pool", "file", "unknown", "attached", "owned"})
+  @ValueSource(strings = {"pool", "shared", "file", "unknown", "attached", "owned"})
   void aGrantReachesExactlyTheLeaseAndClosesWithIt(String kind) throws IOException {
     Lease lease = lease(kind);
     assertThat(read(lease, 0, CONTENT.length)).isEqualTo(CONTENT);
@@ -52,9 +52,10 @@ class LeaseContractTest extends OnRig {
     assertThatIllegalStateException().isThrownBy(() -> lease.grant(READ));
   }
 
-  @Test
-  void leasesArePiecesOfAGatheredKeyWhichClosesWithAnyOfThem() throws IOException {
-    Lease pooled = closing(lease("pool"));
+  @ParameterizedTest
+  @ValueSource(strings = {"pool", "shared"})
+  void leasesArePiecesOfAGatheredKeyWhichClosesWithAnyOfThem(String kind) throws IOException {
+    Lease pooled = closing(lease(kind));
     List<Piece> pieces =
         List.of(
             Piece.of(pooled, 0, 4),
@@ -153,6 +154,14 @@ class LeaseContractTest extends OnRig {
         PooledBuffer buffer = pool.take(length);
         buffer.view().put(CONTENT);
         return buffer;
+      }
+      case "shared" -> {
+        SharedBuffer shared = SharedBuffer.take(closing(domain.pool(READ)), 200);
+        shared.buffer().view().put(100, CONTENT);
+        Lease lease = shared.lease(100, length);
+        shared.release();
+        shared.release();
+        return lease;
       }
       case "file" -> {
         return domain

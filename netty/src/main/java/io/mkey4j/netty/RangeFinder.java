@@ -1,6 +1,7 @@
 package io.mkey4j.netty;
 
 import io.mkey4j.ksm.BufferPool;
+import io.mkey4j.ksm.SharedBuffer;
 import io.netty.buffer.ByteBuf;
 import io.netty.util.IllegalReferenceCountException;
 import java.io.IOException;

@@ -1,6 +1,7 @@
 package io.mkey4j.netty;
 
 import io.mkey4j.ksm.BufferPool;
+import io.mkey4j.ksm.SharedBuffer;
 import io.mkey4j.verbs.RdmaException;
 import io.netty.buffer.AbstractReferenceCountedByteBuf;
 import io.netty.buffer.ByteBuf;
@@ -117,7 +118,7 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   @Override
   public long memoryAddress() {
     ensureAccessible();
-    return shared.pooled.address();
+    return shared.buffer().address();
   }
 
   @Override
@@ -335,12 +336,12 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   }
 
   private static ByteBuffer view(SharedBuffer shared) {
-    return shared.pooled.view().order(ByteOrder.BIG_ENDIAN);
+    return shared.buffer().view().order(ByteOrder.BIG_ENDIAN);
   }
 
   private static SharedBuffer take(BufferPool pool, int length) {
     try {
-      return new SharedBuffer(pool.take(length));
+      return SharedBuffer.take(pool, length);
     } catch (RdmaException e) {
       if (e.reason() != RdmaException.Reason.LIMIT && e.reason() != RdmaException.Reason.MEMLOCK) {
         throw e;

@@ -94,7 +94,7 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator {
     return ranges.isEmpty()
         ? List.of(Piece.of(pool.take(0)))
         : ranges.stream()
-            .map(range -> Piece.of(range.shared().pooled, range.start(), range.length()))
+            .map(range -> Piece.of(range.shared().buffer(), range.start(), range.length()))
             .toList();
   }
 
@@ -145,6 +145,6 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator {
   }
 
   private static Lease lease(Range range) {
-    return new RangeLease(range.shared(), range.start(), range.length());
+    return range.shared().lease(range.start(), range.length());
   }
 }

@@ -14,6 +14,7 @@ import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
 import java.util.function.IntConsumer;
 import org.jspecify.annotations.Nullable;
 
@@ -142,6 +143,8 @@ public final class Workers {
     private final int count;
     private final Task task;
     private final Thread owner = Thread.currentThread();
+    // Made beforehand, so that no failure can come between the work and the wait.
+    private final BooleanSupplier idle = this::isIdle;
     private int next;
     private int running;
     private int helpers;
@@ -159,7 +162,7 @@ public final class Workers {
     void finish() {
       work(0);
       synchronized (this) {
-        Monitors.await(this, () -> running == 0);
+        Monitors.await(this, idle);
         if (failure != null) {
           throw Teardown.rethrow(failure);
         }
@@ -182,6 +185,10 @@ public final class Workers {
           finished();
         }
       }
+    }
+
+    private boolean isIdle() {
+      return running == 0;
     }
 
     private synchronized int nextWorker() {

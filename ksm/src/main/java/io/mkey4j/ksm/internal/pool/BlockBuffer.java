@@ -94,6 +94,10 @@ final class BlockBuffer implements PooledBuffer, GrantableLease {
     return "PooledBuffer[address=0x%x length=%s access=%s]".formatted(address, length, access);
   }
 
+  OwnedMemory arena() {
+    return open().arena;
+  }
+
   // If a grant cannot be revoked this throws, and no one else gets the bytes.
   private boolean endWithGrants(Block closing) {
     LeaseGrants revoking;

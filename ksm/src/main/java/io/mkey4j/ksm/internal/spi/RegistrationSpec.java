@@ -97,94 +97,28 @@ public record RegistrationSpec(
 
   public RegistrationSpec withIova(long iova) {
     checkIova(address, length, iova);
-    return new RegistrationSpec(
-        address,
-        length,
-        access,
-        iova,
-        reason,
-        owners,
-        executor,
-        progress,
-        relaxed,
-        hugePages,
-        memoryKind);
+    return with(iova, reason, progress, relaxed, hugePages, memoryKind);
   }
 
   public RegistrationSpec withReason(@Nullable String reason) {
-    return new RegistrationSpec(
-        address,
-        length,
-        access,
-        iova,
-        reason,
-        owners,
-        executor,
-        progress,
-        relaxed,
-        hugePages,
-        memoryKind);
+    return with(iova, reason, progress, relaxed, hugePages, memoryKind);
   }
 
   public RegistrationSpec withProgress(@Nullable ProgressListener progress) {
-    return new RegistrationSpec(
-        address,
-        length,
-        access,
-        iova,
-        reason,
-        owners,
-        executor,
-        progress,
-        relaxed,
-        hugePages,
-        memoryKind);
+    return with(iova, reason, progress, relaxed, hugePages, memoryKind);
   }
 
   public RegistrationSpec withRelaxed(boolean relaxed) {
-    return new RegistrationSpec(
-        address,
-        length,
-        access,
-        iova,
-        reason,
-        owners,
-        executor,
-        progress,
-        relaxed,
-        hugePages,
-        memoryKind);
+    return with(iova, reason, progress, relaxed, hugePages, memoryKind);
   }
 
   /** For memory whose pages are already as they should be. */
   public RegistrationSpec withoutHugePageAdvice() {
-    return new RegistrationSpec(
-        address,
-        length,
-        access,
-        iova,
-        reason,
-        owners,
-        executor,
-        progress,
-        relaxed,
-        false,
-        memoryKind);
+    return with(iova, reason, progress, relaxed, false, memoryKind);
   }
 
   public RegistrationSpec withMemoryKind(MemoryKind memoryKind) {
-    return new RegistrationSpec(
-        address,
-        length,
-        access,
-        iova,
-        reason,
-        owners,
-        executor,
-        progress,
-        relaxed,
-        hugePages,
-        memoryKind);
+    return with(iova, reason, progress, relaxed, hugePages, memoryKind);
   }
 
   public boolean onDemand() {
@@ -202,6 +136,27 @@ public record RegistrationSpec(
         owners,
         executor,
         null,
+        relaxed,
+        hugePages,
+        memoryKind);
+  }
+
+  private RegistrationSpec with(
+      long iova,
+      @Nullable String reason,
+      @Nullable ProgressListener progress,
+      boolean relaxed,
+      @Nullable Boolean hugePages,
+      MemoryKind memoryKind) {
+    return new RegistrationSpec(
+        address,
+        length,
+        access,
+        iova,
+        reason,
+        owners,
+        executor,
+        progress,
         relaxed,
         hugePages,
         memoryKind);
