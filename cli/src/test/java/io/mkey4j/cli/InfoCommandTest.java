@@ -106,8 +106,10 @@ class InfoCommandTest {
             .run();
 
     assertThat(result.exitCode()).as(result.stderr()).isZero();
-    // Each opening makes a trial key, and this range needs no other.
-    assertThat(Files.readString(log)).containsOnlyOnce("\"create_mkey\"");
+    // Each opening makes two trial keys, and this range needs no other.
+    assertThat(Files.readAllLines(log))
+        .filteredOn(line -> line.contains("\"create_mkey\""))
+        .hasSize(2);
   }
 
   @ParameterizedTest

@@ -27,9 +27,20 @@ class RegisterCommandTest {
 
   @Test
   @Tag("standin")
-  void standInIsChunkedAndSaysThatBytesWereNotChecked() {
+  void standInIsChunkedAndMovesBytes() {
     assertThat(Tool.succeed("register --size 1g").stdout())
         .contains("device    mlx5_0", "strategy  chunked", "(stand-in)")
+        .contains("passed: read and written at both ends");
+  }
+
+  @Test
+  @Tag("standin")
+  void withNoQueuePairsItSaysThatBytesWereNotChecked() {
+    assertThat(
+            ChildJvm.of(Main.class, "register", "--size", "1m")
+                .env("STANDIN_NO_QUEUES", "1")
+                .run()
+                .stdout())
         .contains("not checked: mlx5_0 has no queue pairs");
   }
 

@@ -36,6 +36,8 @@ import javax.xml.parsers.DocumentBuilderFactory;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 class SelftestCommandTest {
   @Test
@@ -113,8 +115,57 @@ class SelftestCommandTest {
 
   @Test
   @Tag("standin")
+  void theStandInMovesBytesThroughEveryIndirectKey() {
+    assertThat(Tool.succeed("selftest --require ksm").stdout())
+        .contains(
+            "passed   strategy.chunked",
+            "passed   lkey.chunked",
+            "passed   key.gathered",
+            "passed   bytes-moved",
+            " 0 failed")
+        .doesNotContain("skipped  firmware.");
+  }
+
+  @ParameterizedTest
+  @Tag("standin")
+  @CsvSource({
+    "1, padded-window",
+    "2, klm-exact",
+    "3, window-origin",
+    "4, spare-entry",
+    "5, unaligned-children",
+    "6, klm-any-iova",
+    "7, nested-keys",
+    "8, longest-list",
+    "9, atomic-alignment",
+    "10, shifted-atomic",
+    "11, narrower-rights",
+    "12, destroy-revokes",
+    "13, placeholder-parking",
+    "14, chosen-index",
+    "15, export-import",
+    "16, flush-key"
+  })
+  void firmwareThatBreaksARuleFailsItsCheck(String flaw, String rule) {
+    ProcessResult result = ChildJvm.of(Main.class, "selftest").env("STANDIN_FLAW", flaw).run();
+    assertThat(result.exitCode()).isEqualTo(1);
+    assertThat(result.stdout()).contains("failed   firmware." + rule, "passed   strategy.direct");
+  }
+
+  @Test
+  @Tag("standin")
+  void firmwareThatRefusesKlmListsFails() {
+    ProcessResult result =
+        ChildJvm.of(Main.class, "selftest", "--require", "ksm").env("STANDIN_NO_KLM", "1").run();
+    assertThat(result.exitCode()).isEqualTo(1);
+    assertThat(result.stdout())
+        .contains("passed   strategy.chunked", "failed   firmware.klm-exact");
+  }
+
+  @Test
+  @Tag("standin")
   void aRunThatMovesNoByteFails() {
-    ProcessResult result = Tool.run("selftest");
+    ProcessResult result = ChildJvm.of(Main.class, "selftest").env("STANDIN_NO_QUEUES", "1").run();
     assertThat(result.exitCode()).isEqualTo(1);
     assertThat(result.stdout())
         .contains("stand-in", "has no queue pairs", "failed   bytes-moved", " 1 failed");

@@ -56,7 +56,7 @@ public abstract class Fixture implements AutoCloseable {
   }
 
   protected final void createQueuePairs(long context, long pd) {
-    // The stand-in has no queue pairs. A struct ibv_pd starts with its context.
+    // A struct ibv_pd starts with its context.
     assertThat(new Pointer(pd).getLong(0)).isEqualTo(context);
   }
 

@@ -160,7 +160,8 @@ public interface KeyDomain extends AutoCloseable {
   Grant importKey(byte[] token);
 
   /**
-   * Eight bytes that a peer reads to flush its earlier writes. The key lasts as long as the domain.
+   * Eight bytes that a peer reads to flush its earlier writes to host memory. Writes to a GPU need
+   * a read of that GPU's memory instead. The key lasts as long as the domain.
    */
   RemoteKey flushKey();
 

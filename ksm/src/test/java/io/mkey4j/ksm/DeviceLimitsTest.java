@@ -111,8 +111,8 @@ class DeviceLimitsTest extends OnRig {
   void aListNeverOutgrowsTheIoctl() {
     KeyDomain domain = domain(CHUNKED.with("ksm.chunk_size", "4k"));
     long address = untouched(16 * MIB).address();
-    assertThat(domain.register(address, 4078 * 4096, RW).plan().chunks()).hasSize(4078);
-    assertThat(domain.register(address, 4078 * 4096 + 1, RW).plan().chunks()).hasSize(2040);
+    assertThat(domain.register(address, 4076 * 4096, RW).plan().chunks()).hasSize(4076);
+    assertThat(domain.register(address, 4076 * 4096 + 1, RW).plan().chunks()).hasSize(2039);
   }
 
   @Test

@@ -70,6 +70,16 @@ class FirmwareTest extends Fixture {
   }
 
   @Test
+  void aKlmListMustBePaddedWithZerosInEitherKnownForm() {
+    Entry entry = new Entry(8, child(), base);
+    create(klm(0, 8, entry));
+    create(set(klm(0, 8, entry), 0x300, 32, 1));
+    assertStatus(list(0, 8, 1, entry), 3, "not padded");
+    assertStatus(list(0, 8, 8, entry), 3, "byte_count");
+    assertStatus(set(klm(0, 8, entry, entry), 0x300, 32, 1), 3, "padding is not zero");
+  }
+
+  @Test
   void aShiftedWindowNeedsASpareEntry() {
     int child = child();
     assertStatus(ksm(base + 40, MIB, child), 3, "overruns");

@@ -64,7 +64,12 @@ abstract class Fixture {
 
   /** A key with every right but atomics, and tag 5. */
   byte[] klm(long start, long length, Entry... entries) {
-    byte[] in = new byte[272 + 16 * entries.length];
+    return list(start, length, (entries.length + 3) & ~3, entries);
+  }
+
+  /** A KLM key that is sent with {@code slots} entries. */
+  byte[] list(long start, long length, int slots, Entry... entries) {
+    byte[] in = new byte[272 + 16 * slots];
     set(in, 0, 16, 0x200);
     set(in, 0x92, 4, 15);
     set(in, 0x96, 2, 2);
@@ -72,8 +77,8 @@ abstract class Fixture {
     set(in, 0xe8, 24, devx.pdn());
     set(in, 0x100, 64, start);
     set(in, 0x140, 64, length);
-    set(in, 0x220, 32, entries.length);
-    set(in, 0x300, 32, entries.length);
+    set(in, 0x220, 32, slots);
+    set(in, 0x300, 32, slots);
     ByteBuffer list = ByteBuffer.wrap(in).position(272);
     for (Entry entry : entries) {
       list.putInt((int) entry.size()).putInt(entry.lkey()).putLong(entry.address());
@@ -85,7 +90,7 @@ abstract class Fixture {
   byte[] ksm(long start, long length, int... lkeys) {
     Entry[] entries = new Entry[lkeys.length];
     Arrays.setAll(entries, i -> new Entry(MIB, lkeys[i], base + (long) i * MIB));
-    return set(set(klm(start, length, entries), 0x96, 2, 3), 0x25b, 5, 20);
+    return set(set(list(start, length, entries.length, entries), 0x96, 2, 3), 0x25b, 5, 20);
   }
 
   static byte[] atomic(byte[] in) {

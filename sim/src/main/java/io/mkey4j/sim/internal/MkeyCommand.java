@@ -12,6 +12,7 @@ import java.nio.ByteBuffer;
 final class MkeyCommand {
   private static final int HEADER = 272;
   private static final int ENTRY = 16;
+  private static final int KLM_GROUP = 4;
   private static final int KLM = 2;
   private static final int KSM = 3;
 
@@ -52,8 +53,15 @@ final class MkeyCommand {
     start = takeLong(32);
     length = takeLong(40);
     logEntity = take(72, 0x1f);
-    count = take(96, -1);
-    require(take(68, -1) == count, BAD_PARAMETER, "the two translation sizes differ");
+    long actual = Integer.toUnsignedLong(take(96, -1));
+    // DPDK (mlx5_devx_cmd_mkey_create) and libdpcp (mkey.cpp) round a KLM list and both of its
+    // sizes up to 4 entries. Linux (vdpa/mlx5/core/mr.c) leaves the actual size exact. That
+    // firmware refuses anything else is inferred.
+    long sent = ksm ? actual : (actual + KLM_GROUP - 1) / KLM_GROUP * KLM_GROUP;
+    require(
+        Integer.toUnsignedLong(take(68, -1)) == sent,
+        BAD_PARAMETER,
+        "the translation sizes differ, or a KLM list is not padded to 4 entries");
     for (int at = 0; at < HEADER; at += Integer.BYTES) {
       if (unread.getInt(at) != 0) {
         throw new Refusal(
@@ -61,9 +69,19 @@ final class MkeyCommand {
       }
     }
     require(
-        in.capacity() == HEADER + ENTRY * Integer.toUnsignedLong(count),
+        in.capacity() == HEADER + ENTRY * sent,
         BAD_INPUT_LENGTH,
         "the input's length does not match its entry count");
+    int used = (int) sent;
+    while (!ksm && used > 0 && sent - used < KLM_GROUP - 1 && isPadding(used - 1)) {
+      used--;
+    }
+    require(used <= actual, BAD_PARAMETER, "the padding is not zero");
+    count = used;
+  }
+
+  private boolean isPadding(int entry) {
+    return (byteCount(entry) | lkey(entry) | address(entry)) == 0;
   }
 
   long byteCount(int entry) {

@@ -75,8 +75,8 @@ public abstract class Rig implements AutoCloseable {
   }
 
   /**
-   * The peer of a PD. The rig owns it, so closing it does nothing. The stand-in has no queue pairs,
-   * and its peer reaches the keys of every PD.
+   * The peer of a PD. The rig owns it, so closing it does nothing. The stand-in's uses no queue
+   * pair, and reaches the keys of every PD.
    */
   public final synchronized Peer peer(Pd target) {
     checkOpen();

@@ -56,6 +56,7 @@ public final class Hca {
   private final @Nullable Devx devx;
   private final @Nullable ReuseGuard guard;
   private final String whyNoKsm;
+  private final @Nullable String whyNoKlm;
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
@@ -86,6 +87,19 @@ public final class Hca {
     devx = proved;
     guard = proved == null ? null : new ReuseGuard(pd, proved);
     whyNoKsm = problem;
+    whyNoKlm = proved == null ? null : listProblem(proved.listRefusal(), pd);
+  }
+
+  private static @Nullable String listProblem(@Nullable RdmaException refusal, Pd pd) {
+    // A shortage says nothing against the form of the command.
+    if (refusal == null || isShortage(refusal)) {
+      return null;
+    }
+    LOG.warn(
+        "{} refuses KLM keys, so each grant is a registration of its own: {}",
+        pd.deviceName(),
+        refusal.getMessage());
+    return "a trial KLM key failed: " + refusal.getMessage();
   }
 
   public Pd pd() {
@@ -108,6 +122,11 @@ public final class Hca {
 
   public String whyNoKsm() {
     return whyNoKsm;
+  }
+
+  /** Null unless the device has KSM but refuses KLM lists. */
+  public @Nullable String whyNoKlm() {
+    return whyNoKlm;
   }
 
   public boolean showsKeys() {

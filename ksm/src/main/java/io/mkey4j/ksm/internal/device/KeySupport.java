@@ -39,7 +39,7 @@ public final class KeySupport {
           case GRANT -> null;
           case REBASED, FLUSH -> Diagnosis.ignoresIova(hca) ? "a siw device ignores an iova" : null;
           case ATOMIC -> hca.pd().attributes().atomics() ? null : "its atomic_cap is NONE";
-          case GATHERED -> ksm == null ? noKsm : null;
+          case GATHERED -> ksm == null ? noKsm : hca.whyNoKlm();
           case SYMMETRIC ->
               ksm == null
                   ? noKsm

@@ -47,7 +47,7 @@ public final class DerivedKeys {
           "with REMOTE_ATOMIC, iova 0x%x and address 0x%x must agree modulo 8"
               .formatted(iova, address));
     }
-    String obstacle = obstacle(access);
+    String obstacle = hca.whyNoKlm() != null ? hca.whyNoKlm() : obstacle(access);
     if (obstacle == null
         && access.includes(Access.REMOTE_ATOMIC)
         && !alignedForAtomics(address, length)) {

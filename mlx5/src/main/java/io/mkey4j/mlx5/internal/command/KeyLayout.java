@@ -3,6 +3,7 @@ package io.mkey4j.mlx5.internal.command;
 import io.mkey4j.mlx5.internal.command.Commands.CreateKey;
 import io.mkey4j.mlx5.internal.command.Commands.Header;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 import java.util.List;
 
@@ -15,8 +16,12 @@ public record KeyLayout(long start, long length, long entitySize, List<Entry> en
   /** The most that one entry covers. */
   public static final long MAX_ENTRY_BYTES = 1L << 31;
 
-  /** The ioctl that carries a command has a 16-bit length. */
-  public static final int MAX_ENTRIES = (0xffff - CreateKey.SIZE) / CreateKey.ENTRY_SIZE;
+  // A KLM list is padded with zeros to whole groups, as every other driver's is.
+  private static final int KLM_GROUP = 4;
+
+  /** The ioctl that carries a command has a 16-bit length, which must hold the padding too. */
+  public static final int MAX_ENTRIES =
+      (0xffff - CreateKey.SIZE) / CreateKey.ENTRY_SIZE / KLM_GROUP * KLM_GROUP;
 
   /** {@code bytes} bytes of key {@code lkey}, from {@code address} in that key's own addresses. */
   public record Entry(long bytes, int lkey, long address) {}
@@ -27,7 +32,8 @@ public record KeyLayout(long start, long length, long entitySize, List<Entry> en
    * @param index the key's index, or 0 to let firmware pick
    */
   public byte[] encode(int pdn, Access access, int tag, int index) {
-    byte[] bytes = new byte[CreateKey.SIZE + entries.size() * CreateKey.ENTRY_SIZE];
+    int sent = entitySize == 0 ? (int) Ranges.roundUp(entries.size(), KLM_GROUP) : entries.size();
+    byte[] bytes = new byte[CreateKey.SIZE + sent * CreateKey.ENTRY_SIZE];
     ByteBuffer command = ByteBuffer.wrap(bytes);
     Header.OPCODE.set(command, CreateKey.OPCODE);
     CreateKey.CHOSEN_INDEX.set(command, index);
@@ -42,9 +48,9 @@ public record KeyLayout(long start, long length, long entitySize, List<Entry> en
     CreateKey.PD.set(command, pdn);
     CreateKey.START.set(command, start);
     CreateKey.LENGTH.set(command, length);
-    CreateKey.LIST_SIZE.set(command, entries.size());
+    CreateKey.LIST_SIZE.set(command, sent);
     CreateKey.LOG_ENTITY.set(command, entitySize == 0 ? 0 : Long.numberOfTrailingZeros(entitySize));
-    CreateKey.LIST_ACTUAL_SIZE.set(command, entries.size());
+    CreateKey.LIST_ACTUAL_SIZE.set(command, sent);
     int base = CreateKey.SIZE;
     for (Entry entry : entries) {
       CreateKey.ENTRY_BYTES.set(command, base, entry.bytes());

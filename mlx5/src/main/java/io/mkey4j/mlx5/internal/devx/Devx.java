@@ -14,12 +14,14 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Pd;
+import org.jspecify.annotations.Nullable;
 
 /** Indirect keys on one PD whose DevX has been proved to work. Safe across threads. */
 public final class Devx {
   private final Firmware firmware;
   private final int pdn;
   private final Capabilities capabilities;
+  private @Nullable RdmaException listRefusal;
 
   Devx(DevxChannel channel) {
     firmware = new Firmware(channel);
@@ -28,7 +30,7 @@ public final class Devx {
   }
 
   /**
-   * Queries the device and makes a trial key, because a context without DevX still answers queries.
+   * Queries the device and makes trial keys, because a context without DevX still answers queries.
    *
    * @throws RdmaException saying why KSM keys cannot be had
    */
@@ -40,6 +42,11 @@ public final class Devx {
     }
     try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ)) {
       devx.create(scratch.layout(), Access.LOCAL_READ, 0, 0).destroy();
+      try {
+        devx.create(scratch.list(), Access.LOCAL_READ, 0, 0).destroy();
+      } catch (RdmaException e) {
+        devx.listRefusal = e;
+      }
     } catch (RdmaException e) {
       String hint =
           e.errno() == LibcAbi.EINVAL
@@ -84,6 +91,11 @@ public final class Devx {
     ExportedObject object = ExportedObject.withRandomSecret(capabilities.vhcaId(), key >>> 8);
     firmware.general("ALLOW_OTHER_VHCA_ACCESS", object.exportCommand(), Header.SIZE);
     return object;
+  }
+
+  /** What the trial KLM key met, since no capability announces them; null if it was made. */
+  public @Nullable RdmaException listRefusal() {
+    return listRefusal;
   }
 
   /** Exports a trial key that has no rights, and throws if that fails. */

@@ -34,6 +34,11 @@ public final class ScratchRegion implements AutoCloseable {
     return new KeyLayout(0, LENGTH, size, List.of(new KeyLayout.Entry(size, mr.lkey(), address)));
   }
 
+  /** The same as a KLM list. */
+  public KeyLayout list() {
+    return new KeyLayout(0, LENGTH, 0, List.of(new KeyLayout.Entry(LENGTH, mr.lkey(), address)));
+  }
+
   /** Call it once. */
   @Override
   public void close() {

@@ -49,7 +49,7 @@ class DevxTest {
   void aRefusedOptionalPageReadsAsNoCapabilityAndTheListFitsTheIoctl() {
     general.putInt(4, 0x8000_0000).putInt(32, 0x0480_003f).putInt(64, 2);
     assertThat(new Devx(channel).capabilities())
-        .isEqualTo(new Capabilities(true, 4078, 4, 4096, 0, 0, 0, false, 0));
+        .isEqualTo(new Capabilities(true, 4076, 4, 4096, 0, 0, 0, false, 0));
   }
 
   @Test
@@ -78,6 +78,9 @@ class DevxTest {
     new Devx(channel).create(list, Access.fromVerbsFlags(flags), 0, 0);
     assertThat(channel.last().getInt(16)).isEqualTo(word);
     assertThat(channel.last().getInt(272)).as("byte_count").isEqualTo(77);
+    assertThat(channel.last().capacity()).as("with three entries of padding").isEqualTo(272 + 64);
+    assertThat(channel.last().getInt(68)).as("translations_octword_size").isEqualTo(4);
+    assertThat(channel.last().getInt(96)).as("translations_octword_actual_size").isEqualTo(4);
   }
 
   @Test

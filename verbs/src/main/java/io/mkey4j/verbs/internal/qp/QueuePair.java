@@ -20,6 +20,11 @@ public final class QueuePair implements AutoCloseable {
   public record Span(long address, int length, int key) {}
 
   static final Duration DEFAULT_TIMEOUT = Duration.ofSeconds(10);
+  // As in rdma-core's rc_pingpong. A responder answers "not ready" while it serves a page fault,
+  // and the completion's timeout still bounds the wait.
+  private static final byte RNR_TIMER_640_MICROS = 12;
+  private static final byte RNR_RETRY_UNLIMITED = 7;
+
   private static final int ACK_TIMEOUT_67_MS = 14;
   private static final int RETRIES = 7;
 
@@ -88,7 +93,7 @@ public final class QueuePair implements AutoCloseable {
             .putInt(ATTR_PATH_MTU, Math.min(port.mtu(), remote.mtu()))
             .putInt(ATTR_DEST_QP_NUM, remoteNumber)
             .put(ATTR_MAX_DEST_RD_ATOMIC, (byte) 1)
-            .put(ATTR_MIN_RNR_TIMER, (byte) 1)
+            .put(ATTR_MIN_RNR_TIMER, RNR_TIMER_640_MICROS)
             .put(ATTR_AH_PORT_NUM, (byte) port.number())
             .putShort(ATTR_DLID, (short) remote.lid())
             .put(ATTR_IS_GLOBAL, (byte) 1)
@@ -101,7 +106,7 @@ public final class QueuePair implements AutoCloseable {
         Structs.of(ATTR_SIZE)
             .put(ATTR_TIMEOUT, (byte) ACK_TIMEOUT_67_MS)
             .put(ATTR_RETRY_CNT, (byte) RETRIES)
-            .put(ATTR_RNR_RETRY, (byte) 1)
+            .put(ATTR_RNR_RETRY, RNR_RETRY_UNLIMITED)
             .put(ATTR_MAX_RD_ATOMIC, (byte) 1));
   }
 
