@@ -144,7 +144,8 @@ class SelftestCommandTest {
     "13, placeholder-parking",
     "14, chosen-index",
     "15, export-import",
-    "16, flush-key"
+    "16, flush-key",
+    "17, local-children"
   })
   void firmwareThatBreaksARuleFailsItsCheck(String flaw, String rule) {
     ProcessResult result = ChildJvm.of(Main.class, "selftest").env("STANDIN_FLAW", flaw).run();

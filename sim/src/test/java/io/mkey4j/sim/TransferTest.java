@@ -54,9 +54,13 @@ class TransferTest extends Fixture {
   }
 
   @Test
-  void aRightIsNeededFromBothTheKeyAndItsChild() {
-    int wide = create(ksm(base, 8, register(0, 8, 5).lkey())).key();
-    assertThat(device.warnings()).singleElement().asString().contains("REMOTE_WRITE");
+  void aRemoteRightIsNeededFromTheOuterKeyAndLocalWriteBelowIt() {
+    int overLocal = create(ksm(base, 8, register(0, 8, 1).lkey())).key();
+    device.write(overLocal, base, new byte[] {7});
+    assertThat(device.read(overLocal, base, 1)).containsExactly(7);
+    assertThat(device.warnings()).isEmpty();
+    int wide = create(ksm(base, 8, register(0, 8, 4).lkey())).key();
+    assertThat(device.warnings()).anyMatch(line -> line.contains("REMOTE_WRITE"));
     assertRefused("lacks the right", () -> device.write(wide, base, new byte[1]));
     int narrow = create(set(ksm(base, 8, register(0, 8, ALL).lkey()), 0x93, 1, 0)).key();
     assertRefused("lacks the right", () -> device.read(narrow, base, 1));

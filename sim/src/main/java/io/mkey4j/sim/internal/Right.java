@@ -2,7 +2,7 @@ package io.mkey4j.sim.internal;
 
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 
-/** What an access needs from every key on its way. The bits are those of verbs. */
+/** What an access needs from the key that it names. The bits are those of verbs. */
 public enum Right {
   // Verbs has no flag for it, but a key context has.
   LOCAL_READ(1 << 31),
@@ -15,6 +15,19 @@ public enum Right {
 
   Right(int bit) {
     this.bit = bit;
+  }
+
+  /**
+   * What it needs from that key's children. rdma-core writes remotely through a list of local-write
+   * regions (test_mkey_sig_pipelining_good), and ibv_bind_mw(3) asks for no more. That a key from
+   * CREATE_MKEY is the same is inferred.
+   */
+  Right below() {
+    return switch (this) {
+      case REMOTE_READ -> LOCAL_READ;
+      case REMOTE_WRITE -> LOCAL_WRITE;
+      default -> this;
+    };
   }
 
   boolean in(int access) {

@@ -38,8 +38,9 @@ public final class SimFirmware {
         new ListKey(pd, command.access, command.start, command.length, entries(pd, command));
     add(key, command.chosenIndex, command.tag, out);
     for (Right right : Right.values()) {
-      if (right.in(key.access) && key.entries.stream().anyMatch(e -> !right.in(e.child().access))) {
-        keys.warn(key, "has the right " + right + ", which a child lacks");
+      if (right.in(key.access)
+          && key.entries.stream().anyMatch(e -> !right.below().in(e.child().access))) {
+        keys.warn(key, "has the right " + right + ", but a child lacks " + right.below());
       }
     }
     // UCX sends such lengths, so firmware probably takes them.

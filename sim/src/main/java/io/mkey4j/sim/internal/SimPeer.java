@@ -141,8 +141,9 @@ public final class SimPeer implements Peer {
       if (expectedPd != null && key.pd != expectedPd) {
         throw refused("key 0x%x is in another protection domain".formatted(key.value));
       }
-      if (!right.in(key.access)) {
-        throw refused("key 0x%x lacks the right %s".formatted(key.value, right));
+      Right needed = hops == 0 ? right : right.below();
+      if (!needed.in(key.access)) {
+        throw refused("key 0x%x lacks the right %s".formatted(key.value, needed));
       }
       if (!key.covers(iova, length)) {
         throw refused(

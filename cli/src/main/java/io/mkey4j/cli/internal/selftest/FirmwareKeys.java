@@ -46,6 +46,7 @@ final class FirmwareKeys {
             "narrower-rights",
             b -> list(b, FAR, Access.REMOTE_READ, List.of(new Offer.Extent(0, 4096)))),
         rule("destroy-revokes", b -> list(b, FAR, RW, List.of(new Offer.Extent(0, 4096)))),
+        rule("local-children", b -> window(b, 0, 0, b.at(0), RW, Access.LOCAL_WRITE)),
         rule("chosen-index", FirmwareKeys::chosen),
         rule("export-import", FirmwareKeys::imported));
   }
@@ -70,8 +71,13 @@ final class FirmwareKeys {
 
   /** A KSM window of two entities, whose children leave {@code lead} and {@code tail} bytes out. */
   private static Offer window(CheckFixture fixture, int lead, int tail, long start, Access access) {
-    int first = fixture.region(lead, E - lead, access).lkey();
-    int second = fixture.region(E, E - tail, access).lkey();
+    return window(fixture, lead, tail, start, access, access);
+  }
+
+  private static Offer window(
+      CheckFixture fixture, int lead, int tail, long start, Access access, Access below) {
+    int first = fixture.region(lead, E - lead, below).lkey();
+    int second = fixture.region(E, E - tail, below).lkey();
     List<KeyLayout.Entry> entries = new ArrayList<>();
     for (int i = 0; i < (start % E == 0 ? 2 : 3); i++) {
       entries.add(new KeyLayout.Entry(E, i == 0 ? first : second, fixture.at((long) i * E)));

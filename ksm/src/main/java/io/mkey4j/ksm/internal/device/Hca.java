@@ -57,6 +57,7 @@ public final class Hca {
   private final @Nullable ReuseGuard guard;
   private final String whyNoKsm;
   private final @Nullable String whyNoKlm;
+  private final @Nullable String whyRemoteChunks;
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
@@ -87,19 +88,33 @@ public final class Hca {
     devx = proved;
     guard = proved == null ? null : new ReuseGuard(pd, proved);
     whyNoKsm = problem;
-    whyNoKlm = proved == null ? null : listProblem(proved.listRefusal(), pd);
+    whyNoKlm =
+        proved == null
+            ? null
+            : trialProblem(
+                pd,
+                "a trial KLM key",
+                proved.listRefusal(),
+                "each grant is a registration of its own");
+    whyRemoteChunks =
+        proved == null
+            ? null
+            : trialProblem(
+                pd,
+                "a trial key over a local region",
+                proved.localChildRefusal(),
+                "chunks have remote keys of their own");
   }
 
-  private static @Nullable String listProblem(@Nullable RdmaException refusal, Pd pd) {
+  private static @Nullable String trialProblem(
+      Pd pd, String trial, @Nullable RdmaException refusal, String fallback) {
     // A shortage says nothing against the form of the command.
     if (refusal == null || isShortage(refusal)) {
       return null;
     }
-    LOG.warn(
-        "{} refuses KLM keys, so each grant is a registration of its own: {}",
-        pd.deviceName(),
-        refusal.getMessage());
-    return "a trial KLM key failed: " + refusal.getMessage();
+    String problem = trial + " failed: " + refusal.getMessage();
+    LOG.warn("on {} {}, because {}", pd.deviceName(), fallback, problem);
+    return problem;
   }
 
   public Pd pd() {
@@ -127,6 +142,11 @@ public final class Hca {
   /** Null unless the device has KSM but refuses KLM lists. */
   public @Nullable String whyNoKlm() {
     return whyNoKlm;
+  }
+
+  /** Null unless firmware wants every right of a key in its children. */
+  public @Nullable String whyRemoteChunks() {
+    return whyRemoteChunks;
   }
 
   public boolean showsKeys() {

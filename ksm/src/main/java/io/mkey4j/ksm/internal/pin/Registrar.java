@@ -187,6 +187,10 @@ public final class Registrar {
     PinnedRange pinned = requireNonNull(task.pinned);
     Runnable checkWanted = task::checkWanted;
     if (report.strategy() == Strategy.CHUNKED) {
+      RegistrationSpec chunk = hca.whyRemoteChunks() == null ? spec.asChild() : spec;
+      if (hca.whyRemoteChunks() != null && spec.access().isRemote()) {
+        report.fellBack("each chunk has a remote key of its own, because " + hca.whyRemoteChunks());
+      }
       workers.forEach(
           spec.executor(),
           pinned.regionCount(),
@@ -195,7 +199,7 @@ public final class Registrar {
             pinned.add(
                 index,
                 hca.pin(
-                    spec,
+                    chunk,
                     chunking.start(index),
                     chunking.length(index),
                     chunking.start(index),

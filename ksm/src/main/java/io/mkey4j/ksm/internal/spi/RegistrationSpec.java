@@ -121,6 +121,18 @@ public record RegistrationSpec(
     return with(iova, reason, progress, relaxed, hugePages, memoryKind);
   }
 
+  /**
+   * For regions that a peer is to reach only through a key above them. Atomics need the right at
+   * every level.
+   */
+  public RegistrationSpec asChild() {
+    return part(
+        0,
+        length,
+        atomic() ? Access.REMOTE_ATOMIC : writes() ? Access.LOCAL_WRITE : Access.LOCAL_READ,
+        reason);
+  }
+
   public boolean onDemand() {
     return memoryKind.equals(MemoryKind.ON_DEMAND);
   }
