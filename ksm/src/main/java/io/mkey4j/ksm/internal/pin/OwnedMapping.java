@@ -7,6 +7,7 @@ import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Cgroup;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Text;
 import java.io.IOException;
@@ -90,7 +91,16 @@ public final class OwnedMapping {
       long page = Libc.pageSizeOf(fd);
       long lead = offset % page;
       long size = Ranges.roundUp(lead + length, page);
-      long base = Libc.mmap(0, size, PROT_READ, sharing, fd, offset - lead);
+      // Linux before 6.2 pins for writing, and cannot force that on a read-only hugetlbfs mapping.
+      boolean copiesHugePages = sharing == LibcAbi.MAP_PRIVATE && page > Libc.pageSize();
+      long base =
+          Libc.mmap(
+              0,
+              size,
+              copiesHugePages ? PROT_READ | LibcAbi.PROT_WRITE : PROT_READ,
+              sharing,
+              fd,
+              offset - lead);
       return own(base, size, base + lead, true);
     } finally {
       Libc.close(fd);
