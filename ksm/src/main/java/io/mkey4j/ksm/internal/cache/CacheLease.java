@@ -21,8 +21,7 @@ final class CacheLease implements GrantableLease {
       Handles.field(MethodHandles.lookup(), "extra", Object.class);
 
   private final EntryRef ref;
-  private final long[] ring;
-  private final int slot;
+  private final LeaseSlot slot;
   private final long stamp;
   private final long address;
   private final long length;
@@ -34,15 +33,14 @@ final class CacheLease implements GrantableLease {
 
   CacheLease(
       EntryRef ref,
-      long[] ring,
-      int slot,
+      LeaseSlot slot,
       long stamp,
       long address,
       long length,
       Access access,
       @Nullable ByteBuffer buffer) {
     this.ref = ref;
-    this.ring = ring;
+
     this.slot = slot;
     this.stamp = stamp;
     this.address = address;
@@ -51,15 +49,40 @@ final class CacheLease implements GrantableLease {
     this.extra = buffer;
   }
 
-  /** Closes a lease that is in no ring. */
-  static void close(EntryRef ref) {
-    close(ref, LeaseRings.NONE, 0, LeaseRings.NO_STAMP);
+  /** A lease in the slot, or null if that is in use or the entry has been disabled. */
+  static @Nullable CacheLease take(
+      EntryRef ref,
+      LeaseSlot slot,
+      long address,
+      long length,
+      Access access,
+      @Nullable ByteBuffer buffer) {
+    long stamp = slot.nextStamp(ref.tag);
+    if (!slot.take(stamp)) {
+      return null;
+    }
+    if (ref.isDisabled()) {
+      close(ref, slot, stamp);
+      return null;
+    }
+    slot.hits++;
+    try {
+      return new CacheLease(ref, slot, stamp, address, length, access, buffer);
+    } catch (Throwable e) {
+      close(ref, slot, stamp);
+      throw e;
+    }
   }
 
-  static void close(EntryRef ref, long[] ring, int slot, long stamp) {
-    if (!LeaseRings.free(ring, slot, stamp)) {
+  /** Closes a lease that is in no ring. */
+  static void close(EntryRef ref) {
+    close(ref, LeaseSlot.NONE, LeaseSlot.NO_STAMP);
+  }
+
+  static void close(EntryRef ref, LeaseSlot slot, long stamp) {
+    if (!slot.free(stamp)) {
       try {
-        ref.hold.close(ring, slot, stamp);
+        ref.hold.close(slot, stamp);
       } finally {
         // Once this is unreachable, the leases that its hold still lists are reported as dropped.
         Reference.reachabilityFence(ref);
@@ -97,7 +120,7 @@ final class CacheLease implements GrantableLease {
   @Override
   public void close() {
     try {
-      close(ref, ring, slot, stamp);
+      close(ref, slot, stamp);
     } finally {
       Object held = EXTRA.getVolatile(this);
       if (held != null) {
@@ -127,7 +150,7 @@ final class CacheLease implements GrantableLease {
   }
 
   private boolean isOpen() {
-    return LeaseRings.has(ring, slot, stamp) || ref.hold.isAlive(ring, slot, stamp);
+    return slot.stamp() == stamp || ref.hold.isAlive(slot, stamp);
   }
 
   @Override

@@ -5,7 +5,7 @@ import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import org.jspecify.annotations.Nullable;
 
-/** A cached registration. The cache's lock guards what is not final . */
+/** A cached registration. The cache's lock guards what is not final. */
 final class Entry extends Span {
   final Retention retention;
   final PinnedRange pinned;

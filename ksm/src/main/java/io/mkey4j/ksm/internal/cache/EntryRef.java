@@ -14,11 +14,14 @@ final class EntryRef {
   final boolean watched;
   final Hold hold;
 
-  /** One bit for each stripe that has hit this since eviction last looked. */
-  private volatile long recent;
+  /**
+   * One bit for each stripe that may hit without {@link #noteHit}: it has hit since eviction last
+   * looked, and the entry is neither watched nor disabled.
+   */
+  private volatile long admitted;
 
-  /** Takes no more hits. */
-  volatile boolean disabled;
+  private volatile boolean used;
+  private volatile boolean disabled;
 
   /** One bit for each stripe whose rings may have the tag. */
   private volatile long stripes;
@@ -41,11 +44,25 @@ final class EntryRef {
     return address >= start && length > 0 && length <= end - address;
   }
 
-  // Writing each time would make threads fight over the cache line.
-  void noteHit(int stripe) {
-    if ((recent >> stripe & 1) == 0) {
-      noteFirstHit(1L << stripe);
+  boolean admits(long stripeBit) {
+    return (admitted & stripeBit) != 0;
+  }
+
+  /** Comes before a stripe that is not admitted takes a slot. */
+  void noteHit(long stripeBit) {
+    // Writing each time would make threads fight over the cache line.
+    if (!admits(stripeBit) && !(watched && used && (stripes & stripeBit) != 0)) {
+      admit(stripeBit);
     }
+  }
+
+  boolean isDisabled() {
+    return disabled;
+  }
+
+  synchronized void disable() {
+    disabled = true;
+    admitted = 0;
   }
 
   long stripes() {
@@ -54,14 +71,18 @@ final class EntryRef {
 
   /** Whether it was hit since the last call. */
   synchronized boolean takeUsed() {
-    boolean used = recent != 0;
-    recent = 0;
-    return used;
+    boolean was = used;
+    used = false;
+    admitted = 0;
+    return was;
   }
 
   @SuppressWarnings("NonAtomicVolatileUpdate") // Writers hold the monitor.
-  private synchronized void noteFirstHit(long stripe) {
-    stripes |= stripe;
-    recent |= stripe;
+  private synchronized void admit(long stripeBit) {
+    stripes |= stripeBit;
+    used = true;
+    if (!watched && !disabled) {
+      admitted |= stripeBit;
+    }
   }
 }

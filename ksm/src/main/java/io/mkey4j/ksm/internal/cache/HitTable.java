@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.cache;
 
 import static java.util.Objects.requireNonNull;
 
+import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -26,28 +27,39 @@ final class HitTable {
   // By IBV_ACCESS flags. An entry is put under those that it has been asked for.
   private final @Nullable Object[] roots = new Object[16];
 
-  // A direct-mapped copy of the slots above the page level, which saves most hits three loads.
-  private final @Nullable Object[] directory = new Object[DIRECTORY_SIZE];
+  // A direct-mapped copy of the slots above the page level, each as a node, so that most hits make
+  // two loads and no branch that depends on a region's size.
+  private final @Nullable Object[][] directory = new Object[DIRECTORY_SIZE][];
+
+  // The log of the bytes that a slot of each stands for, so that a hit need not wait for its
+  // length.
+  private final byte[] shifts = new byte[DIRECTORY_SIZE];
+
+  HitTable() {
+    Arrays.fill(directory, new Object[1]);
+  }
 
   /**
    * An entry that holds the range. Beside a change it may give none, or one that was just removed.
    */
   @Nullable EntryRef find(long address, long length, int flags) {
-    Object slot = directory[directoryIndex(address, flags)];
-    if (isNode(slot)) {
-      @Nullable Object[] leaf = (Object[]) slot;
-      // The same slot either way, but a full leaf's can be loaded before its length has arrived.
-      slot =
-          leaf.length == 1 << WIDE
-              ? leaf[(int) (address >>> PAGE_SHIFT) & ((1 << WIDE) - 1)]
-              : child(leaf, address, LEAF_SHIFT);
-    }
-    if (slot instanceof EntryRef ref
-        && ref.contains(address, length)
-        && (ref.rights >> flags & 1) != 0) {
-      return ref;
-    }
     return walk(address, flags, 0) instanceof EntryRef ref && ref.contains(address, length)
+        ? ref
+        : null;
+  }
+
+  /** A quicker {@link #find} that misses entries which share a page or a directory slot. */
+  @Nullable EntryRef guess(long address, long length, int flags) {
+    int index = directoryIndex(address, flags);
+    @Nullable Object[] leaf = directory[index];
+    int slot = ((int) address & ((1 << LEAF_SHIFT) - 1)) >>> shifts[index];
+    // The two arrays may disagree beside a change. Both bounds together replace the JVM's own
+    // check.
+    return slot >= 0
+            && slot < leaf.length
+            && leaf[slot] instanceof EntryRef ref
+            && ref.contains(address, length)
+            && (ref.rights >> flags & 1) != 0
         ? ref
         : null;
   }
@@ -70,11 +82,18 @@ final class HitTable {
 
   private void refreshDirectory(EntryRef ref, int flags) {
     long first = ref.start >>> LEAF_SHIFT;
+    @Nullable Object[] single = new Object[1];
     for (long leaf = first;
         leaf <= (ref.end - 1) >>> LEAF_SHIFT && leaf - first < DIRECTORY_SIZE;
         leaf++) {
-      directory[directoryIndex(leaf << LEAF_SHIFT, flags)] =
-          walk(leaf << LEAF_SHIFT, flags, LEAF_SHIFT);
+      Object slot = walk(leaf << LEAF_SHIFT, flags, LEAF_SHIFT);
+      if (!isNode(slot) && single[0] != slot) {
+        single = new Object[] {slot};
+      }
+      @Nullable Object[] node = slot instanceof Object[] wide ? wide : single;
+      int index = directoryIndex(leaf << LEAF_SHIFT, flags);
+      directory[index] = node;
+      shifts[index] = (byte) (LEAF_SHIFT - Integer.numberOfTrailingZeros(node.length));
     }
   }
 

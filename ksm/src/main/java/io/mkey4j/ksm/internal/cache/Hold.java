@@ -67,13 +67,13 @@ final class Hold {
   }
 
   /** Ends one lease, if it is open. This and {@link #isAlive} take the cache's lock. */
-  void close(long[] ring, int slot, long stamp) {
-    cache.closeLease(this, ring, slot, stamp);
+  void close(LeaseSlot slot, long stamp) {
+    cache.closeLease(this, slot, stamp);
   }
 
-  boolean isAlive(long[] ring, int slot, long stamp) {
+  boolean isAlive(LeaseSlot slot, long stamp) {
     synchronized (cache.lock) {
-      return !entry.dead && leases.contains(LeaseRings.idOf(ring, slot, stamp));
+      return !entry.dead && leases.contains(slot.idOf(stamp));
     }
   }
 

@@ -59,7 +59,7 @@ final class LockFreeHits {
     if (ref == null) {
       return;
     }
-    ref.disabled = true;
+    ref.disable();
     // If this fails the entry still has its tag, and the next call finishes the work.
     ref.hold.open(ref, leases -> rings.takeOver(ref, leases));
     entry.shared = null;

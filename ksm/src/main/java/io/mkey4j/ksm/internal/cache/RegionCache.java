@@ -97,32 +97,39 @@ public final class RegionCache implements RegistrationCache {
     return acquire(DirectBuffers.addressOf(buffer, access), buffer.remaining(), access, buffer);
   }
 
+  /** The usual hit, in straight-line code. */
   private Lease acquire(long address, long length, Access access, @Nullable ByteBuffer buffer) {
-    int stripe = rings.stripe();
-    long[] ring = rings.ring(stripe);
-    int slot = LeaseRings.nextFree(ring);
-    EntryRef ref = hitTable.find(address, length, access.verbsFlags());
-    // Settling disables a stale entry.
-    if (slot != LeaseRings.FULL
-        && ref != null
-        && (!ref.watched || requireNonNull(watcher).settle())) {
-      ref.noteHit(stripe);
-      long stamp = LeaseRings.stamp(ring, slot, ref.tag);
-      if (stamp != 0) {
-        if (!ref.disabled) {
-          LeaseRings.countHit(ring, slot);
-          try {
-            events.uncountedHit(address, length);
-            return new CacheLease(ref, ring, slot, stamp, address, length, access, buffer);
-          } catch (Throwable e) {
-            CacheLease.close(ref, ring, slot, stamp);
-            throw e;
-          }
-        }
-        CacheLease.close(ref, ring, slot, stamp);
+    EntryRef ref = hitTable.guess(address, length, access.verbsFlags());
+    LeaseRings.Ring ring = rings.current();
+    if (ref != null && ref.admits(ring.stripeBit) && !events.wanted()) {
+      Lease lease = CacheLease.take(ref, ring.next(), address, length, access, buffer);
+      if (lease != null) {
+        return lease;
       }
     }
-    return search(address, length, access, buffer, slot == LeaseRings.FULL);
+    return lookUp(address, length, access, buffer);
+  }
+
+  /** Every other hit that needs no lock. */
+  private Lease lookUp(long address, long length, Access access, @Nullable ByteBuffer buffer) {
+    LeaseRings.Ring ring = rings.current();
+    LeaseSlot slot = ring.nextFree();
+    EntryRef ref = hitTable.find(address, length, access.verbsFlags());
+    // Settling disables a stale entry.
+    if (ref != null && (!ref.watched || requireNonNull(watcher).settle())) {
+      ref.noteHit(ring.stripeBit);
+      Lease lease = CacheLease.take(ref, slot, address, length, access, buffer);
+      if (lease != null) {
+        try {
+          events.uncountedHit(address, length);
+          return lease;
+        } catch (Throwable e) {
+          Teardown.undo(e, lease::close);
+          throw e;
+        }
+      }
+    }
+    return search(address, length, access, buffer, slot == LeaseSlot.NONE);
   }
 
   @Override
@@ -320,11 +327,11 @@ public final class RegionCache implements RegistrationCache {
   }
 
   /** Closes a lease that is in no ring. */
-  void closeLease(Hold hold, long[] ring, int slot, long stamp) {
+  void closeLease(Hold hold, LeaseSlot slot, long stamp) {
     Entry entry = hold.entry;
     change(
         after -> {
-          if (!hold.remove(LeaseRings.idOf(ring, slot, stamp))) {
+          if (!hold.remove(slot.idOf(stamp))) {
             return;
           }
           if (entry.retired) {
@@ -383,7 +390,7 @@ public final class RegionCache implements RegistrationCache {
             events.event(Kind.HIT, address, length);
           }
           return new CacheLease(
-              ref, LeaseRings.NONE, 0, LeaseRings.NO_STAMP, address, length, access, buffer);
+              ref, LeaseSlot.NONE, LeaseSlot.NO_STAMP, address, length, access, buffer);
         } catch (Throwable e) {
           Teardown.undo(e, () -> CacheLease.close(ref));
           throw e;

@@ -120,7 +120,8 @@ public final class CacheEvents {
     log.warn("cache {}: {}", name, message, failure);
   }
 
-  private boolean wanted() {
+  /** Whether a listener or the log would hear of an event. */
+  public boolean wanted() {
     return heard || log.isTraceEnabled();
   }
 

@@ -38,12 +38,31 @@ class LookupTest {
           assertThat(table.find(address, ref.end - address, 4)).isSameAs(ref);
           assertThat(table.find(address, ref.end - address + 1, 4)).isNull();
           assertThat(table.find(address, 1, 7)).isNull();
+          assertThat(table.guess(address, ref.end - address, 4)).isIn(ref, null);
+          assertThat(table.guess(address, ref.end - address + 1, 4)).isNull();
+          assertThat(table.guess(address, 1, 7)).isNull();
         }
       }
       EntryRef gone = present.remove(random.nextInt(present.size()));
       table.remove(gone);
       assertThat(table.find(gone.start, 1, 4)).isNull();
       assertThat(table.find(gone.end - 1, 1, 4)).isNull();
+    }
+  }
+
+  @Property(seed = "7", tries = 10)
+  void neighboursOfWholePagesAreGuessed(@ForAll long seed) {
+    Random random = new Random(seed);
+    HitTable table = new HitTable();
+    List<EntryRef> present = new ArrayList<>();
+    for (long at = 1L << 40; present.size() < 100; at += 4096L * random.nextInt(3)) {
+      EntryRef ref = ref(at, 4096L << random.nextInt(12));
+      table.put(ref, 4);
+      present.add(ref);
+      at = ref.end;
+    }
+    for (EntryRef ref : present) {
+      assertThat(table.guess(random.nextLong(ref.start, ref.end), 1, 4)).isSameAs(ref);
     }
   }
 
