@@ -10,4 +10,7 @@ module io.mkey4j.mlx5 {
       io.mkey4j.ksm;
   exports io.mkey4j.mlx5.internal.devx to
       io.mkey4j.ksm;
+  exports io.mkey4j.mlx5.internal.umr to
+      io.mkey4j.sim,
+      io.mkey4j.ksm;
 }

@@ -1,5 +1,6 @@
 package io.mkey4j.bench;
 
+import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.Settings;
@@ -22,7 +23,7 @@ import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Warmup;
 
-/** Makes and closes a key to 64 MiB of a resident pool, in three ways. */
+/** Makes and closes a key to 64 MiB of a resident pool, in four ways. */
 @State(Scope.Benchmark)
 @BenchmarkMode(Mode.AverageTime)
 @OutputTimeUnit(TimeUnit.MICROSECONDS)
@@ -36,6 +37,9 @@ public class GrantBenchmark {
   @Param("mlx5_0")
   public String device;
 
+  @Param("created")
+  public String grants;
+
   private KeyDomain domain;
   private Registration pool;
   private Devx devx;
@@ -43,8 +47,15 @@ public class GrantBenchmark {
 
   @Setup
   public void open() {
-    domain = KeyDomain.open(device, Settings.defaults().with("mlx5.devx", "yes"));
+    domain =
+        KeyDomain.open(
+            device, Settings.defaults().with("mlx5.devx", "yes").withStrict("ksm.grants", grants));
     pool = domain.allocate(4 * PART, Access.REMOTE_READ_WRITE);
+    try (Grant trial = pool.grant(0, PART, Access.REMOTE_READ_WRITE)) {
+      if (trial.explain().contains("because")) {
+        throw new IllegalStateException("a grant is " + trial.explain());
+      }
+    }
     devx = Devx.prove(Pd.of(domain.protectionDomain()));
     layout =
         new KeyLayout(

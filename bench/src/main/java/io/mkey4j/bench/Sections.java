@@ -265,6 +265,11 @@ final class Sections {
                 "64 MiB",
                 "us",
                 way.apply(OURS, "grant"),
+                Contender.jmh(
+                    "with ksm.grants=pooled",
+                    GrantBenchmark.class,
+                    "grant",
+                    options -> options.param("device", device).param("grants", "pooled")),
                 way.apply("the two commands alone", "commands"),
                 way.apply("registering again", "registerAgain"))
             .derive("the commands + 5 us", "the two commands alone", time -> time + 5)

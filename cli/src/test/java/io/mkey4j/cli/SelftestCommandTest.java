@@ -11,6 +11,7 @@ import io.mkey4j.cli.internal.selftest.Outcome;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.mlx5.internal.command.DevxChannel;
+import io.mkey4j.mlx5.internal.umr.UmrQueue;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.ChildJvm;
 import io.mkey4j.testkit.ProcessResult;
@@ -145,12 +146,26 @@ class SelftestCommandTest {
     "14, chosen-index",
     "15, export-import",
     "16, flush-key",
-    "17, local-children"
+    "17, local-children",
+    "18, pooled-bind",
+    "19, pooled-nested",
+    "20, pooled-invalidate",
+    "21, pooled-tags"
   })
   void firmwareThatBreaksARuleFailsItsCheck(String flaw, String rule) {
     ProcessResult result = ChildJvm.of(Main.class, "selftest").env("STANDIN_FLAW", flaw).run();
     assertThat(result.exitCode()).isEqualTo(1);
     assertThat(result.stdout()).contains("failed   firmware." + rule, "passed   strategy.direct");
+  }
+
+  @Test
+  @Tag("standin")
+  void firmwareWithOnlyRelaxedOrderingPasses() {
+    ProcessResult result =
+        ChildJvm.of(Main.class, "selftest", "--require", "ksm")
+            .env("STANDIN_RELAXED_ONLY", "1")
+            .run();
+    assertThat(result.exitCode()).as(result.stdout()).isZero();
   }
 
   @Test
@@ -190,6 +205,8 @@ class SelftestCommandTest {
     assertThat(Tool.succeed("selftest --require verbs").stdout())
         .contains(
             "Soft-RoCE",
+            "RoCE v2",
+            "passed   key.grant-only",
             "passed   key.atomic",
             "passed   lkey.direct",
             "skipped  strategy.chunked");
@@ -210,7 +227,7 @@ class SelftestCommandTest {
       assertThat(
               Tool.succeed("selftest --connect " + said.substring("Listening on ".length()))
                   .stdout())
-          .contains("passed   peer.key.atomic", "passed   serve");
+          .contains("ffff:7f00:0001), RoCE v2", "passed   peer.key.atomic", "passed   serve");
       assertThat(listener.inputReader().lines())
           .anyMatch(line -> line.startsWith("passed   peer.key.grant"));
       assertThat(listener.waitFor()).isZero();
@@ -247,7 +264,7 @@ class SelftestCommandTest {
         (Pd)
             Proxy.newProxyInstance(
                 Pd.class.getClassLoader(),
-                new Class<?>[] {Pd.class, DevxChannel.Source.class},
+                new Class<?>[] {Pd.class, DevxChannel.Source.class, UmrQueue.Source.class},
                 (proxy, method, arguments) -> {
                   try {
                     return method.getName().equals("devx")

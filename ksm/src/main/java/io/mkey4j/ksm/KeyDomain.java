@@ -132,6 +132,17 @@ public interface KeyDomain extends AutoCloseable {
     throw new UnsupportedOperationException(getClass().getName() + " does not implement pool");
   }
 
+  /**
+   * A pool that a peer can reach only through grants, as with {@link Request#grantOnly}.
+   *
+   * @param local the rights of the buffers' own keys, which have no rkey
+   * @param grants the most that a grant may allow
+   * @throws IllegalArgumentException as {@link Request#grantOnly(Access)} does
+   */
+  default BufferPool pool(Access local, Access grants) {
+    throw new UnsupportedOperationException(getClass().getName() + " does not implement pool");
+  }
+
   /** This domain's cache of mapped files. */
   default FileCache files() {
     throw new UnsupportedOperationException(getClass().getName() + " does not implement files");

@@ -31,6 +31,7 @@ public final class Request {
     boolean relaxedOrdering;
     boolean onDemand;
     @Nullable Boolean hugePages;
+    @Nullable Access grantOnly;
 
     Options copy() {
       Options copy = new Options();
@@ -42,6 +43,7 @@ public final class Request {
       copy.relaxedOrdering = relaxedOrdering;
       copy.onDemand = onDemand;
       copy.hugePages = hugePages;
+      copy.grantOnly = grantOnly;
       return copy;
     }
   }
@@ -115,7 +117,8 @@ public final class Request {
 
   /**
    * Lets the card reorder its PCIe writes, which is faster on some CPUs. A request with {@link
-   * Access#REMOTE_ATOMIC} keeps strict order all the same, and its plan says so.
+   * Access#REMOTE_ATOMIC} keeps strict order all the same, and its plan says so. Some firmware has
+   * only relaxed ordering, which the plan says too.
    */
   public Request relaxedOrdering(boolean relaxed) {
     return with(changed -> changed.relaxedOrdering = relaxed);
@@ -138,6 +141,23 @@ public final class Request {
    */
   public Request hugePages(boolean hugePages) {
     return with(changed -> changed.hugePages = hugePages);
+  }
+
+  /**
+   * Lets grants and other derived keys have these rights, although the registration has only local
+   * ones. It then has no rkey, so a peer whose grant is closed has no other way in.
+   *
+   * @throws IllegalArgumentException if this request has a remote right, if {@code grants} has
+   *     none, or if they write and the request lacks {@link Access#LOCAL_WRITE}
+   */
+  public Request grantOnly(Access grants) {
+    RegistrationSpec.checkGrantOnly(access, grants);
+    return with(changed -> changed.grantOnly = grants);
+  }
+
+  /** The rights that only derived keys may have; empty if they are bound by {@link #access}. */
+  public Optional<Access> grantOnly() {
+    return Optional.ofNullable(options.grantOnly);
   }
 
   /** Whether huge pages are asked for; empty if the setting decides. */

@@ -25,7 +25,10 @@ public abstract class OnRig {
   protected static final int MIB = 1 << 20;
   protected static final long GIB = 1L << 30;
   protected static final Access RW = Access.REMOTE_READ_WRITE;
-  protected static final Settings PLAIN = Settings.defaults().with("ksm.threads", "4");
+  protected static final Settings PLAIN =
+      Settings.defaults()
+          .with("ksm.threads", "4")
+          .withStrict("ksm.grants", System.getProperty("testbed.grants", "created"));
 
   /** Cut into chunks of 1 MiB where there is KSM, and prefaulted below 16 of them. */
   protected static final Settings CHUNKED =

@@ -33,6 +33,7 @@ class RollbackTest {
         "onAll",
         "segments",
         "grant",
+        "pooled",
         "atomic",
         "symmetric",
         "export",
@@ -93,7 +94,10 @@ class RollbackTest {
         SimulatedDevice device = SimulatedDevice.builder().build();
         boolean reached;
         try (Mapping memory = Mapping.anonymous(SIZE);
-            KeyDomain domain = KeyDomain.on(device.protectionDomain(), SETTINGS)) {
+            KeyDomain domain =
+                KeyDomain.on(
+                    device.protectionDomain(),
+                    SETTINGS.with("ksm.grants", call.equals("pooled") ? "pooled" : "created"))) {
           Deque<AutoCloseable> open = new ArrayDeque<>();
           Callable<AutoCloseable> work = prepare(call, device, domain, memory.address(), open);
           Throwable failure = null;
@@ -123,8 +127,9 @@ class RollbackTest {
                 .isEqualTo(call.equals("flush") ? 1 : 0);
 
             assertThat(domain.stats().keys()).isZero();
-            // An import parks the indexes of revoked keys, until the domain closes.
-            if (call.equals("import")) {
+            // Placeholders after an import, and idle pooled keys, stay until the domain closes.
+
+            if (call.equals("import") || call.equals("pooled")) {
               domain.close();
             }
             assertThat(device.liveRegions()).isEqualTo(domain.stats().regions());
@@ -174,7 +179,7 @@ class RollbackTest {
         case "map" -> () -> domain.map(file, 1, 100, Access.REMOTE_READ);
         case "onAll" -> () -> KeyDomain.registerOnAll(List.of(domain, domain), request);
         case "segments" -> () -> domain.registerSegments(request);
-        case "grant" -> () -> whole.grant(5, SIZE / 2, RW);
+        case "grant", "pooled" -> () -> whole.grant(5, SIZE / 2, RW);
         case "atomic" -> whole::atomicKey;
         case "symmetric" -> () -> whole.symmetricKey(3, RW, 0);
         case "export" -> () -> whole.export(RW);

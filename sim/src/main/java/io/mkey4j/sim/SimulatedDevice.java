@@ -10,6 +10,7 @@ import io.mkey4j.sim.internal.Specification;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.util.List;
 
 /**
@@ -126,6 +127,14 @@ public final class SimulatedDevice {
     hca.firmware().failCreation(nthFromNow);
   }
 
+  /**
+   * Makes one work request that binds or invalidates a pooled key fail, and break its queue; 1 is
+   * the next.
+   */
+  public void failKeyRequest(int nthFromNow) {
+    hca.firmware().failRequest(nthFromNow);
+  }
+
   /** Sets the hook for registrations, in place of any earlier one. */
   public void onRegister(RegionHook hook) {
     hca.kernel().onRegister(requireNonNull(hook, "hook"));
@@ -164,6 +173,8 @@ public final class SimulatedDevice {
     private boolean faultPages = true;
     private boolean onDemandPaging = true;
     private boolean dmabuf = true;
+    private boolean relaxedOnly;
+    private Specification.HugePages hugePages = new Specification.HugePages(0, 0, 0);
 
     private Builder() {}
 
@@ -258,6 +269,27 @@ public final class SimulatedDevice {
       return this;
     }
 
+    /** As {@link #forkProtectedHugePages(boolean)}, for one range with pages of any size. */
+    public Builder forkProtectedHugePages(long address, long length, long pageSize) {
+      Ranges.checkAddress(address, length);
+      if (Long.bitCount(pageSize) != 1 || pageSize < 0 || (address | length) % pageSize != 0) {
+        throw new IllegalArgumentException(
+            "%s bytes at 0x%x are not whole pages of %s bytes, a power of two"
+                .formatted(length, address, pageSize));
+      }
+      this.hugePages = new Specification.HugePages(address, length, pageSize);
+      return this;
+    }
+
+    /**
+     * If true, firmware announces that it has only relaxed ordering, and refuses any other key. The
+     * default is false.
+     */
+    public Builder relaxedOnly(boolean enabled) {
+      this.relaxedOnly = enabled;
+      return this;
+    }
+
     /** If false, registration only checks the mapping, so that a huge sparse range stays sparse. */
     public Builder faultPages(boolean enabled) {
       this.faultPages = enabled;
@@ -294,7 +326,9 @@ public final class SimulatedDevice {
               forkProtectedHugePages,
               faultPages,
               onDemandPaging,
-              dmabuf));
+              dmabuf,
+              relaxedOnly,
+              hugePages));
     }
   }
 }

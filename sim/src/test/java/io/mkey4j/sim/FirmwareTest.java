@@ -22,8 +22,9 @@ class FirmwareTest extends Fixture {
   @CsvSource({
     "0x96, 2, 1, 3, access mode",
     "0x83, 3, 1, 3, access mode",
-    "0x81, 1, 1, 3, created free",
-    "0x90, 1, 1, 3, reserved",
+    "0x81, 1, 1, 3, only together",
+    "0x90, 1, 1, 3, only together",
+    "0x82, 1, 1, 3, reserved",
     "0x87f, 1, 1, 3, reserved",
     "0x25a, 1, 1, 3, reserved",
     "0xa0, 24, 0, 3, qpn",

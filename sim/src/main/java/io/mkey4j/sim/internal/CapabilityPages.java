@@ -38,6 +38,7 @@ final class CapabilityPages {
     page.put(56, (byte) 30); // log_max_msg
     page.put(65, (byte) (device.atomicKsm() ? 0 : 0x80)); // umr_modify_atomic_disabled
     page.put(67, (byte) (device.atomics() ? 2 : 0));
+    page.put(117, (byte) (device.relaxedOnly() ? 0x40 : 0)); // mkc_order_write_after_write_ro_only
   }
 
   private static void atomic(Specification device, ByteBuffer page) {

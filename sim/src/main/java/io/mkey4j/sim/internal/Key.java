@@ -1,7 +1,7 @@
 package io.mkey4j.sim.internal;
 
 /** A row of the key table. Fields that change are guarded by the table's monitor. */
-abstract sealed class Key permits Region, ListKey, Alias {
+abstract sealed class Key permits Region, ListKey, Alias, UmrKey {
   final SimPd pd;
   final int access;
   final long start;

@@ -45,6 +45,9 @@ public final class KeyTable {
   /** The key with this index and tag. An importer brings its own tag, so an alias takes any. */
   synchronized @Nullable Key find(int value) {
     Key key = at(value >>> 8);
+    if (key instanceof UmrKey pooled) {
+      key = pooled.bound;
+    }
     return key != null && (key.value == value || key instanceof Alias) ? key : null;
   }
 
@@ -100,6 +103,9 @@ public final class KeyTable {
         freed = Arrays.copyOf(freed, 2 * freedCount);
       }
       freed[freedCount++] = key.index();
+    }
+    if (key instanceof UmrKey pooled) {
+      pooled.rebind(null);
     }
     count(key, -1);
     return true;

@@ -21,6 +21,8 @@ final class MkeyCommand {
   final int pdn;
   final int access;
   final boolean ksm;
+  final boolean free;
+  final boolean relaxedWrites;
   final int logEntity;
   final long start;
   final long length;
@@ -36,7 +38,12 @@ final class MkeyCommand {
     unread = ByteBuffer.allocate(HEADER).put(0, in, 0, HEADER);
     take(0, -1); // The opcode, and the uid that the kernel overwrites.
     chosenIndex = take(8, 0xffffff);
-    require(take(16, 0x40000000) == 0, BAD_PARAMETER, "a key created free is not modelled");
+    free = take(16, 0x40000000) != 0;
+    require(
+        free == (take(16, 0x8000) != 0),
+        BAD_PARAMETER,
+        "free and umr_en are modelled only together");
+    relaxedWrites = (in.getInt(16) & 0x40000) != 0;
     int mode = take(16, 0x1c000000) << 2 | take(16, 0x300);
     require(mode == KLM || mode == KSM, BAD_PARAMETER, "the access mode is neither KLM nor KSM");
     ksm = mode == KSM;
@@ -58,8 +65,10 @@ final class MkeyCommand {
     // sizes up to 4 entries. Linux (vdpa/mlx5/core/mr.c) leaves the actual size exact. That
     // firmware refuses anything else is inferred.
     long sent = ksm ? actual : (actual + KLM_GROUP - 1) / KLM_GROUP * KLM_GROUP;
+    long room = Integer.toUnsignedLong(take(68, -1));
+    // rdma-core's _mlx5dv_create_mkey sends an empty list, with room for whole groups.
     require(
-        Integer.toUnsignedLong(take(68, -1)) == sent,
+        free ? !ksm && sent == 0 && room > 0 && room % KLM_GROUP == 0 : room == sent,
         BAD_PARAMETER,
         "the translation sizes differ, or a KLM list is not padded to 4 entries");
     for (int at = 0; at < HEADER; at += Integer.BYTES) {

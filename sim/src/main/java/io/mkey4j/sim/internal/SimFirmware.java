@@ -19,6 +19,7 @@ public final class SimFirmware {
   private final Specification device;
   private final KeyTable keys;
   private final Faults faults = new Faults();
+  final Faults requestFaults = new Faults();
 
   SimFirmware(Specification device, KeyTable keys) {
     this.device = device;
@@ -29,10 +30,26 @@ public final class SimFirmware {
     faults.schedule(nthFromNow, NO_RESOURCES);
   }
 
+  public void failRequest(int nthFromNow) {
+    requestFaults.schedule(nthFromNow, 1);
+  }
+
   Key createKey(SimPd pd, ByteBuffer in, ByteBuffer out) {
     failIfDue();
     MkeyCommand command = new MkeyCommand(in);
-    checkHeader(pd, command);
+    require(command.pdn == pd.pdn, BAD_RESOURCE, "the pdn is not live in this context");
+    // UCX sets the bit in every key on such firmware (ib_mlx5dv_md.c). That a key without it is
+    // refused is inferred.
+    require(
+        command.relaxedWrites || !device.relaxedOnly(),
+        BAD_PARAMETER,
+        "this firmware has only relaxed ordering");
+    if (command.free) {
+      UmrKey key = new UmrKey(pd);
+      add(key, 0, command.tag, out);
+      return key;
+    }
+    checkHeader(command);
     checkChosenIndex(command.chosenIndex);
     ListKey key =
         new ListKey(pd, command.access, command.start, command.length, entries(pd, command));
@@ -92,7 +109,7 @@ public final class SimFirmware {
     out.putInt(8, key.index());
   }
 
-  private void checkHeader(SimPd pd, MkeyCommand command) {
+  private void checkHeader(MkeyCommand command) {
     if (command.ksm) {
       require(device.ksm(), BAD_PARAMETER, "this device has no KSM");
       require(command.logEntity >= MIN_LOG_ENTITY, BAD_PARAMETER, "the entity size is below 4096");
@@ -101,7 +118,6 @@ public final class SimFirmware {
     require(command.count <= device.maxListEntries(), BAD_PARAMETER, "the list is too long");
     require(command.length != 0, BAD_PARAMETER, "the window is empty");
     require(!Ranges.wraps(command.start, command.length), BAD_PARAMETER, "the window wraps");
-    require(command.pdn == pd.pdn, BAD_RESOURCE, "the pdn is not live in this context");
     require(
         device.atomicKsm() || !Right.REMOTE_ATOMIC.in(command.access),
         BAD_PARAMETER,
@@ -157,7 +173,7 @@ public final class SimFirmware {
           BAD_PARAMETER,
           "a child of an atomic key lacks the atomic right");
       require(
-          (child.access & VerbsAbi.ACCESS_RELAXED_ORDERING) == 0,
+          device.relaxedOnly() || (child.access & VerbsAbi.ACCESS_RELAXED_ORDERING) == 0,
           BAD_PARAMETER,
           "a child of an atomic key has relaxed ordering");
     }

@@ -3,6 +3,7 @@ package io.mkey4j.sim.internal;
 import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
 import io.mkey4j.sim.RegionHook;
+import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.Mr;
@@ -15,7 +16,6 @@ public final class SimKernel {
   private static final int KNOWN_FLAGS = 0xf | MW_BIND | 0x20 | 0x80 | 0x3ff00000;
   private static final int ON_DEMAND = 0x40;
   private static final long MAX_PAGES = 0xffffffffL;
-  private static final long HUGE_PAGE = 2 << 20;
 
   private final Specification specification;
   private final KeyTable keys;
@@ -107,8 +107,16 @@ public final class SimKernel {
         || Long.divideUnsigned(span(region), page) > MAX_PAGES) {
       return false;
     }
-    long ends = Ranges.roundDown(region.address, page) | span(region);
-    return !specification.forkProtectedHugePages() || (ends & (HUGE_PAGE - 1)) == 0;
+    // UCX relaxes every region on such firmware (ib_md.h, relaxed_order_required). That a strict
+    // one fails, and how, is inferred.
+    if (specification.relaxedOnly() && (flags & VerbsAbi.ACCESS_RELAXED_ORDERING) == 0) {
+      return false;
+    }
+    // libibverbs calls madvise on the range (memory.c), which cannot split a page of hugetlbfs.
+    long first = Ranges.roundDown(region.address, page);
+    long end = first + span(region);
+    return first % specification.forkPageAt(first) == 0
+        && end % specification.forkPageAt(end - 1) == 0;
   }
 
   // In the kernel's order: the charge, the pages, and last a key from firmware.

@@ -1,6 +1,8 @@
 package io.mkey4j.sim.internal;
 
 import io.mkey4j.mlx5.internal.command.DevxChannel;
+import io.mkey4j.mlx5.internal.umr.UmrQueue;
+import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Memlock;
@@ -11,16 +13,17 @@ import io.mkey4j.verbs.internal.seam.Peer;
 import java.util.List;
 
 /** A simulated protection domain, alone on its context. */
-public final class SimPd implements Pd, DevxChannel.Source, Peer.Source {
+public final class SimPd implements Pd, DevxChannel.Source, Peer.Source, UmrQueue.Source {
   private static final int ALL_ON_DEMAND_OPERATIONS = 0x1f;
 
   final SimHca hca;
   final int pdn;
 
-  /** Regions and DevX keys. Guarded by the key table's monitor. */
+  /** Regions, DevX keys and queues. Guarded by the key table's monitor. */
   int liveKeys;
 
   private volatile boolean closed;
+  private volatile int forcedFlags;
 
   SimPd(SimHca hca, int pdn) {
     this.hca = hca;
@@ -61,13 +64,32 @@ public final class SimPd implements Pd, DevxChannel.Source, Peer.Source {
 
   @Override
   public boolean forkProtection() {
-    return hca.specification().forkProtectedHugePages();
+    return hca.specification().forkProtectedHugePages()
+        || hca.specification().hugePages().length() > 0;
+  }
+
+  @Override
+  public long forkPageSize(long address, long length) {
+    Specification device = hca.specification();
+    long nearest = Math.max(address, Math.min(device.hugePages().address(), address + length - 1));
+    return Math.max(device.forkPageAt(address), device.forkPageAt(nearest));
+  }
+
+  @Override
+  public void relaxEveryRegion() {
+    forcedFlags = VerbsAbi.ACCESS_RELAXED_ORDERING;
+  }
+
+  @Override
+  public UmrQueue openUmrQueue() {
+    checkOpen();
+    return new SimUmrQueue(this);
   }
 
   @Override
   public Mr register(long address, long length, long iova, int flags) {
     checkOpen();
-    return hca.kernel().register(this, address, length, iova, flags);
+    return hca.kernel().register(this, address, length, iova, flags | forcedFlags);
   }
 
   @Override

@@ -1,5 +1,7 @@
 package io.mkey4j.sim.internal;
 
+import io.mkey4j.verbs.internal.os.Libc;
+
 /** What the builder chose. */
 public record Specification(
     String name,
@@ -16,4 +18,15 @@ public record Specification(
     boolean forkProtectedHugePages,
     boolean faultPages,
     boolean onDemandPaging,
-    boolean dmabuf) {}
+    boolean dmabuf,
+    boolean relaxedOnly,
+    HugePages hugePages) {
+  /** A range of huge pages under fork protection; none if it is empty. */
+  public record HugePages(long address, long length, long pageSize) {}
+
+  /** The page at an address, as far as fork protection cannot split it. */
+  long forkPageAt(long address) {
+    boolean inside = address >= hugePages.address && address - hugePages.address < hugePages.length;
+    return inside ? hugePages.pageSize : forkProtectedHugePages ? 2 << 20 : Libc.pageSize();
+  }
+}

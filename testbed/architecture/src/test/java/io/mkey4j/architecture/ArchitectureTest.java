@@ -91,7 +91,7 @@ class ArchitectureTest {
     List<String> bindings =
         Stream.concat(
                 internal("verbs", "ffi os ibv qp"),
-                Stream.of("mlx5.internal.devx", "gpu.internal.driver"))
+                Stream.of("mlx5.internal.devx", "mlx5.internal.umr", "gpu.internal.driver"))
             .toList();
     forbid(
         (from, to) ->
@@ -106,7 +106,7 @@ class ArchitectureTest {
         (from, to) ->
             moduleOf(from).equals("sim")
                 && moduleOf(to).equals("mlx5")
-                && !fileOf(to).equals("DevxChannel"));
+                && !List.of("DevxChannel", "UmrQueue").contains(fileOf(to)));
   }
 
   @Test

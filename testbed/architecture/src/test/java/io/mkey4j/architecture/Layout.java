@@ -34,7 +34,7 @@ final class Layout {
   static final List<String> INTERNAL =
       Stream.of(
               internal("verbs", "util ffi os seam ibv qp"),
-              internal("mlx5", "command devx"),
+              internal("mlx5", "command devx umr"),
               Stream.of("sim.internal"),
               internal(
                   "ksm",

@@ -32,7 +32,11 @@ public abstract class Rig implements AutoCloseable {
   public static Rig open() {
     String name = System.getProperty("testbed.rig", "sim");
     return switch (name) {
-      case "sim" -> of(SimulatedDevice.builder().build());
+      case "sim" ->
+          of(
+              SimulatedDevice.builder()
+                  .relaxedOnly(Boolean.getBoolean("testbed.relaxedOnly"))
+                  .build());
       case "standin" -> new StandinRig();
       case "softroce" -> new SoftRoceRig();
       default ->
@@ -91,6 +95,11 @@ public abstract class Rig implements AutoCloseable {
 
   /** DevX keys made since the rig was opened and not destroyed. */
   public abstract long liveKeys();
+
+  /** DevX keys made since the rig was opened. */
+  public long keysCreated() {
+    return 0;
+  }
 
   /** MRs made since the rig was opened. Soft-RoCE cannot tell. */
   public abstract long regionsCreated();

@@ -12,6 +12,7 @@ final class SimRig extends Rig {
   private final long regions;
   private final long keys;
   private final long created;
+  private final long createdKeys;
   private final int violations;
   private final int warnings;
 
@@ -21,6 +22,7 @@ final class SimRig extends Rig {
     regions = device.liveRegions();
     keys = device.liveKeys();
     created = device.regionsCreated();
+    createdKeys = device.keysCreated();
     violations = device.violations().size();
     warnings = device.warnings().size();
   }
@@ -43,6 +45,11 @@ final class SimRig extends Rig {
   @Override
   public long regionsCreated() {
     return device.regionsCreated() - created;
+  }
+
+  @Override
+  public long keysCreated() {
+    return device.keysCreated() - createdKeys;
   }
 
   @Override

@@ -14,6 +14,7 @@ final class StandinRig extends Rig {
   private final long regions = Standin.count("standin_live_mrs");
   private final long keys = Standin.count("standin_live_keys");
   private final long created = Standin.count("standin_mrs_created");
+  private final long createdKeys = Standin.count("standin_keys_created");
   private final long violations = Standin.count("standin_violations");
   private final long warnings = Standin.count("standin_warnings");
   private final Map<String, Long> originals = new ConcurrentHashMap<>();
@@ -40,6 +41,11 @@ final class StandinRig extends Rig {
   @Override
   public long regionsCreated() {
     return Standin.count("standin_mrs_created") - created;
+  }
+
+  @Override
+  public long keysCreated() {
+    return Standin.count("standin_keys_created") - createdKeys;
   }
 
   @Override

@@ -72,6 +72,10 @@ final class CheckFixture implements AutoCloseable {
 
   /** A domain that takes this strategy even for a small range. */
   KeyDomain domain(Plan.Strategy strategy) {
+    return domain(strategy, "created");
+  }
+
+  KeyDomain domain(Plan.Strategy strategy, String grants) {
     KeyDomain domain =
         KeyDomain.on(
             pd,
@@ -79,6 +83,7 @@ final class CheckFixture implements AutoCloseable {
                 .with("ksm.threshold", strategy == Plan.Strategy.CHUNKED ? "0" : "1g")
                 .with("ksm.prefault_threshold", strategy == Plan.Strategy.PREFAULTED ? "0" : "1g")
                 .with("ksm.chunk_size", String.valueOf(CHUNK))
+                .with("ksm.grants", grants)
                 .with("ksm.threads", "2"));
     later(domain::close);
     return domain;

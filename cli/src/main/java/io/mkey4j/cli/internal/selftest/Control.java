@@ -3,6 +3,7 @@ package io.mkey4j.cli.internal.selftest;
 import io.mkey4j.cli.internal.device.Failure;
 import java.io.IOException;
 import java.io.PrintWriter;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
@@ -64,6 +65,11 @@ public final class Control implements AutoCloseable {
       control.close();
       throw new Failure("cannot connect to " + address + ": " + e.getMessage());
     }
+  }
+
+  /** The address of this host that the peer is reached from. */
+  InetAddress localAddress() {
+    return socket.getLocalAddress();
   }
 
   boolean broken() {

@@ -5,6 +5,7 @@ import io.mkey4j.ksm.ExportedKey;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.KeyKind;
+import io.mkey4j.ksm.Registration;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.mlx5.internal.devx.Devx;
@@ -48,7 +49,10 @@ final class FirmwareKeys {
         rule("destroy-revokes", b -> list(b, FAR, RW, List.of(new Offer.Extent(0, 4096)))),
         rule("local-children", b -> window(b, 0, 0, b.at(0), RW, Access.LOCAL_WRITE)),
         rule("chosen-index", FirmwareKeys::chosen),
-        rule("export-import", FirmwareKeys::imported));
+        rule("export-import", FirmwareKeys::imported),
+        rule("pooled-bind", b -> pooled(b, 5001, 1001, true)),
+        rule("pooled-nested", b -> pooled(b, 77, 2 * E, false)),
+        rule("pooled-invalidate", b -> pooled(b, 0, 4096, false)));
   }
 
   private static KeyCase rule(String name, Function<CheckFixture, Offer> make) {
@@ -142,6 +146,15 @@ final class FirmwareKeys {
         FAR + 8,
         access,
         List.of(new Offer.Extent(9L * size, size), new Offer.Extent(size, 3L * size)));
+  }
+
+  private static Offer pooled(CheckFixture fixture, int offset, int length, boolean zeroBased) {
+    Registration pool = LibraryKeys.withPooledGrants(fixture);
+    Grant grant =
+        zeroBased
+            ? pool.rebased(offset, length, RW, 0)
+            : pool.grant(offset, length, Access.REMOTE_READ);
+    return LibraryKeys.derived(fixture, LibraryKeys.checkPooled(grant), LibraryKeys.START + offset);
   }
 
   private static Offer chosen(CheckFixture fixture) {

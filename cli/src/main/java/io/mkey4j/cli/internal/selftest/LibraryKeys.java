@@ -44,6 +44,7 @@ final class LibraryKeys {
                     b,
                     pool(b, KeyKind.REBASED, RW).rebased(0, LENGTH, RW, START % Libc.pageSize()),
                     START)),
+        new KeyCase("key.grant-only", "verbs", LibraryKeys::grantOnly),
         new KeyCase("key.atomic", "verbs", LibraryKeys::atomic),
         new KeyCase("key.gathered", "ksm", LibraryKeys::gathered),
         new KeyCase(
@@ -71,6 +72,25 @@ final class LibraryKeys {
 
   static Registration pool(CheckFixture fixture, KeyKind kind, Access access) {
     return registered(fixture, domain(fixture, kind), best(fixture), access);
+  }
+
+  /** Chunks in a domain whose grants are pooled. */
+  static Registration withPooledGrants(CheckFixture fixture) {
+    fixture.devx();
+    return registered(
+        fixture, fixture.domain(Plan.Strategy.CHUNKED, "pooled"), Plan.Strategy.CHUNKED, RW);
+  }
+
+  /** Fails unless the grant's key is a pooled one. */
+  static Grant checkPooled(Grant grant) {
+    if (grant.explain().contains("created by firmware") || !grant.isIndirect()) {
+      String why = "the key is " + grant.explain();
+      grant.close();
+      throw why.contains("max_indirection")
+          ? new Skip(why, true)
+          : why.contains("EOPNOTSUPP") ? new Skip(why, false) : new Failure(why);
+    }
+    return grant;
   }
 
   static KeyDomain domain(CheckFixture fixture, KeyKind kind) {
@@ -108,12 +128,20 @@ final class LibraryKeys {
     return Offer.of(registered(fixture, strategy, fixture.allRights()).remote(), START);
   }
 
-  private static Offer derived(CheckFixture fixture, Grant grant, int offset) {
+  static Offer derived(CheckFixture fixture, Grant grant, int offset) {
     fixture.later(grant::close);
     if (fixture.hasKsm() && !grant.explain().startsWith("an indirect key")) {
       throw new Failure("the device has KSM, but the key is " + grant.explain());
     }
     return Offer.of(grant.remote(), offset);
+  }
+
+  private static Offer grantOnly(CheckFixture fixture) {
+    Registration local =
+        fixture.register(
+            domain(fixture, KeyKind.GRANT),
+            Request.of(fixture.at(START), LENGTH, Access.LOCAL_WRITE).grantOnly(RW));
+    return derived(fixture, local.grant(77, LENGTH - 99, RW), START + 77);
   }
 
   private static Offer atomic(CheckFixture fixture) {

@@ -24,6 +24,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** The checks of one process, which is its own peer. */
@@ -59,6 +60,7 @@ public final class LocalChecks {
           });
     }
     check("firmware.placeholder-parking", "ksm", this::parking);
+    check("firmware.pooled-tags", "ksm", this::pooledTags);
     check("firmware.flush-key", "verbs", this::flush);
     check("lkey.direct", "verbs", fixture -> localKey(fixture, Plan.Strategy.DIRECT));
     check("lkey.chunked", "ksm", fixture -> localKey(fixture, Plan.Strategy.CHUNKED));
@@ -103,15 +105,25 @@ public final class LocalChecks {
 
   private String parking(CheckFixture fixture) {
     Registration pool = LibraryKeys.registered(fixture, Plan.Strategy.CHUNKED, Access.REMOTE_READ);
+    return revokedStayRefused(fixture, () -> pool.grant(0, 64, Access.REMOTE_READ));
+  }
+
+  private String pooledTags(CheckFixture fixture) {
+    Registration pool = LibraryKeys.withPooledGrants(fixture);
+    return revokedStayRefused(
+        fixture, () -> LibraryKeys.checkPooled(pool.grant(0, 64, Access.REMOTE_READ)));
+  }
+
+  private String revokedStayRefused(CheckFixture fixture, Supplier<Grant> grants) {
     Map<Integer, RemoteKey> revoked = new LinkedHashMap<>();
     for (int i = 0; i < GRANTS; i++) {
-      try (Grant grant = pool.grant(0, 64, Access.REMOTE_READ)) {
+      try (Grant grant = grants.get()) {
         if (revoked.put(grant.rkey(), grant.remote()) != null) {
           throw new Failure("grant " + i + " has the value of a revoked one");
         }
       }
     }
-    try (Grant live = pool.grant(0, 64, Access.REMOTE_READ)) {
+    try (Grant live = grants.get()) {
       verifier()
           .prove(Offer.of(live.remote(), LibraryKeys.START), MemoryAccessor.of(fixture.memory));
       revoked.values().forEach(verifier()::revoked);

@@ -226,8 +226,7 @@ public final class PairChecks implements MemoryAccessor {
 
   private void join(QueuePair pair, ByteBuffer far) {
     pair.connect(
-        new Port(0, far.getInt(), far.getInt(), port.ethernet(), 0, far.getLong(), far.getLong()),
-        far.getInt());
+        Port.remote(far.getInt(), far.getInt(), far.getLong(), far.getLong()), far.getInt());
   }
 
   private static byte[] utf8(String text) {

@@ -1,5 +1,7 @@
 package io.mkey4j.cli.internal.selftest;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.cli.internal.device.Device;
 import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.ksm.Features;
@@ -11,6 +13,7 @@ import io.mkey4j.verbs.internal.seam.DeviceKind;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import java.io.PrintWriter;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -31,6 +34,7 @@ public final class Selftest {
   private final Duration timeout;
   private final Map<String, String> environment;
   private final List<Outcome> outcomes;
+  private List<Port> allowed = List.of();
   private @Nullable Port port;
 
   /** Facts go into {@code environment} and results into {@code outcomes}, also if a step throws. */
@@ -74,7 +78,22 @@ public final class Selftest {
 
   /** Takes the first allowed port and GID that reaches itself, if the device has queue pairs. */
   public void findPort(@Nullable Integer portNumber, @Nullable Integer gidIndex) {
-    port = device.kind() == DeviceKind.SIMULATED ? null : port(portNumber, gidIndex);
+    if (device.kind() == DeviceKind.SIMULATED) {
+      return;
+    }
+    allowed =
+        Port.active(pd).stream()
+            .filter(each -> portNumber == null || portNumber == each.number())
+            .filter(each -> gidIndex == null || gidIndex == each.gidIndex())
+            .toList();
+    if (allowed.isEmpty()) {
+      throw new Failure(
+          pd.deviceName()
+              + " has no active port with a GID"
+              + (portNumber == null && gidIndex == null ? "" : " that fits --port and --gid-index")
+              + ": see ibv_devinfo -v");
+    }
+    port = firstThatWorks(null);
   }
 
   /** Runs the checks of one process, which is its own peer. */
@@ -96,39 +115,32 @@ public final class Selftest {
     }
     try (Control control =
         listening ? Control.listen(address, timeout, err) : Control.connect(address, timeout)) {
+      Port routed = requireNonNull(firstThatWorks(control.localAddress()));
       outcomes.addAll(
-          new PairChecks(pd, port, settings, timeout, control).run(listening, required));
+          new PairChecks(pd, routed, settings, timeout, control).run(listening, required));
     }
   }
 
-  private @Nullable Port port(@Nullable Integer portNumber, @Nullable Integer gidIndex) {
-    RuntimeException failure =
-        new Failure(
-            pd.deviceName()
-                + " has no active port with a GID"
-                + (portNumber == null && gidIndex == null
-                    ? ""
-                    : " that fits --port and --gid-index")
-                + ": see ibv_devinfo -v");
-    for (Port port : Port.active(pd)) {
-      if ((portNumber != null && portNumber != port.number())
-          || (gidIndex != null && gidIndex != port.gidIndex())) {
-        continue;
-      }
+  private @Nullable Port firstThatWorks(@Nullable InetAddress local) {
+    RdmaException failure = null;
+    for (Port port : Port.ranked(allowed, local)) {
       try (Peer peer = QueuePeer.loopback(pd, List.of(port), timeout).orElse(null)) {
         if (peer == null) {
           return null;
         }
         environment.put(
             "port",
-            "%s, GID index %s, %s"
+            "%s, GID index %s (%s), %s"
                 .formatted(
-                    port.number(), port.gidIndex(), port.ethernet() ? "RoCE" : "InfiniBand"));
+                    port.number(),
+                    port.gidIndex(),
+                    port.gid(),
+                    port.roceV2() ? "RoCE v2" : port.ethernet() ? "RoCE" : "InfiniBand"));
         return port;
       } catch (RdmaException e) {
         failure = e;
       }
     }
-    throw failure;
+    throw requireNonNull(failure);
   }
 }

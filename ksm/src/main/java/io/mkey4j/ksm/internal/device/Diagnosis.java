@@ -132,14 +132,12 @@ public final class Diagnosis {
     if (errno == LibcAbi.ENOMEM || errno == LibcAbi.EPERM) {
       return exhaustion(hca, spec, regions, errno);
     }
-    long hugePage = Libc.hugePageSize();
-    if (errno == LibcAbi.EINVAL
-        && hca.pd().forkProtection()
-        && (spec.address() | spec.end()) % hugePage != 0) {
+    long page = errno == LibcAbi.EINVAL ? hca.pd().forkPageSize(spec.address(), spec.length()) : 0;
+    if (page > Libc.pageSize() && (spec.address() | spec.end()) % page != 0) {
       return new Finding(
           Reason.UNKNOWN,
-          "fork protection is on, and the range is not aligned to huge pages (%s). If the memory is on hugetlbfs, align both ends or set RDMAV_HUGEPAGES_SAFE=1"
-              .formatted(Values.formatSize(hugePage)));
+          "fork protection is on, and the range is not aligned to huge pages (%s) of its mapping. Align both ends, or set RDMAV_HUGEPAGES_SAFE=1"
+              .formatted(Values.formatSize(page)));
     }
     return new Finding(Reason.UNKNOWN, "the cause is unknown; the kernel log may have it");
   }

@@ -6,6 +6,9 @@ import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.internal.observe.DomainCounters;
 import io.mkey4j.ksm.internal.observe.KeyLog;
+import io.mkey4j.ksm.internal.settings.CoreSettings;
+import io.mkey4j.ksm.internal.settings.GrantKeys;
+import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
@@ -15,6 +18,7 @@ import io.mkey4j.mlx5.internal.command.ExportedObject;
 import io.mkey4j.mlx5.internal.command.Firmware;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.mlx5.internal.devx.Devx;
+import io.mkey4j.mlx5.internal.devx.Mlx5;
 import io.mkey4j.mlx5.internal.devx.ScratchRegion;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
@@ -24,6 +28,7 @@ import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.List;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
@@ -38,8 +43,9 @@ import org.slf4j.LoggerFactory;
  * An adapter as {@code ksm} uses it: every region and key is made, counted and released here.
  *
  * <p>It takes no lock of its own, so any number of threads may be in the kernel at once; only
- * {@link ReuseGuard} has locks. When the device runs short, it asks the domain's caches to evict
- * and tries again. Their listeners then run on this thread, in the middle of a registration.
+ * {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs short, it asks the
+ * domain's caches to evict and tries again. Their listeners then run on this thread, in the middle
+ * of a registration.
  */
 public final class Hca {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
@@ -55,6 +61,8 @@ public final class Hca {
   private final DomainCounters counters = new DomainCounters();
   private final @Nullable Devx devx;
   private final @Nullable ReuseGuard guard;
+  private final @Nullable KeyPool pool;
+  private final boolean relaxedOnly;
   private final String whyNoKsm;
   private final @Nullable String whyNoKlm;
   private final @Nullable String whyRemoteChunks;
@@ -63,10 +71,19 @@ public final class Hca {
   private final AtomicInteger keys = new AtomicInteger();
 
   /** {@code relief} frees room for so many bytes, and says whether it freed anything. */
-  public Hca(Pd pd, Ternary wanted, boolean showKeys, LongPredicate relief) {
-    this.showKeys = showKeys;
+  public Hca(Pd pd, SettingValues settings, LongPredicate relief) {
+    Ternary wanted = settings.get(CoreSettings.DEVX);
+    this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
+    boolean wantsPool = settings.get(CoreSettings.GRANTS) == GrantKeys.POOLED;
     this.pd = pd;
     this.relief = relief;
+    this.relaxedOnly = Mlx5.adoptOrdering(pd);
+    if (relaxedOnly) {
+      LOG.warn(
+          "the firmware of {} has only relaxed ordering, so a peer's writes may land in any order,"
+              + " and the flush key is not strict",
+          name());
+    }
     Devx proved = null;
     String problem = "mlx5.devx is no";
     if (wanted != Ternary.NO) {
@@ -87,6 +104,14 @@ public final class Hca {
     }
     devx = proved;
     guard = proved == null ? null : new ReuseGuard(pd, proved);
+    pool = guard != null && wantsPool ? new KeyPool(this, guard) : null;
+    if (wantsPool && pool == null) {
+      LOG.warn(
+          "on {} each grant is a registration of its own, although ksm.grants is pooled, because"
+              + " there is no KSM: {}",
+          name(),
+          problem);
+    }
     whyNoKsm = problem;
     whyNoKlm =
         proved == null
@@ -149,6 +174,16 @@ public final class Hca {
     return whyRemoteChunks;
   }
 
+  /** Whether every region and key has relaxed ordering, whatever was asked. */
+  public boolean relaxedOnly() {
+    return relaxedOnly;
+  }
+
+  /** Null unless there is KSM, and {@code ksm.grants} is {@code pooled}. */
+  public @Nullable KeyPool pool() {
+    return pool;
+  }
+
   public boolean showsKeys() {
     return showKeys;
   }
@@ -167,7 +202,10 @@ public final class Hca {
 
   /** Regions and indirect keys, which share the device's table. */
   int keysInUse() {
-    return regions.get() + keys.get() + (guard == null ? 0 : guard.overhead());
+    return regions.get()
+        + keys.get()
+        + (guard == null ? 0 : guard.overhead())
+        + (pool == null ? 0 : pool.idleKeys());
   }
 
   /** {@code checkWanted} throws if the caller has lost interest, and is asked before each retry. */
@@ -175,10 +213,7 @@ public final class Hca {
     Mr mr =
         makingRoom(
             length,
-            () -> {
-              checkWanted.run();
-              checkHope(spec);
-            },
+            () -> checkHope(spec, checkWanted),
             () -> spec.memoryKind().register(pd, address, length, iova, spec.flags()));
     regions.incrementAndGet();
     pinnedBytes.addAndGet(spec.onDemand() ? 0 : length);
@@ -196,10 +231,7 @@ public final class Hca {
     if (shortfall > 0) {
       makingRoom(
           shortfall,
-          () -> {
-            checkWanted.run();
-            checkHope(spec);
-          },
+          () -> checkHope(spec, checkWanted),
           () -> {
             if (lacksMemlock(spec)) {
               throw memlockRefusal();
@@ -216,8 +248,9 @@ public final class Hca {
         : 0;
   }
 
-  /** Throws if no eviction could make room. */
-  private void checkHope(RegistrationSpec spec) {
+  /** Throws if the caller has lost interest, or no eviction could make room. */
+  private void checkHope(RegistrationSpec spec, Runnable checkWanted) {
+    checkWanted.run();
     if (memlockShortfall(spec) > 0 && spec.pageBytes() > pd.memlock().limit()) {
       throw memlockRefusal();
     }
@@ -245,15 +278,14 @@ public final class Hca {
   /** A key whose value is the same wherever and whenever it is made. */
   public DevxKey createKeyAt(int index, KeyLayout layout, Access access) {
     return logged(
-        layout, access, () -> devx().create(layout, access, 0, index), this::destroyChosenKey);
+        layout, access, () -> devx().create(layout, access, 0, index), this::destroyUnguardedKey);
   }
 
   public DevxKey importKey(ExportedObject object) {
     DevxKey key =
-        makingRoom(
-            1,
-            () -> {},
-            () -> { // An alias answers to any tag, so it must not get a revoked key's index at all.
+        explained(
+            () -> {
+              // An alias answers to any tag, so it must not get a revoked key's index at all.
               requireNonNull(guard).parkAll();
               return guard.create(tag -> devx().importKey(object, tag));
             });
@@ -261,19 +293,39 @@ public final class Hca {
     return key;
   }
 
+  /** A pooled key, or null if {@link KeyPool#obstacle} now has one. */
+  public @Nullable DevxKey bindKey(KeyLayout.Entry entry, long iova, Access access) {
+    KeyLayout layout = new KeyLayout(iova, entry.bytes(), 0, List.of(entry));
+    KeyLog.entries(layout, showKeys);
+    DevxKey key = requireNonNull(pool).bind(entry, iova, access);
+    return key == null ? null : counted(layout, access, key, this::destroyUnguardedKey);
+  }
+
+  DevxKey createFreeKey() {
+    KeyLog.key(name(), "pooled-key", 0, 0, 0);
+    return explained(devx()::createFree);
+  }
+
   public void destroyKey(DevxKey key) {
     requireNonNull(guard).destroy(key);
     keys.decrementAndGet();
   }
 
-  public void destroyChosenKey(DevxKey key) {
+  /** For a key at a chosen index, or a pooled one. */
+  public void destroyUnguardedKey(DevxKey key) {
     key.destroy();
     keys.decrementAndGet();
   }
 
-  /** Says whether there were any. */
-  public boolean giveUpPlaceholders() {
-    return guard != null && guard.giveUp();
+  /** Releases idle pooled keys and placeholders, and says whether there were any. */
+  public boolean giveUpSpareKeys() {
+    boolean trimmed = pool != null && pool.trim();
+    return (guard != null && guard.giveUp()) || trimmed;
+  }
+
+  /** Releases what this made for itself, once every key and region has gone. */
+  public void close() {
+    Teardown.all(pool == null ? () -> {} : pool::close, this::giveUpSpareKeys);
   }
 
   // The rdma cgroup answers EAGAIN, and so does mlx5 when firmware has no resources; an id table
@@ -285,14 +337,20 @@ public final class Hca {
   private DevxKey logged(
       KeyLayout layout, Access access, Supplier<DevxKey> maker, Consumer<DevxKey> destroy) {
     KeyLog.entries(layout, showKeys);
-    DevxKey key;
+    return counted(layout, access, explained(maker), destroy);
+  }
+
+  private DevxKey explained(Supplier<DevxKey> maker) {
     try {
-      key = makingRoom(1, () -> {}, maker);
+      return makingRoom(1, () -> {}, maker);
     } catch (RdmaException e) {
       RdmaException explained = Diagnosis.explainKey(this, e);
       KeyLog.refused(name(), explained);
       throw explained;
     }
+  }
+
+  private DevxKey counted(KeyLayout layout, Access access, DevxKey key, Consumer<DevxKey> destroy) {
     keys.incrementAndGet();
     try {
       KeyLog.created(name(), layout, access, key.value(), showKeys);
@@ -317,7 +375,7 @@ public final class Hca {
         boolean last = round == MAX_ROUNDS;
         boolean relieved = relief.test(last ? Long.MAX_VALUE : wanted);
         if (last || !relieved) {
-          relieved |= giveUpPlaceholders();
+          relieved |= giveUpSpareKeys();
         }
         if (!relieved) {
           throw e;

@@ -43,7 +43,7 @@ final class ReuseGuard {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final int PLACEHOLDER_TAG = 0xff;
   private static final int TAGS = PLACEHOLDER_TAG;
-  private static final int NO_TAG = -1;
+  static final int NO_TAG = -1;
 
   // The most indexes that one creation parks, or forgets.
   private static final int MAX_STEPS = 64;
@@ -99,15 +99,37 @@ final class ReuseGuard {
   }
 
   void destroy(DevxKey key) {
-    int keyTag = key.value() & 0xff;
-    synchronized (this) {
-      Index index = indexes.computeIfAbsent(key.value() >>> 8, unused -> new Index());
-      setFree(key.value(), false);
-      index.tags.set(keyTag);
-      revoked.remove(key.value());
-      revoked.put(key.value(), created);
-    }
+    revoke(key.value());
     free(key);
+  }
+
+  /** Notes that a value is dead, while its index is still taken. */
+  synchronized void revoke(int value) {
+    Index index = indexes.computeIfAbsent(value >>> 8, unused -> new Index());
+    setFree(value, false);
+    index.tags.set(value & 0xff);
+    revoked.remove(value);
+    revoked.put(value, created);
+  }
+
+  /**
+   * The tag for a pooled key's next bind, which counts as a new key; {@link #NO_TAG} if it has no
+   * clean one. Tags count up from that of {@code last}, past 0, which an invalidation writes.
+   */
+  int nextTag(int last) {
+    expire(MAX_STEPS).forEach(this::dropPlaceholder);
+    synchronized (this) {
+      setFree(last, false);
+      Index index = indexes.get(last >>> 8);
+      for (int step = 0; step < TAGS - 1; step++) {
+        int next = ((last & 0xff) + step) % (TAGS - 1) + 1;
+        if (index == null || !index.tags.get(next)) {
+          created++;
+          return next;
+        }
+      }
+      return NO_TAG;
+    }
   }
 
   /**
@@ -160,7 +182,8 @@ final class ReuseGuard {
     }
   }
 
-  private void free(DevxKey key) {
+  /** Gives an index back to the device. */
+  void free(DevxKey key) {
     synchronized (this) {
       // Noted first, because the index may be another thread's as soon as the key is gone.
       if (setFree(key.value(), true)) {

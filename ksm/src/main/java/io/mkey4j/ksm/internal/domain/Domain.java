@@ -99,12 +99,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private final List<Domain> self = List.of(this);
 
   public Domain(Pd pd, boolean ownsPd, SettingValues settings, Prefault.Kernel kernel) {
-    this.hca =
-        new Hca(
-            pd,
-            settings.get(CoreSettings.DEVX),
-            settings.get(CoreSettings.SHOW_KEYS),
-            this::relieve);
+    this.hca = new Hca(pd, settings, this::relieve);
     this.ownsPd = ownsPd;
 
     this.settings = settings;
@@ -235,7 +230,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
   @Override
   public OwnedMemory allocate(long length, Access access) {
-    return memory.allocate(this, length, access, "allocate");
+    return memory.allocate(this, length, access, null, "allocate");
   }
 
   @Override
@@ -251,14 +246,24 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
   @Override
   public BufferPool pool(Access access) {
-    requireNonNull(access, "access");
+    return newPool(requireNonNull(access, "access"), null);
+  }
+
+  @Override
+  public BufferPool pool(Access local, Access grants) {
+    RegistrationSpec.checkGrantOnly(local, grants);
+    return newPool(local, grants);
+  }
+
+  private BufferPool newPool(Access access, @Nullable Access grantOnly) {
     return adopt(
         () ->
             new ArenaPool(
                 context,
                 access,
+                grantOnly == null ? access : access.plus(grantOnly),
                 settings.get(CoreSettings.POOL_MAX_BYTES),
-                (owner, length) -> memory.allocate(owner, length, access, "pool"),
+                (owner, length) -> memory.allocate(owner, length, access, grantOnly, "pool"),
                 reclaimers));
   }
 
@@ -368,7 +373,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
         cache::close,
         watcher == null ? () -> {} : () -> watcher.unsubscribe(cache),
         keys::close,
-        hca::giveUpPlaceholders,
+        hca::close,
         ownsPd ? hca.pd()::close : () -> {});
   }
 

@@ -19,6 +19,7 @@ import java.nio.file.Path;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.LongFunction;
 import java.util.function.UnaryOperator;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -39,8 +40,13 @@ final class MemoryFactory {
     this.cache = cache;
   }
 
-  OwnedMemory allocate(Resource owner, long length, Access access, String reason) {
-    LongFunction<Request> request = address -> Request.of(address, length, access).reason(reason);
+  OwnedMemory allocate(
+      Resource owner, long length, Access access, @Nullable Access grantOnly, String reason) {
+    LongFunction<Request> request =
+        address -> {
+          Request plain = Request.of(address, length, access).reason(reason);
+          return grantOnly == null ? plain : plain.grantOnly(grantOnly);
+        };
     return owner.whileOpen(() -> own(owner, OwnedMapping.allocate(length), request, 0));
   }
 

@@ -83,7 +83,7 @@ public final class MappedFiles extends Resource implements FileCache, Reclaimer 
             }
             try {
               return length == 0
-                  ? new EmptyLease(context, this, Access.REMOTE_READ)
+                  ? new EmptyLease(context, this, Access.REMOTE_READ, Access.REMOTE_READ)
                   : lease(name, version, offset, length);
             } catch (RdmaException | IllegalArgumentException e) {
               // The file may have shrunk under the window, and still hold the block.

@@ -4,10 +4,12 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.internal.device.Hca;
+import io.mkey4j.ksm.internal.device.KeyPool;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.Capabilities;
+import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
@@ -29,8 +31,11 @@ public final class DerivedKeys {
   private final Hca hca;
   private final RegistrationSpec spec;
   private final PinnedRange pinned;
+  private final Access grantable;
 
   public DerivedKeys(KeyContext context, RegistrationSpec spec, PinnedRange pinned) {
+    Access grantOnly = pinned.grantOnly();
+    this.grantable = grantOnly == null ? spec.access() : spec.access().plus(grantOnly);
     this.context = context;
     this.hca = context.hca();
     this.spec = spec;
@@ -64,25 +69,63 @@ public final class DerivedKeys {
       return ownRegion(spec.part(offset, length, access, reason).withIova(iova), obstacle);
     }
     KeyLog.key(hca.name(), reason, address, length, iova);
+    return new KeyResources(hca)
+        .build(resources -> indirect(resources, reason, offset, length, access, iova));
+  }
+
+  private TrackedGrant indirect(
+      KeyResources resources, String reason, long offset, long length, Access access, long iova) {
     List<KeyLayout.Entry> entries = new ArrayList<>();
     pinned.addEntries(offset, length, entries);
-    return new KeyResources(hca)
-        .build(
-            resources -> {
-              int key = resources.list(iova, entries, access);
-              return new TrackedGrant(reason, iova, length, access, key, key, resources, INDIRECT);
-            });
+    KeyPool pool = hca.pool();
+    String explanation = INDIRECT;
+    if (pool != null) {
+      // A pooled key has one entry, so across chunks it points at the key that joins them.
+      boolean nested = entries.size() > 1 || (iova != 0 && iova != entries.get(0).address());
+      KeyLayout.Entry entry =
+          nested
+              ? new KeyLayout.Entry(length, pinned.lkey(), pinned.iova() + offset)
+              : entries.get(0);
+      DevxKey key =
+          pool.obstacle(entry, iova, nested) == null
+              ? resources.pooledKey(entry, iova, access)
+              : null;
+      if (key != null) {
+        return new TrackedGrant(
+            reason,
+            iova,
+            length,
+            access,
+            key.value(),
+            key.value(),
+            resources,
+            INDIRECT + ", pooled and bound by a work request");
+      }
+      explanation = created(hca, requireNonNull(pool.obstacle(entry, iova, nested)));
+    }
+    int key = resources.list(iova, entries, access);
+    return new TrackedGrant(reason, iova, length, access, key, key, resources, explanation);
+  }
+
+  /** Explains an indirect key that firmware creates, with the obstacle if keys are to be pooled. */
+  static String created(Hca hca, String obstacle) {
+    KeyPool pool = hca.pool();
+    if (pool == null) {
+      return INDIRECT;
+    }
+    pool.fellBack(obstacle);
+    return INDIRECT + ", created by firmware because " + obstacle;
   }
 
   TrackedGrant atomic() {
     context.support().require(KeyKind.ATOMIC);
-    if (!spec.atomic()) {
+    if (!grantable.includes(Access.REMOTE_ATOMIC)) {
       // An atomic reads and writes, so it gives a peer nothing new.
       checkRights(Access.REMOTE_READ_WRITE);
     }
     Access access = Access.REMOTE_ATOMIC;
     RegistrationSpec strict = spec.part(0, spec.length(), access, "atomic-key").withRelaxed(false);
-    String obstacle = obstacle(access);
+    String obstacle = deviceObstacle(access);
     if (obstacle != null) {
       return ownRegion(strict, obstacle);
     }
@@ -108,8 +151,11 @@ public final class DerivedKeys {
                   resources,
                   spec.atomic()
                       ? INDIRECT
-                      : "an indirect key over a second, strict-order registration, because the"
-                          + " first is relaxed or lacks REMOTE_ATOMIC");
+                      : hca.relaxedOnly()
+                          ? "an indirect key over a second registration, because the first lacks"
+                              + " REMOTE_ATOMIC"
+                          : "an indirect key over a second, strict-order registration, because the"
+                              + " first is relaxed or lacks REMOTE_ATOMIC");
             });
   }
 
@@ -135,7 +181,7 @@ public final class DerivedKeys {
                     resources
                         .ownKey(
                             () -> hca.createKeyAt(limits.symmetricBase() + slot, layout, access),
-                            hca::destroyChosenKey)
+                            hca::destroyUnguardedKey)
                         .value();
                 return new TrackedGrant(
                     "symmetric-key", iova, spec.length(), access, key, key, resources, INDIRECT);
@@ -207,6 +253,16 @@ public final class DerivedKeys {
 
   /** Why no indirect key with these rights can point at the regions; null if one can. */
   private @Nullable String obstacle(Access access) {
+    String obstacle = deviceObstacle(access);
+    if (obstacle != null || pinned.access().includes(access)) {
+      return obstacle;
+    }
+    return access.includes(Access.REMOTE_ATOMIC)
+        ? "atomics need their right at every level, and the memory has only local rights"
+        : hca.whyRemoteChunks();
+  }
+
+  private @Nullable String deviceObstacle(Access access) {
     Capabilities ksm = hca.ksm();
     if (ksm == null) {
       return "there is no KSM: " + hca.whyNoKsm();
@@ -228,7 +284,7 @@ public final class DerivedKeys {
   }
 
   private void checkRights(Access access) {
-    checkRights(spec.access(), access);
+    checkRights(grantable, access);
   }
 
   static void checkRights(Access has, Access asked) {

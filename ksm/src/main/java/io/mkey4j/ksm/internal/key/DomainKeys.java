@@ -85,7 +85,7 @@ public final class DomainKeys {
                         key,
                         key,
                         resources,
-                        DerivedKeys.INDIRECT);
+                        DerivedKeys.created(hca, "a pooled key cannot gather"));
                 grant.closeWith(entered);
                 return grant;
               });

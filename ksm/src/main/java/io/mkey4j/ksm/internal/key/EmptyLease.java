@@ -13,12 +13,14 @@ import java.util.List;
 public final class EmptyLease extends TrackedKey implements PooledBuffer {
   private final KeyContext context;
   private final Resource owner;
+  private final Access grantable;
 
   /** It ends with {@code owner}, which does not track it. */
-  public EmptyLease(KeyContext context, Resource owner, Access access) {
+  public EmptyLease(KeyContext context, Resource owner, Access access, Access grantable) {
     super("empty", 0, 0, access, 0, 0);
     this.context = context;
     this.owner = owner;
+    this.grantable = grantable;
   }
 
   /** A key that reaches nothing. */
@@ -49,7 +51,7 @@ public final class EmptyLease extends TrackedKey implements PooledBuffer {
   @Override
   public Grant grant(Access access) {
     checkUsable();
-    DerivedKeys.checkRights(access(), access);
+    DerivedKeys.checkRights(grantable, access);
     return whileOpen(
         () -> {
           TrackedGrant grant = emptyGrant(context, access);

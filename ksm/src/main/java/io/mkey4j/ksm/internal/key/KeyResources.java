@@ -17,6 +17,7 @@ import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
+import org.jspecify.annotations.NonNull;
 import org.jspecify.annotations.Nullable;
 
 /** The keys and regions behind one derived key, released newest first. */
@@ -44,7 +45,7 @@ final class KeyResources {
    * Makes something that is released with the rest. Its place is taken first, so that no failure
    * falls between the two.
    */
-  <T> T own(Supplier<T> maker, Consumer<T> release) {
+  <T extends @Nullable Object> T own(Supplier<T> maker, Consumer<@NonNull T> release) {
     AtomicReference<@Nullable T> made = new AtomicReference<>();
     releases.push(
         () -> {
@@ -63,6 +64,16 @@ final class KeyResources {
   DevxKey ownKey(Supplier<DevxKey> maker, Consumer<DevxKey> destroy) {
     indirect = true;
     return own(() -> hca.counters().countingFailure(maker), destroy);
+  }
+
+  /** Null if the pool has just failed. */
+  @Nullable DevxKey pooledKey(KeyLayout.Entry entry, long iova, Access access) {
+    indirect = true;
+    return this.<@Nullable DevxKey>own(
+        () ->
+            hca.counters()
+                .<@Nullable DevxKey>countingFailure(() -> hca.bindKey(entry, iova, access)),
+        hca::destroyUnguardedKey);
   }
 
   boolean hasIndirectKey() {

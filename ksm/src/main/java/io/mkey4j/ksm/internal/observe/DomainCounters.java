@@ -9,6 +9,7 @@ import java.time.Duration;
 import java.util.EnumMap;
 import java.util.Map;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
 /** What a domain has done so far. Safe across threads. */
 public final class DomainCounters {
@@ -50,7 +51,7 @@ public final class DomainCounters {
     failures.merge(failure.reason(), 1L, Long::sum);
   }
 
-  public <T> T countingFailure(Supplier<T> call) {
+  public <T extends @Nullable Object> T countingFailure(Supplier<T> call) {
     try {
       return call.get();
     } catch (RdmaException e) {

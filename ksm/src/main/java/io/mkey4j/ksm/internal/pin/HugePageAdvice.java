@@ -82,7 +82,7 @@ final class HugePageAdvice {
   private static boolean wouldHelp(RegistrationSpec spec, long end) {
     long last = end - Libc.hugePageSize();
     if (Libc.isResident(last)
-        || Libc.madvise(last, 1, Prefault.adviceFor(spec)) != 0
+        || Libc.madvise(last, 1, Prefault.adviceFor(spec, last)) != 0
         || Libc.isResident(end - 1)
         || isOff()) {
       return false;

@@ -8,6 +8,8 @@ import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.Mappings;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /** Faults pages in on several threads. It never changes a byte. */
@@ -17,7 +19,7 @@ public final class Prefault {
     int madvise(long address, long length, int advice);
   }
 
-  // Small enough to balance the threads and to stop soon; whole huge pages, so none is shared.
+  // Small enough to balance the threads and to stop soon.
   private static final long SLICE = 4 << 20;
   // A sample costs a system call, so a range gets one for every 16 MiB, within these bounds.
   private static final long BYTES_PER_SAMPLE = 16 << 20;
@@ -27,8 +29,11 @@ public final class Prefault {
 
   private final Workers workers;
   private final Kernel kernel;
+  private final long slice;
 
-  Prefault(Workers workers, Kernel kernel) {
+  Prefault(Workers workers, Kernel kernel, long hugePage) {
+    // Whole huge pages, so that no two threads fault the same one.
+    this.slice = Math.max(SLICE, hugePage);
     this.workers = workers;
     this.kernel = kernel;
   }
@@ -45,9 +50,9 @@ public final class Prefault {
       return;
     }
     long start = System.nanoTime();
-    long size = Math.max(SLICE, Long.highestOneBit(spec.length() / MAX_SLICES));
+    long size = Math.max(slice, Long.highestOneBit(spec.length() / MAX_SLICES));
     Chunking slices = new Chunking(spec.address(), spec.length(), size);
-    int advice = adviceFor(spec);
+    List<Mappings.Mapping> mappings = mappingsFor(spec);
     AtomicInteger refusal = new AtomicInteger();
     workers.forEach(
         spec.executor(),
@@ -56,7 +61,11 @@ public final class Prefault {
           task.checkWanted();
           if (refusal.get() == 0) {
             refusal.compareAndSet(
-                0, kernel.madvise(slices.start(index), slices.length(index), advice));
+                0,
+                kernel.madvise(
+                    slices.start(index),
+                    slices.length(index),
+                    advice(spec, mappings, slices.start(index), slices.length(index))));
           }
           task.advance(Phase.FAULT, slices.length(index));
         });
@@ -74,8 +83,29 @@ public final class Prefault {
     }
   }
 
-  static int adviceFor(RegistrationSpec spec) {
-    return spec.writes() ? LibcAbi.MADV_POPULATE_WRITE : LibcAbi.MADV_POPULATE_READ;
+  static int adviceFor(RegistrationSpec spec, long address) {
+    return advice(spec, mappingsFor(spec), address, 1);
+  }
+
+  private static List<Mappings.Mapping> mappingsFor(RegistrationSpec spec) {
+    return spec.writes()
+        ? List.of()
+        : Mappings.overlapping(spec.address(), spec.length()).orElse(List.of());
+  }
+
+  // Reading private memory maps only the zero page, and the pin then allocates every page itself.
+  // Writing would dirty a shared file.
+  private static int advice(
+      RegistrationSpec spec, List<Mappings.Mapping> mappings, long address, long length) {
+    long covered = address;
+    for (Mappings.Mapping mapping : mappings) {
+      if (mapping.isPrivateWritable() && mapping.start() <= covered && covered < mapping.end()) {
+        covered = mapping.end();
+      }
+    }
+    return spec.writes() || covered >= address + length
+        ? LibcAbi.MADV_POPULATE_WRITE
+        : LibcAbi.MADV_POPULATE_READ;
   }
 
   static boolean looksResident(RegistrationSpec spec) {

@@ -19,6 +19,7 @@ import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.Teardown;
 import org.jspecify.annotations.Nullable;
 
@@ -41,8 +42,14 @@ public final class Registrar {
     this.workers = workers;
     this.planner =
         new Planner(
-            hca.name(), settings, hca.pd().attributes().maxMrSize(), hca.ksm(), hca.whyNoKsm());
-    this.prefault = new Prefault(workers, kernel);
+            hca.name(),
+            settings,
+            hca.pd().attributes().maxMrSize(),
+            hca.ksm(),
+            hca.whyNoKsm(),
+            Libc.hugePageSize(),
+            hca.pd()::forkPageSize);
+    this.prefault = new Prefault(workers, kernel, Libc.hugePageSize());
     this.hugePages = new HugePageAdvice(settings.get(CoreSettings.HUGE_PAGES));
   }
 
@@ -135,7 +142,9 @@ public final class Registrar {
 
   private PinnedRange carryOut(RegistrationTask task, RecordedPlan report) {
     RegistrationSpec spec = task.spec();
-    if (spec.relaxed() && !spec.relaxedRegions()) {
+    if (hca.relaxedOnly()) {
+      report.note("ordering is relaxed, because this firmware has no other");
+    } else if (spec.relaxed() && !spec.relaxedRegions()) {
       report.fellBack(
           "ordering is strict, because relaxed ordering cannot sit under an atomic key");
     }

@@ -9,12 +9,18 @@ import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.RdmaException;
 import java.util.Optional;
+import java.util.function.LongBinaryOperator;
 import org.jspecify.annotations.Nullable;
 
-/** Chooses how to register a range. Pure arithmetic over the settings and the device's limits. */
+/**
+ * Chooses how to register a range. Arithmetic over the settings, the pages and the device's limits.
+ */
 public final class Planner {
   /** A choice, with its grounds. */
   record Choice(Strategy strategy, Chunking chunking, String why) {}
+
+  // A smaller chunk size is taken as a wish to cut huge pages.
+  private static final long SMALLEST_HUGE_PAGE = 2 << 20;
 
   private final String device;
   private final long prefaultThreshold;
@@ -23,15 +29,22 @@ public final class Planner {
   private final long maxMrSize;
   private final @Nullable Capabilities ksm;
   private final String whyNoKsm;
+  private final long hugePage;
+  private final LongBinaryOperator forkPageSize;
   private final String small;
   private final String belowThreshold;
 
+  /** {@code forkPageSize} gives, for an address and a length, the page that no cut may split. */
   public Planner(
       String device,
       SettingValues settings,
       long maxMrSize,
       @Nullable Capabilities ksm,
-      String whyNoKsm) {
+      String whyNoKsm,
+      long hugePage,
+      LongBinaryOperator forkPageSize) {
+    this.hugePage = hugePage;
+    this.forkPageSize = forkPageSize;
     this.prefaultThreshold = settings.get(CoreSettings.PREFAULT_THRESHOLD);
     this.threshold = settings.get(CoreSettings.THRESHOLD);
     this.chunkSize = settings.get(CoreSettings.CHUNK_SIZE);
@@ -59,12 +72,20 @@ public final class Planner {
       return unchunked(spec, "the device has no atomic KSM keys (umr_modify_atomic_disabled)");
     }
     long largest = Math.min(KeyLayout.MAX_ENTRY_BYTES, Long.highestOneBit(maxMrSize));
-    for (long size = Math.max(Math.min(chunkSize, largest), ksm.minEntitySize());
+    long page = forkPageSize.applyAsLong(spec.address(), spec.length());
+    if (page > largest) {
+      return unchunked(
+          spec, "fork protection cannot split its pages of " + Values.formatSize(page));
+    }
+    // Threads that share a huge page would all fault it in.
+    long wanted =
+        Math.max(page, chunkSize < SMALLEST_HUGE_PAGE ? chunkSize : Math.max(chunkSize, hugePage));
+    for (long size = Math.max(Math.min(wanted, largest), ksm.minEntitySize());
         size <= largest;
         size *= 2) {
       Chunking chunking = new Chunking(spec.address(), spec.length(), size);
       if (KeyLayouts.entryCount(chunking, spec.iova(), alignment(spec)) <= ksm.maxEntries()) {
-        return new Choice(Strategy.CHUNKED, chunking, whyChunked(chunking, ksm));
+        return new Choice(Strategy.CHUNKED, chunking, whyChunked(chunking, ksm, wanted));
       }
     }
     return unchunked(
@@ -112,13 +133,15 @@ public final class Planner {
     return whole(spec, "not chunked, because " + why);
   }
 
-  private String whyChunked(Chunking chunking, Capabilities limits) {
+  private String whyChunked(Chunking chunking, Capabilities limits, long wanted) {
     String why =
         chunking.length() >= threshold
             ? "the range reaches ksm.threshold (" + Values.formatSize(threshold) + ")"
             : "the range is beyond the device's max_mr_size (" + Values.formatSize(maxMrSize) + ")";
     why += ", so chunks of " + Values.formatSize(chunking.size()) + " are joined under one key";
-    if (chunking.size() > chunkSize) {
+    if (chunking.size() > chunkSize && chunking.size() <= wanted) {
+      why += "; ksm.chunk_size (" + Values.formatSize(chunkSize) + ") grew to a huge page";
+    } else if (chunking.size() > chunkSize) {
       why +=
           "; ksm.chunk_size (%s) grew to fit the device: at most %s entries, of at least %s"
               .formatted(

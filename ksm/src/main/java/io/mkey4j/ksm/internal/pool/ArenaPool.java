@@ -55,6 +55,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
 
   private final KeyContext context;
   private final Access access;
+  private final Access grantable;
   private final Arenas arenas;
   private final Set<Reclaimer> reclaimers;
   private final BlockCache[] caches =
@@ -79,11 +80,13 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   public ArenaPool(
       KeyContext context,
       Access access,
+      Access grantable,
       long maxBytes,
       BiFunction<Resource, Long, OwnedMemory> source,
       Set<Reclaimer> reclaimers) {
     this.context = context;
     this.access = access;
+    this.grantable = grantable;
     this.reclaimers = reclaimers;
     this.arenas = new Arenas(context.hca().pd(), maxBytes, length -> source.apply(this, length));
     reclaimers.add(this);
@@ -96,7 +99,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     if (block == null) {
       Ranges.checkPartOrNone(0, length, Long.MAX_VALUE);
       if (length == 0) {
-        return new EmptyLease(context, this, access);
+        return new EmptyLease(context, this, access, grantable);
       }
       block = whileOpen(() -> takeFresh(length));
     }

@@ -66,6 +66,14 @@ public final class CoreSettings {
           "Ask for huge pages under untouched memory that is about to be pinned; the advice"
               + " stays.");
 
+  public static final Setting<GrantKeys> GRANTS =
+      new Setting<>(
+          "ksm.grants",
+          text -> Values.parseChoice(text, GrantKeys.class),
+          "created",
+          "A grant's key is created by firmware, or pooled and bound by a work request; no card has"
+              + " run pooled yet.");
+
   public static final Setting<CachePolicy> CACHE_POLICY =
       new Setting<>(
           "cache.policy",
@@ -121,6 +129,7 @@ public final class CoreSettings {
           CHUNK_SIZE,
           THREADS,
           HUGE_PAGES,
+          GRANTS,
           CACHE_POLICY,
           CACHE_WATCH_REMOTE,
           CACHE_MAX_REGIONS,

@@ -24,8 +24,8 @@ public record RegistrationSpec(
     @Nullable ProgressListener progress,
     boolean relaxed,
     @Nullable Boolean hugePages,
-    MemoryKind memoryKind) {
-
+    MemoryKind memoryKind,
+    @Nullable Access grantOnly) {
   public static RegistrationSpec of(Request request) {
     requireNonNull(request, "request");
     return new RegistrationSpec(
@@ -39,7 +39,8 @@ public record RegistrationSpec(
         request.progress().orElse(null),
         request.relaxedOrdering(),
         request.hugePages().orElse(null),
-        request.onDemand() ? MemoryKind.ON_DEMAND : MemoryKind.HOST);
+        request.onDemand() ? MemoryKind.ON_DEMAND : MemoryKind.HOST,
+        request.grantOnly().orElse(null));
   }
 
   public static RegistrationSpec of(long address, long length, Access access) {
@@ -55,7 +56,8 @@ public record RegistrationSpec(
         null,
         false,
         null,
-        MemoryKind.HOST);
+        MemoryKind.HOST,
+        null);
   }
 
   /** Throws unless a memory region at {@code address} can have this iova. */
@@ -66,6 +68,22 @@ public record RegistrationSpec(
       throw new IllegalArgumentException(
           "iova 0x%x has page offset 0x%x, but address 0x%x has 0x%x: the two must be equal"
               .formatted(iova, iova & mask, address, address & mask));
+    }
+  }
+
+  /** Throws unless memory with the first rights can give grants with the second. */
+  public static void checkGrantOnly(Access local, Access grants) {
+    if (requireNonNull(local, "access").isRemote()) {
+      throw new IllegalArgumentException(
+          "memory that only grants reach must be registered with LOCAL_READ or LOCAL_WRITE, not "
+              + local);
+    }
+    if (!requireNonNull(grants, "grants").isRemote()) {
+      throw new IllegalArgumentException("grants need a remote right, not " + grants);
+    }
+    if (grants.includes(Access.LOCAL_WRITE) && !local.includes(Access.LOCAL_WRITE)) {
+      throw new IllegalArgumentException(
+          "grants with " + grants + " write, so the memory must be registered with LOCAL_WRITE");
     }
   }
 
@@ -150,7 +168,8 @@ public record RegistrationSpec(
         null,
         relaxed,
         hugePages,
-        memoryKind);
+        memoryKind,
+        grantOnly);
   }
 
   private RegistrationSpec with(
@@ -171,6 +190,7 @@ public record RegistrationSpec(
         progress,
         relaxed,
         hugePages,
-        memoryKind);
+        memoryKind,
+        grantOnly);
   }
 }

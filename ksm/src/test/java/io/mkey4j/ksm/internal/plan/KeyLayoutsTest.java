@@ -101,7 +101,8 @@ class KeyLayoutsTest {
       Access access =
           Access.REMOTE_READ_WRITE.plus(atomic ? Access.REMOTE_ATOMIC : Access.LOCAL_READ);
       assertThat(
-              HexFormat.of().formatHex(layout.encode(sample.get("pdn").getAsInt(), access, 0, 0)))
+              HexFormat.of()
+                  .formatHex(layout.encode(sample.get("pdn").getAsInt(), access, 0, 0, false)))
           .as(sample.get("case").getAsString())
           .isEqualTo(hex);
     }

@@ -22,11 +22,17 @@ public record Capabilities(
     int symmetricBase,
     int symmetricSlots,
     boolean exportableKeys,
-    int vhcaId) {
+    int vhcaId,
+    boolean relaxedOnly) {
   private static final int LOG_MIN_ENTITY = 12;
 
   public boolean atomicKeys() {
     return atomicAlignment != 0;
+  }
+
+  /** Whether firmware takes only regions and keys with relaxed ordering. */
+  public static boolean relaxedOnly(Firmware firmware) {
+    return Caps.RELAXED_ONLY.isSet(page(firmware, Caps.PAGE_GENERAL));
   }
 
   public static Capabilities query(Firmware firmware) {
@@ -52,7 +58,8 @@ public record Capabilities(
         Caps.NAMED_KEYS.isSet(general2) ? 1 << Math.min(Caps.LOG_NAMED_KEYS.get(general2), 24) : 0,
         (Caps.ALIASABLE_OBJECTS.get(general2) & Caps.ALIASABLE_MKEY) != 0
             && (Caps.EXPORTABLE_OBJECTS.get(general2) & Caps.EXPORTABLE_MKEY) != 0,
-        (int) Caps.VHCA_ID.get(general));
+        (int) Caps.VHCA_ID.get(general),
+        Caps.RELAXED_ONLY.isSet(general));
   }
 
   private static ByteBuffer page(Firmware firmware, int page) {

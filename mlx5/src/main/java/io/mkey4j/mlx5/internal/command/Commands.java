@@ -30,6 +30,9 @@ public final class Commands {
     public static final Field NO_INDIRECT_ATOMICS = general("umr_modify_atomic_disabled", 0x208, 1);
     public static final Field ATOMIC = general("atomic", 0x21e, 1);
     public static final Field VHCA_ID = general("vhca_id", 0x30, 16);
+    // From UCX's ib_mlx5_ifc.h.
+    public static final Field RELAXED_ONLY =
+        new Field(null, "mkc_order_write_after_write_ro_only", 0x3a9, 1);
     public static final Field ALIASABLE_OBJECTS =
         general2("cross_vhca_object_to_object_supported", 0xe0, 32);
     public static final int ALIASABLE_MKEY = 0x100;
@@ -69,6 +72,9 @@ public final class Commands {
     public static final int ANY_QP = 0xffffff;
 
     public static final Field CHOSEN_INDEX = new Field(null, "input_mkey_index", 0x48, 24);
+    public static final Field FREE = context("free", 0x81, 1);
+    public static final Field RELAXED_WRITES = context("relaxed_ordering_write", 0x8d, 1);
+    public static final Field UMR_ENABLED = context("umr_en", 0x90, 1);
     public static final Field ATOMIC = context("a", 0x91, 1);
     public static final Field REMOTE_WRITE = context("rw", 0x92, 1);
     public static final Field REMOTE_READ = context("rr", 0x93, 1);

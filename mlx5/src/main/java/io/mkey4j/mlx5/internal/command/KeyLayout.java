@@ -31,21 +31,20 @@ public record KeyLayout(long start, long length, long entitySize, List<Entry> en
    *
    * @param index the key's index, or 0 to let firmware pick
    */
-  public byte[] encode(int pdn, Access access, int tag, int index) {
+  public byte[] encode(int pdn, Access access, int tag, int index, boolean relaxed) {
     int sent = entitySize == 0 ? (int) Ranges.roundUp(entries.size(), KLM_GROUP) : entries.size();
     byte[] bytes = new byte[CreateKey.SIZE + sent * CreateKey.ENTRY_SIZE];
-    ByteBuffer command = ByteBuffer.wrap(bytes);
-    Header.OPCODE.set(command, CreateKey.OPCODE);
+    ByteBuffer command = header(bytes, pdn, relaxed);
     CreateKey.CHOSEN_INDEX.set(command, index);
     CreateKey.ATOMIC.set(command, bit(access, Access.REMOTE_ATOMIC));
     CreateKey.REMOTE_WRITE.set(command, bit(access, Access.REMOTE_WRITE));
     CreateKey.REMOTE_READ.set(command, bit(access, Access.REMOTE_READ));
     CreateKey.LOCAL_WRITE.set(command, bit(access, Access.LOCAL_WRITE));
-    CreateKey.LOCAL_READ.set(command, 1);
+
     CreateKey.MODE.set(command, entitySize == 0 ? CreateKey.MODE_KLM : CreateKey.MODE_KSM);
-    CreateKey.QPN.set(command, CreateKey.ANY_QP);
+
     CreateKey.TAG.set(command, tag);
-    CreateKey.PD.set(command, pdn);
+
     CreateKey.START.set(command, start);
     CreateKey.LENGTH.set(command, length);
     CreateKey.LIST_SIZE.set(command, sent);
@@ -59,6 +58,27 @@ public record KeyLayout(long start, long length, long entitySize, List<Entry> en
       base += CreateKey.ENTRY_SIZE;
     }
     return bytes;
+  }
+
+  /** The command for a key that reaches nothing until a UMR request gives it one entry. */
+  public static byte[] encodeFree(int pdn, boolean relaxed) {
+    byte[] bytes = new byte[CreateKey.SIZE];
+    ByteBuffer command = header(bytes, pdn, relaxed);
+    CreateKey.FREE.set(command, 1);
+    CreateKey.UMR_ENABLED.set(command, 1);
+    CreateKey.MODE.set(command, CreateKey.MODE_KLM);
+    CreateKey.LIST_SIZE.set(command, KLM_GROUP);
+    return bytes;
+  }
+
+  private static ByteBuffer header(byte[] bytes, int pdn, boolean relaxed) {
+    ByteBuffer command = ByteBuffer.wrap(bytes);
+    Header.OPCODE.set(command, CreateKey.OPCODE);
+    CreateKey.RELAXED_WRITES.set(command, relaxed ? 1 : 0);
+    CreateKey.LOCAL_READ.set(command, 1);
+    CreateKey.QPN.set(command, CreateKey.ANY_QP);
+    CreateKey.PD.set(command, pdn);
+    return command;
   }
 
   /** The mode's name, for messages. */

@@ -37,6 +37,9 @@ public final class Devx {
    */
   public static Devx prove(Pd pd) {
     Devx devx = new Devx(Mlx5.channel(pd));
+    if (devx.capabilities.relaxedOnly()) {
+      pd.relaxEveryRegion();
+    }
     if (!devx.capabilities.ksm()) {
       throw new RdmaException(
           RdmaException.Reason.UNSUPPORTED, "firmware lacks the fixed_buffer_size capability");
@@ -87,9 +90,21 @@ public final class Devx {
                     layout.length(),
                     layout.entries().size(),
                     access),
-        layout.encode(pdn, access, tag, index),
+        layout.encode(pdn, access, tag, index, capabilities.relaxedOnly()),
         Header.SIZE,
         reply -> (int) CreateKey.INDEX.get(reply) << 8 | tag);
+  }
+
+  /**
+   * Makes a key for UMR requests to bind. The command is that of {@code mlx5dv_create_mkey}, which
+   * is not called because it cannot set relaxed ordering.
+   */
+  public DevxKey createFree() {
+    return firmware.create(
+        () -> "CREATE_MKEY(free)",
+        KeyLayout.encodeFree(pdn, capabilities.relaxedOnly()),
+        Header.SIZE,
+        reply -> (int) CreateKey.INDEX.get(reply) << 8);
   }
 
   /** Lets other functions of the adapter import a key, given a fresh random secret. */

@@ -1,12 +1,15 @@
 package io.mkey4j.mlx5.internal.devx;
 
+import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.DevxChannel;
+import io.mkey4j.mlx5.internal.command.Firmware;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ffi.Library;
 import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.ibv.VerbsDevices;
 import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 
 /** Opens devices with DevX where they have it, and finds a PD's command channel. */
@@ -19,7 +22,31 @@ public final class Mlx5 {
    * @param devx whether to ask an mlx5 device for DevX first; if it refuses, plain verbs serve
    */
   public static Pd open(String device, boolean devx) {
-    return VerbsDevices.open(device, pointer -> devx ? openWithDevx(pointer) : 0);
+    Pd pd = VerbsDevices.open(device, pointer -> devx ? openWithDevx(pointer) : 0);
+    try {
+      adoptOrdering(pd);
+      return pd;
+    } catch (Throwable e) {
+      Teardown.undo(e, pd::close);
+      throw e;
+    }
+  }
+
+  /**
+   * Makes a PD relax every region if its firmware takes no others, and says whether it does. A
+   * context without DevX answers the query too.
+   */
+  public static boolean adoptOrdering(Pd pd) {
+    boolean relaxedOnly;
+    try {
+      relaxedOnly = Capabilities.relaxedOnly(new Firmware(channel(pd)));
+    } catch (RdmaException noSuchFirmware) {
+      return false;
+    }
+    if (relaxedOnly) {
+      pd.relaxEveryRegion();
+    }
+    return relaxedOnly;
   }
 
   /** The library, for reports. */

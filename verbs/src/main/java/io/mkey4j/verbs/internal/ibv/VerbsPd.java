@@ -25,6 +25,7 @@ public final class VerbsPd implements Pd {
   private final String name;
   private final DeviceAttributes attributes;
   private final AtomicBoolean closed = new AtomicBoolean();
+  private volatile int forcedFlags;
 
   private VerbsPd(long pd, long context, boolean owned) {
     this.pd = pd;
@@ -128,8 +129,18 @@ public final class VerbsPd implements Pd {
   }
 
   @Override
+  public long forkPageSize(long address, long length) {
+    return forkProtection() ? Mappings.largestPage(address, length) : Libc.pageSize();
+  }
+
+  @Override
+  public void relaxEveryRegion() {
+    forcedFlags = VerbsAbi.ACCESS_RELAXED_ORDERING;
+  }
+
+  @Override
   public Mr register(long address, long length, long iova, int flags) {
-    long mr = Ibv.ibv_reg_mr_iova2(ibvPd(), address, length, iova, flags);
+    long mr = Ibv.ibv_reg_mr_iova2(ibvPd(), address, length, iova, flags | forcedFlags);
     if (mr == 0) {
       int errno = Native.getLastError();
       throw Errno.failure(
@@ -148,7 +159,7 @@ public final class VerbsPd implements Pd {
     }
     long mr =
         Structs.function(function)
-            .invokeLong(new Object[] {ibvPd(), offset, length, iova, fd, flags});
+            .invokeLong(new Object[] {ibvPd(), offset, length, iova, fd, flags | forcedFlags});
     if (mr == 0) {
       int errno = Native.getLastError();
       throw Errno.failure(

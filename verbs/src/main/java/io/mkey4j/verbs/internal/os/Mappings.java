@@ -1,5 +1,6 @@
 package io.mkey4j.verbs.internal.os;
 
+import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
@@ -21,6 +22,10 @@ public final class Mappings {
       long start, long end, String protection, long offset, boolean hasFile, String name) {
     public boolean isPrivateAnonymous() {
       return protection.charAt(3) == 'p' && !hasFile;
+    }
+
+    public boolean isPrivateWritable() {
+      return protection.charAt(1) == 'w' && protection.charAt(3) == 'p';
     }
   }
 
@@ -44,6 +49,27 @@ public final class Mappings {
     } catch (IOException | UncheckedIOException hidden) {
       return Optional.empty();
     }
+  }
+
+  /** The largest page of hugetlbfs in the range, or else the size of a small page. */
+  public static long largestPage(long address, long length) {
+    // Writing smaps walks every page table, and memory with no file cannot be hugetlbfs.
+    if (overlapping(address, length).orElse(List.of()).stream().noneMatch(Mapping::hasFile)) {
+      return Libc.pageSize();
+    }
+    long largest = Libc.pageSize();
+    boolean inside = false;
+    for (String line : SystemFiles.lines(Path.of("/proc/self/smaps"))) {
+      if (LINE.matcher(line).lookingAt()) {
+        Mapping mapping = parse(line);
+        inside =
+            Long.compareUnsigned(mapping.start, address + length) < 0
+                && Long.compareUnsigned(mapping.end, address) > 0;
+      } else if (inside && line.matches("KernelPageSize: +\\d+ kB")) {
+        largest = Math.max(largest, Long.parseLong(line.replaceAll("\\D", "")) << 10);
+      }
+    }
+    return largest;
   }
 
   /** Why the range cannot be read, or written if asked; empty if nothing is known against it. */

@@ -201,5 +201,26 @@ public final class QueueAbi {
           + " IBV_QP_MAX_QP_RD_ATOMIC")
   public static final int MASK_RTS = 0x12e01;
 
+  @InC("sizeof(struct ibv_gid_entry)")
+  public static final int GID_ENTRY_SIZE = 32;
+
+  @InC("offsetof(struct ibv_gid_entry, gid_type)")
+  public static final int GID_ENTRY_TYPE = 24;
+
+  @InC("IBV_GID_TYPE_ROCE_V2")
+  public static final int GID_TYPE_ROCE_V2 = 2;
+
+  @InC("offsetof(struct ibv_send_wr, wr_id)")
+  public static final int WR_ID = 0;
+
+  @InC("offsetof(struct ibv_wc, wr_id)")
+  public static final int WC_ID = 0;
+
+  @InC("IBV_QPS_RESET")
+  public static final int QPS_RESET = 0;
+
+  @InC("IBV_QP_STATE")
+  public static final int MASK_STATE = 1;
+
   private QueueAbi() {}
 }

@@ -1,6 +1,10 @@
 package io.mkey4j.verbs.internal.qp;
 
 import static io.mkey4j.verbs.internal.qp.QueueAbi.*;
+import static io.mkey4j.verbs.internal.qp.QueueAbi.MASK_STATE;
+import static io.mkey4j.verbs.internal.qp.QueueAbi.QPS_RESET;
+import static io.mkey4j.verbs.internal.qp.QueueAbi.WC_ID;
+import static io.mkey4j.verbs.internal.qp.QueueAbi.WR_ID;
 
 import com.sun.jna.Memory;
 import com.sun.jna.Pointer;
@@ -14,12 +18,19 @@ import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.concurrent.locks.LockSupport;
 
-/** A reliable connection with one request in flight: just enough to prove a key. One thread. */
+/** A reliable connection and its completion queue. One thread at a time. */
 public final class QueuePair implements AutoCloseable {
   /** A range as a work request names it, on either side. */
   public record Span(long address, int length, int key) {}
 
-  static final Duration DEFAULT_TIMEOUT = Duration.ofSeconds(10);
+  /** Told of each completion, in the order of the requests. */
+  public interface Completions {
+    void completed(long id, int status);
+  }
+
+  private static final int POLL_BATCH = 16;
+
+  public static final Duration DEFAULT_TIMEOUT = Duration.ofSeconds(10);
   // As in rdma-core's rc_pingpong. A responder answers "not ready" while it serves a page fault,
   // and the completion's timeout still bounds the wait.
   private static final byte RNR_TIMER_640_MICROS = 12;
@@ -33,8 +44,10 @@ public final class QueuePair implements AutoCloseable {
   private final Duration timeout;
   private final long cq;
   private final long qp;
-  private final long postSend;
-  private final long pollCq;
+  private final com.sun.jna.Function postSend;
+  private final com.sun.jna.Function pollCq;
+  private final ByteBuffer completions = Structs.of(POLL_BATCH * WC_SIZE);
+  private String route = "";
   private boolean closed;
 
   /** Fails with {@code EOPNOTSUPP} on a device with no queue pairs. */
@@ -44,17 +57,22 @@ public final class QueuePair implements AutoCloseable {
 
   /** Waits up to {@code timeout} for each completion. */
   public QueuePair(Pd pd, Port port, Duration timeout) {
+    this(pd, port, timeout, 1);
+  }
+
+  /** With room for {@code depth} requests in flight. */
+  public QueuePair(Pd pd, Port port, Duration timeout, int depth) {
     this.timeout = timeout;
     this.pd = pd;
     this.port = port;
-    postSend = Structs.pointerAt(pd.ibvContext() + CONTEXT_POST_SEND);
-    pollCq = Structs.pointerAt(pd.ibvContext() + CONTEXT_POLL_CQ);
-    cq = Ibv.made(Ibv.ibv_create_cq(pd.ibvContext(), 4, 0, 0, 0), "ibv_create_cq");
+    postSend = Structs.function(Structs.pointerAt(pd.ibvContext() + CONTEXT_POST_SEND));
+    pollCq = Structs.function(Structs.pointerAt(pd.ibvContext() + CONTEXT_POLL_CQ));
+    cq = Ibv.made(Ibv.ibv_create_cq(pd.ibvContext(), depth, 0, 0, 0), "ibv_create_cq");
     ByteBuffer init =
         Structs.of(INIT_SIZE)
             .putLong(INIT_SEND_CQ, cq)
             .putLong(INIT_RECV_CQ, cq)
-            .putInt(INIT_MAX_SEND_WR, 1)
+            .putInt(INIT_MAX_SEND_WR, depth)
             .putInt(INIT_MAX_RECV_WR, 1)
             .putInt(INIT_MAX_SEND_SGE, 1)
             .putInt(INIT_MAX_RECV_SGE, 1)
@@ -74,10 +92,22 @@ public final class QueuePair implements AutoCloseable {
 
   /** Connects to queue pair {@code remoteNumber} at {@code remote}, which must do the same. */
   public void connect(Port remote, int remoteNumber) {
-    int rights =
+    connect(
+        remote,
+        remoteNumber,
         VerbsAbi.ACCESS_REMOTE_READ
             | VerbsAbi.ACCESS_REMOTE_WRITE
-            | (pd.attributes().atomics() ? VerbsAbi.ACCESS_REMOTE_ATOMIC : 0);
+            | (pd.attributes().atomics() ? VerbsAbi.ACCESS_REMOTE_ATOMIC : 0));
+  }
+
+  /** Drops every request, so that none runs late, and connects to itself for local requests. */
+  public void resetToLoopback() {
+    moveTo(QPS_RESET, MASK_STATE, Structs.of(ATTR_SIZE));
+    connect(port, number(), 0);
+  }
+
+  private void connect(Port remote, int remoteNumber, int rights) {
+    route = "from GID %s (index %s) to GID %s".formatted(port.gid(), port.gidIndex(), remote.gid());
     moveTo(
         QPS_INIT,
         MASK_INIT,
@@ -132,6 +162,28 @@ public final class QueuePair implements AutoCloseable {
         atomic(WR_ATOMIC_CMP_AND_SWP, iova, rkey, expected).putLong(WR_ATOMIC_SWAP, replacement));
   }
 
+  /** Posts a {@code struct ibv_send_wr}, which is to complete with this id. */
+  public void post(long id, ByteBuffer request) {
+    checkOpen();
+    request.putLong(WR_ID, id).putInt(WR_SEND_FLAGS, SEND_SIGNALED);
+    Ibv.check(
+        postSend.invokeInt(new Object[] {qp, Structs.bytes(request), new long[1]}),
+        "ibv_post_send");
+  }
+
+  /** Reports some of the completions that have come, and returns how many. It does not wait. */
+  public int poll(Completions receiver) {
+    checkOpen();
+    int count = pollCq.invokeInt(new Object[] {cq, POLL_BATCH, Structs.bytes(completions)});
+    if (count < 0) {
+      throw new RdmaException(RdmaException.Reason.UNKNOWN, "ibv_poll_cq returned " + count);
+    }
+    for (int at = 0; at < count * WC_SIZE; at += WC_SIZE) {
+      receiver.completed(completions.getLong(at + WC_ID), completions.getInt(at + WC_STATUS));
+    }
+    return count;
+  }
+
   @Override
   public void close() {
     if (!closed) {
@@ -170,16 +222,10 @@ public final class QueuePair implements AutoCloseable {
       sge.setLong(VerbsAbi.SGE_ADDR, local.address());
       sge.setInt(VerbsAbi.SGE_LENGTH, local.length());
       sge.setInt(VerbsAbi.SGE_LKEY, local.key());
-      request
-          .putLong(WR_SG_LIST, Pointer.nativeValue(sge))
-          .putInt(WR_NUM_SGE, 1)
-          .putInt(WR_SEND_FLAGS, SEND_SIGNALED);
-      Ibv.check(
-          Structs.function(postSend)
-              .invokeInt(new Object[] {qp, Structs.bytes(request), new long[1]}),
-          "ibv_post_send");
+      post(0, request.putLong(WR_SG_LIST, Pointer.nativeValue(sge)).putInt(WR_NUM_SGE, 1));
     }
-    String what = "%s of %s bytes at iova 0x%x".formatted(operation, local.length(), iova);
+    String what =
+        "%s of %s bytes at iova 0x%x, %s,".formatted(operation, local.length(), iova, route);
     int status = awaitCompletion(what);
     if (status != WC_SUCCESS) {
       boolean refused =
@@ -191,17 +237,11 @@ public final class QueuePair implements AutoCloseable {
   }
 
   private int awaitCompletion(String what) {
-    ByteBuffer completion = Structs.of(WC_SIZE);
+    int[] result = new int[1];
     long start = System.nanoTime();
     while (System.nanoTime() - start < timeout.toNanos()) {
-      int count =
-          Structs.function(pollCq).invokeInt(new Object[] {cq, 1, Structs.bytes(completion)});
-      if (count < 0) {
-        throw new RdmaException(
-            RdmaException.Reason.UNKNOWN, "ibv_poll_cq returned " + count + " for the " + what);
-      }
-      if (count > 0) {
-        return completion.getInt(WC_STATUS);
+      if (poll((id, status) -> result[0] = status) > 0) {
+        return result[0];
       }
       LockSupport.parkNanos(20_000);
     }

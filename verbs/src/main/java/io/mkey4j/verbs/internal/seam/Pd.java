@@ -32,6 +32,12 @@ public interface Pd extends ProtectionDomain {
   /** Whether libibverbs hides registered pages from forked children, which splits mappings. */
   boolean forkProtection();
 
+  /** The largest page in the range that fork protection cannot split; a small one without it. */
+  long forkPageSize(long address, long length);
+
+  /** Gives every later region relaxed ordering, for firmware that has no other. */
+  void relaxEveryRegion();
+
   /** {@code ibv_reg_mr_iova2}, with {@code IBV_ACCESS_*} flags. */
   Mr register(long address, long length, long iova, int flags);
 

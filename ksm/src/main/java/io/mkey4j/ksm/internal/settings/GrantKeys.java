@@ -1,0 +1,7 @@
+package io.mkey4j.ksm.internal.settings;
+
+/** The values of {@code ksm.grants}. */
+public enum GrantKeys {
+  CREATED,
+  POOLED
+}
