@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.mkey4j.ksm.Plan.Strategy;
+import io.mkey4j.mlx5.internal.devx.Mlx5;
 import io.mkey4j.testkit.LogCapture;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
@@ -175,7 +176,9 @@ class RegistrationContractTest extends OnRig {
         domain(CHUNKED)
             .register(
                 Request.of(memory.address(), 8 * MIB, Access.REMOTE_ATOMIC).relaxedOrdering(true));
-    assertThat(key.plan().explain()).contains("ordering is strict").doesNotContain("fell back");
+    assertThat(key.plan().explain())
+        .contains(Mlx5.adoptOrdering(rig().pd()) ? "ordering is relaxed" : "ordering is strict")
+        .doesNotContain("fell back");
     rig().peer().fetchAdd(key.rkey(), key.iova() + 7 * MIB, 5);
     assertThat(memory.get(7 * MIB, 1)).containsExactly(5);
   }

@@ -1,7 +1,9 @@
 package io.mkey4j.testkit;
 
+import io.mkey4j.mlx5.internal.devx.Mlx5;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.sim.internal.SimPd;
+import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.util.List;
 import java.util.stream.Stream;
@@ -54,12 +56,19 @@ final class SimRig extends Rig {
 
   @Override
   Pd openFirstPd() {
-    return Pd.of(device.protectionDomain());
+    return opened(device.protectionDomain());
   }
 
   @Override
   Pd openPd() {
-    return Pd.of(device.newProtectionDomain());
+    return opened(device.newProtectionDomain());
+  }
+
+  // As opening a real device does.
+  private static Pd opened(ProtectionDomain simulated) {
+    Pd pd = Pd.of(simulated);
+    Mlx5.adoptOrdering(pd);
+    return pd;
   }
 
   @Override

@@ -297,8 +297,9 @@ public final class Hca {
   public @Nullable DevxKey bindKey(KeyLayout.Entry entry, long iova, Access access) {
     KeyLayout layout = new KeyLayout(iova, entry.bytes(), 0, List.of(entry));
     KeyLog.entries(layout, showKeys);
+    Consumer<DevxKey> destroy = this::destroyUnguardedKey;
     DevxKey key = requireNonNull(pool).bind(entry, iova, access);
-    return key == null ? null : counted(layout, access, key, this::destroyUnguardedKey);
+    return key == null ? null : counted(layout, access, key, destroy);
   }
 
   DevxKey createFreeKey() {
