@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -66,16 +67,16 @@ static struct block *place(enum vendor vendor, enum kind kind, int device, int f
   return &arena->blocks[slot];
 }
 
-struct block *core_allocate(enum vendor vendor, enum kind kind, int device, uint64_t segment, int segments) {
-  if (!segment || segments < 1 || segment > SLOT_SIZE / segments) return NULL;
+static int new_memory(enum vendor vendor, uint64_t size) {
   char name[32];
   snprintf(name, sizeof name, "gpu-standin-%s", names[vendor]);
   int fd = memfd_create(name, MFD_CLOEXEC);
-  if (ftruncate(fd, lead(vendor) + whole_pages(segment * segments))) {
-    close(fd);
-    return NULL;
-  }
-  return place(vendor, kind, device, fd, segment, segments);
+  return ftruncate(fd, lead(vendor) + whole_pages(size)) ? (close(fd), -1) : fd;
+}
+
+struct block *core_allocate(enum vendor vendor, enum kind kind, int device, uint64_t segment, int segments) {
+  if (!segment || segments < 1 || segment > SLOT_SIZE / segments) return NULL;
+  return place(vendor, kind, device, new_memory(vendor, segment * segments), segment, segments);
 }
 
 // Whether a link under /proc names this vendor's device memory.
@@ -139,9 +140,42 @@ struct block *core_next(enum vendor vendor, struct block *previous) {
 
 int core_export(const struct block *block) { return fcntl(block->fd, F_DUPFD_CLOEXEC, 0); }
 
+// A memfd has no view that starts inside it, so the descriptor's position says which pages it stands for. Both models of a card read it.
+int core_export_pages(const struct block *block, uint64_t offset, uint64_t size) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", block->fd);
+  int fd = open(path, O_RDWR | O_CLOEXEC);
+  return lseek(fd, 1ULL << 62 | offset / PAGE << 31 | size / PAGE, SEEK_SET) < 0 ? (close(fd), -1) : fd;
+}
+
+// Whatever the GPU holds, a card reads something else.
+int core_export_compressed(const struct block *block) {
+  int fd = new_memory(block->vendor, block->size);
+  char *bytes = mmap(NULL, block->size, PROT_WRITE, MAP_SHARED, fd, 0);
+  if (bytes == MAP_FAILED) return close(fd), -1;
+  munmap(memset(bytes, 0xcc, block->size), block->size);
+  return fd;
+}
+
+// Earlier dma-bufs keep the old memory. The other segments keep their bytes, and this one is zeroed.
+bool core_remap(struct block *block, uint64_t segment_base) {
+  int fd = new_memory(block->vendor, block->size);
+  struct stat file;
+  off_t from = 0;
+  if (sendfile(fd, block->fd, &from, block->size) != (ssize_t)block->size || fstat(fd, &file) ||
+      fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, segment_base - block->base, block->segment))
+    return close(fd), false;
+  close(block->fd);
+  block->fd = fd;
+  block->inode = file.st_ino;
+  block->remapped_base = segment_base;
+  block->remapped_id = next_id++;
+  return true;
+}
+
 void core_check_driver_fd(struct block *block) {
   struct stat file;
-  if (block->driver_fd < 0 || (!fstat(block->driver_fd, &file) && file.st_ino == block->inode)) return;
+  if (block->driver_fd < 0 || (!fstat(block->driver_fd, &file) && (block->compressed || file.st_ino == block->inode))) return;
   core_violation(block->vendor, "close", "the exported descriptor belongs to the driver");
   block->driver_fd = -1;
 }

@@ -6,11 +6,15 @@
 
 enum { DEVICES = 2, PAGE = 4096, HANDLE_SIZE = 64 };
 enum vendor { CUDA, HIP, ZE, VENDORS };
-enum counter { ALLOCATIONS, MAPPINGS, OPENS, CLOSES, DMABUF_EXPORTS, ASYNC_COPIES, CALLS, CONTEXTS, VIOLATIONS, COUNTERS };
+enum counter { ALLOCATIONS, MAPPINGS, OPENS, CLOSES, DMABUF_EXPORTS, EXPORTED_BYTES, FLAG_CHANGES, FLUSHES, ASYNC_COPIES, CALLS, CONTEXTS,
+               VIOLATIONS, COUNTERS };
+// All are 0 until a test sets them. See README.md.
+enum option { NO_DMABUF, BAR1_BYTES, CONTEXT_BUSY, WRITE_ORDERING, NO_FLUSH, DMABUF_IPC, KEEPS_IMPORT_FD, NO_COMPRESSION, OPTIONS };
 
 struct state {
   long count[COUNTERS];
-  bool initialised, no_dmabuf;
+  _Atomic long option[OPTIONS];
+  bool initialised;
 };
 extern struct state core_state[VENDORS];
 extern __thread int core_hip_device;
@@ -38,7 +42,7 @@ struct handle {
   uint64_t serial;
 };
 
-enum kind { PLAIN, MANAGED, VMM, IMPORTED };
+enum kind { PLAIN, MANAGED, VMM, POOLED, IMPORTED };
 struct block {
   enum vendor vendor;
   enum kind kind;
@@ -47,7 +51,8 @@ struct block {
   uint64_t lead;     // where `base` lies in the memfd
   uint64_t segment;  // equals `size` unless this is VMM memory
   uint64_t id;       // of the first segment; the others follow
-  bool sync_memops, exportable;
+  uint64_t remapped_base, remapped_id;  // the segment that was last mapped anew
+  bool sync_memops, compressed;
   int driver_fd;  // ZE's cached export, or -1
   int opens;
   struct handle origin;
@@ -65,6 +70,9 @@ bool core_release(enum vendor, const char *call, uint64_t base, bool imported);
 void core_handle(const struct block *, void *out);
 bool core_handle_is_live(enum vendor, const struct handle *);
 int core_export(const struct block *);  // a new descriptor, or -1
+int core_export_pages(const struct block *, uint64_t offset, uint64_t size);
+int core_export_compressed(const struct block *);
+bool core_remap(struct block *, uint64_t segment_base);
 void core_check_driver_fd(struct block *);
 
 // A context, stream, command list, event pool or event.

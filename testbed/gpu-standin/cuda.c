@@ -88,12 +88,14 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   switch (attribute) {
   case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: *value = pci_bus(CUDA, device); break;
   case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
-  case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
+  case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID: *value = 0; break;
   case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS:
-  case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING: *value = 0; break;
+    *value = STATE.option[NO_FLUSH] ? CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_MEMOPS : CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
+    break;
+  case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING: *value = STATE.option[WRITE_ORDERING]; break;
   case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
   case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED: *value = 1; break;
-  case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED: *value = !STATE.no_dmabuf; break;
+  case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED: *value = !STATE.option[NO_DMABUF]; break;
   default: return CUDA_ERROR_INVALID_VALUE;
   }
   return CUDA_SUCCESS;
@@ -152,8 +154,11 @@ CUresult cuCtxGetFlags(unsigned *flags) {
   return CUDA_SUCCESS;
 }
 
+// It waits for other threads' work in the context, against which it has deadlocked (UCX pull requests 10599 and 11705).
 CUresult cuCtxSetFlags(unsigned flags) {
+  while (STATE.option[CONTEXT_BUSY]) usleep(1000);
   WITH_CONTEXT;
+  STATE.count[FLAG_CHANGES]++;
   if (flags & ~CU_CTX_FLAGS_MASK) return CUDA_ERROR_INVALID_VALUE;
   contexts[CURRENT].flags = flags;
   return CUDA_SUCCESS;
@@ -167,16 +172,18 @@ static uint64_t segment_base(const struct block *block, CUdeviceptr pointer) {
   return block->base + segment_index(block, pointer) * block->segment;
 }
 
+static bool is_virtual(const struct block *block) { return block->kind == VMM || block->kind == POOLED; }
+
 // Writes the attribute at its own width, or zeros for a foreign pointer.
 static bool describe(void *out, CUpointer_attribute attribute, CUdeviceptr pointer) {
   const struct block *b = core_find(CUDA, pointer);
 #define ANSWER(name, type, value) case CU_POINTER_ATTRIBUTE_##name: *(type *)out = b ? (value) : 0; return true
   switch (attribute) {
-    ANSWER(CONTEXT, CUcontext, b->kind == VMM ? NULL : &contexts[b->device]);
+    ANSWER(CONTEXT, CUcontext, is_virtual(b) ? NULL : &contexts[b->device]);
     ANSWER(MEMORY_TYPE, unsigned, CU_MEMORYTYPE_DEVICE);
     ANSWER(DEVICE_POINTER, CUdeviceptr, pointer);
     ANSWER(SYNC_MEMOPS, unsigned, b->sync_memops || contexts[b->device].flags & CU_CTX_SYNC_MEMOPS);
-    ANSWER(BUFFER_ID, uint64_t, b->id + segment_index(b, pointer));
+    ANSWER(BUFFER_ID, uint64_t, segment_base(b, pointer) == b->remapped_base ? b->remapped_id : b->id + segment_index(b, pointer));
     ANSWER(IS_MANAGED, unsigned, b->kind == MANAGED);
     ANSWER(DEVICE_ORDINAL, int, b->device);
     ANSWER(IS_LEGACY_CUDA_IPC_CAPABLE, unsigned, b->kind == PLAIN);
@@ -184,7 +191,7 @@ static bool describe(void *out, CUpointer_attribute attribute, CUdeviceptr point
     ANSWER(RANGE_SIZE, size_t, b->segment);
     ANSWER(ALLOWED_HANDLE_TYPES, uint64_t, CU_MEM_HANDLE_TYPE_NONE);
     ANSWER(IS_GPU_DIRECT_RDMA_CAPABLE, unsigned, b->kind == PLAIN || b->kind == VMM);
-    ANSWER(MEMPOOL_HANDLE, CUmemoryPool, NULL);
+    ANSWER(MEMPOOL_HANDLE, CUmemoryPool, b->kind == POOLED ? (CUmemoryPool)b : NULL);
   default: return false;
   }
 }
@@ -205,7 +212,7 @@ CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,
   WITH_CONTEXT;
   struct block *block = core_find(CUDA, pointer);
   if (!block || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) return CUDA_ERROR_INVALID_VALUE;
-  if (block->kind == VMM) return CUDA_ERROR_NOT_SUPPORTED;
+  if (is_virtual(block)) return CUDA_ERROR_NOT_SUPPORTED;
   block->sync_memops = *(const unsigned *)value;
   return CUDA_SUCCESS;
 }
@@ -338,20 +345,48 @@ CUresult cuMemGetHandleForAddressRange(void *out, CUdeviceptr pointer, size_t si
                                        unsigned long long flags) {
   WITH_CONTEXT;
   struct block *block = core_find(CUDA, pointer);
-  if (STATE.no_dmabuf || flags == CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE) return CUDA_ERROR_NOT_SUPPORTED;
-  if (!block || block->kind == MANAGED || type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || flags)
+  if (STATE.option[NO_DMABUF] || flags == CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE) return CUDA_ERROR_NOT_SUPPORTED;
+  // cuda.h lists cuMemAlloc and cuMemAddressReserve as exportable, and no pool.
+  if (!block || block->kind == MANAGED || block->kind == POOLED || type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || flags)
     return CUDA_ERROR_INVALID_VALUE;
   if (block->kind == IMPORTED) return VIOLATION(CUDA_ERROR_INVALID_VALUE, "imported memory cannot be exported");
   if (!size || (pointer | size) % PAGE || size > block->base + whole_pages(block->size) - pointer)
     return CUDA_ERROR_INVALID_VALUE;
-  if (pointer != block->base) {
-    fprintf(stderr, "gpu-standin: cannot export from %llu bytes into an allocation or VMM reservation: "
-                    "a memfd has no view that starts inside it\n", pointer - block->base);
-    return CUDA_ERROR_NOT_SUPPORTED;
-  }
-  if ((*(int *)out = core_export(block)) < 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  // A card maps all of a dma-buf through BAR1 (NVIDIA's open kernel modules, nv_dma_buf_map).
+  if (STATE.option[BAR1_BYTES] && size > (size_t)STATE.option[BAR1_BYTES]) return CUDA_ERROR_OUT_OF_MEMORY;
+  if ((*(int *)out = core_export_pages(block, pointer - block->base, size)) < 0) return CUDA_ERROR_OUT_OF_MEMORY;
   STATE.count[DMABUF_EXPORTS]++;
+  STATE.count[EXPORTED_BYTES] += size;
   return CUDA_SUCCESS;
+}
+
+// One running kernel, which reads one byte. Unless the device orders them, a card's writes reach it only through a flush (cuda.h).
+static struct { CUdeviceptr pointer; uint8_t seen; } kernel;
+
+static void show_to_kernel(void) { core_copy(CUDA, NULL, TO_HOST, (uint64_t)&kernel.seen, kernel.pointer, 1); }
+
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target, CUflushGPUDirectRDMAWritesScope scope) {
+  WITH_CONTEXT;
+  if (STATE.option[NO_FLUSH]) return CUDA_ERROR_NOT_SUPPORTED;
+  if (target != CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX ||
+      (scope != CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER && scope != CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES))
+    return CUDA_ERROR_INVALID_VALUE;
+  struct block *block = core_find(CUDA, kernel.pointer);
+  if (block && block->device == CURRENT) show_to_kernel();
+  STATE.count[FLUSHES]++;
+  return CUDA_SUCCESS;
+}
+
+void gpu_standin_kernel_start(CUdeviceptr pointer) {
+  LOCK;
+  kernel.pointer = pointer;
+  show_to_kernel();
+}
+
+long gpu_standin_kernel_read(void) {
+  LOCK;
+  if (STATE.option[WRITE_ORDERING] >= CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER) show_to_kernel();
+  return kernel.seen;
 }
 
 // Includes the depth, so that a push without a pop shows even if it is the same context.
@@ -367,6 +402,18 @@ void gpu_standin_make_current(int device) {
 uint64_t gpu_standin_vmm(size_t segment_size, int segments) {
   LOCK;
   struct block *block = segment_size % PAGE ? NULL : core_allocate(CUDA, VMM, depth ? CURRENT : 0, segment_size, segments);
+  return block ? block->base : 0;
+}
+
+long gpu_standin_vmm_remap(CUdeviceptr pointer) {
+  LOCK;
+  struct block *block = core_find(CUDA, pointer);
+  return block && block->kind == VMM && core_remap(block, segment_base(block, pointer));
+}
+
+uint64_t gpu_standin_pooled(size_t size) {
+  LOCK;
+  struct block *block = core_allocate(CUDA, POOLED, 0, size, 1);
   return block ? block->base : 0;
 }
 

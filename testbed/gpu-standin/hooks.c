@@ -4,8 +4,9 @@
 #include "core.h"
 
 long gpu_standin_count(const char *name) {
-  static const char *const names[COUNTERS] = {"allocations",  "mappings", "opens",    "closes",    "dmabuf_exports",
-                                              "async_copies", "calls",    "contexts", "violations"};
+  static const char *const names[COUNTERS] = {
+      "allocations", "mappings", "opens", "closes", "dmabuf_exports", "exported_bytes", "flag_changes", "flushes",
+      "async_copies", "calls", "contexts", "violations"};
   LOCK;
   for (struct block *block = NULL; (block = core_next(VENDOR, block));) core_check_driver_fd(block);
   for (int i = 0; i < COUNTERS; i++)
@@ -14,10 +15,14 @@ long gpu_standin_count(const char *name) {
 }
 
 int gpu_standin_set(const char *name, long value) {
-  LOCK;
-  if (strcmp(name, "no_dmabuf")) return -1;
-  STATE.no_dmabuf = value;
-  return 0;
+  static const char *const names[OPTIONS] = {
+      "no_dmabuf", "bar1_bytes", "context_busy", "write_ordering", "no_flush", "dmabuf_ipc", "keeps_import_fd", "no_compression"};
+  for (int i = 0; i < OPTIONS; i++) {
+    if (strcmp(name, names[i])) continue;
+    STATE.option[i] = value;
+    return 0;
+  }
+  return -1;
 }
 
 // Only HIP's current device is shared between libraries.

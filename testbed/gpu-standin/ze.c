@@ -1,6 +1,7 @@
 // libze_loader.so.1, with the calls of loader 1.8.
 #include <level_zero/ze_api.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core.h"
 
@@ -95,7 +96,8 @@ ze_result_t zeMemAllocDevice(ze_context_handle_t context, const ze_device_mem_al
   if (import && import->stype == ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD) {
     NEED(import->flags == DMA_BUF, "only a dma-buf can be imported");
     struct block *block = core_import(ZE, device->ordinal, import->fd, size);
-    if (block) block->exportable = true;
+    // From release 26.14 on (intel/compute-runtime, commit 03a714190160), and only on success.
+    if (block && !STATE.option[KEEPS_IMPORT_FD]) close(import->fd);
     return give(block, pointer, INVALID);
   }
   const ze_external_memory_export_desc_t *export = desc->pNext;
@@ -104,7 +106,8 @@ ze_result_t zeMemAllocDevice(ze_context_handle_t context, const ze_device_mem_al
     NEED(export->flags == DMA_BUF, "only a dma-buf can be exported");
   }
   struct block *block = core_allocate(ZE, PLAIN, device->ordinal, size, 1);
-  if (block) block->exportable = export;
+  // From Xe2 on (intel/compute-runtime, isAllocationSuitableForCompression).
+  if (block) block->compressed = !export && !STATE.option[NO_COMPRESSION];
   return give(block, pointer, ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY);
 }
 
@@ -129,7 +132,7 @@ ze_result_t zeMemFree(ze_context_handle_t context, void *pointer) {
 // The one descriptor that the driver hands out for a block, and closes when that is freed.
 static int driver_fd(struct block *block) {
   core_check_driver_fd(block);
-  if (block->driver_fd < 0) block->driver_fd = core_export(block);
+  if (block->driver_fd < 0) block->driver_fd = block->compressed ? core_export_compressed(block) : core_export(block);
   return block->driver_fd;
 }
 
@@ -147,7 +150,7 @@ ze_result_t zeMemGetAllocProperties(ze_context_handle_t context, const void *poi
   if (!export) return ZE_RESULT_SUCCESS;
   NEED_STYPE(export, EXTERNAL_MEMORY_EXPORT_FD);
   NEED(export->flags == DMA_BUF, "only a dma-buf can be exported");
-  if (STATE.no_dmabuf || !block->exportable) return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
+  if (STATE.option[NO_DMABUF] || block->kind == MANAGED) return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
   if ((export->fd = driver_fd(block)) < 0) return ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
   STATE.count[DMABUF_EXPORTS]++;
   return ZE_RESULT_SUCCESS;

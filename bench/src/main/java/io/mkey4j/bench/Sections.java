@@ -277,6 +277,26 @@ final class Sections {
   }
 
   private void gpu() {
+    BiFunction<String, String, Contender> from =
+        (name, memory) ->
+            Contender.jmh(
+                name,
+                AttachedGpuBenchmark.class,
+                "send",
+                options -> options.param("device", device).param("memory", memory));
+    String host = "host memory";
+    results.accept(
+        forked(
+                "Sends from an attached pool",
+                "512 MiB, 64 open",
+                "ns",
+                from.apply("CUDA memory", "gpu"),
+                from.apply(host, "host"))
+            .target(host, 0.5));
+    importedGpu();
+  }
+
+  private void importedGpu() {
     String group = "Open and register another JVM's CUDA memory";
     try (KeyDomain domain = KeyDomain.open(device);
         GpuBridge bridge = GpuBridge.on(domain);

@@ -1,5 +1,6 @@
 package io.mkey4j.gpu;
 
+import io.mkey4j.verbs.RdmaException;
 import java.util.List;
 import java.util.UUID;
 
@@ -22,4 +23,27 @@ public interface Gpu {
 
   /** Allocates device memory, which is not zeroed. */
   GpuBuffer allocate(long length);
+
+  /**
+   * A start-up step for CUDA's VMM and pool memory: it makes every synchronous copy in this GPU's
+   * primary context wait until a card can read its bytes. Call it before other threads use the GPU,
+   * against whose work the driver may deadlock. For other vendors it does nothing.
+   *
+   * @throws RdmaException with {@code UNSUPPORTED} before CUDA 12.1
+   */
+  default void prepareForRdma() {
+    throw new UnsupportedOperationException(
+        getClass().getName() + " does not implement prepareForRdma");
+  }
+
+  /**
+   * Makes the RDMA writes to this GPU whose completion has been seen visible to its running
+   * kernels.
+   *
+   * @throws RdmaException with {@code UNSUPPORTED} if the driver cannot, and what to do instead
+   */
+  default void flushRemoteWrites() {
+    throw new UnsupportedOperationException(
+        getClass().getName() + " does not implement flushRemoteWrites");
+  }
 }

@@ -3,7 +3,11 @@ package io.mkey4j.gpu;
 import io.mkey4j.gpu.internal.bridge.Bridge;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.ObservableCache;
+import io.mkey4j.ksm.PendingRegistration;
 import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.RegistrationCache;
+import io.mkey4j.ksm.Registrations;
+import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.internal.spi.DomainAccess;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
@@ -30,35 +34,95 @@ public interface GpuBridge extends AutoCloseable {
    */
   List<Gpu> gpus(Vendor vendor);
 
-  /** The allocation that holds a pointer; empty if no loaded vendor knows it as device memory. */
+  /**
+   * The allocation that holds a pointer; empty if no loaded vendor knows it as device memory, which
+   * managed and shared memory are not.
+   */
   Optional<GpuAllocation> find(long pointer);
 
   /**
-   * A cached key. Each call checks the allocation's buffer id, so memory that was freed and
-   * allocated again never gets the old key. Keep the memory allocated until the lease is closed.
+   * A cached key. Unless the range is {@link #attach attached}, each call checks the buffer ids, so
+   * memory that was freed and allocated again never gets the old key. Keep the memory allocated
+   * until the lease is closed.
    *
    * @throws RdmaException with {@code BAD_ADDRESS} if the range is not all device memory, or {@code
    *     UNSUPPORTED} if neither dma-buf nor a peer-memory module can register it
    */
   GpuLease acquire(long pointer, long length, Access access);
 
+  /**
+   * Promises that the range stays allocated and mapped until the result is closed, and registers it
+   * under one key that no cache limit counts. A hit within it calls no vendor's library. Leases
+   * that share the key end with the attachment.
+   *
+   * @throws IllegalArgumentException if it overlaps another attachment
+   */
+  default RegistrationCache.Attachment attach(long pointer, long length, Access access) {
+    throw new UnsupportedOperationException(getClass().getName() + " does not implement attach");
+  }
+
   /** A key to exactly the range, made anew. It fails as {@link #acquire} does. */
   Registration register(long pointer, long length, Access access);
 
   /**
+   * The same with a request's options, whose address is a device pointer.
+   *
+   * @throws IllegalArgumentException if it is on demand
+   */
+  default Registration register(Request request) {
+    throw new UnsupportedOperationException(getClass().getName() + " does not implement requests");
+  }
+
+  /** As {@link KeyDomain#registerAsync}, for GPU memory. */
+  default PendingRegistration registerAsync(Request request) {
+    throw new UnsupportedOperationException(getClass().getName() + " does not implement requests");
+  }
+
+  /** As {@link KeyDomain#registerSegments}, for GPU memory. */
+  default Registrations registerSegments(Request request) {
+    throw new UnsupportedOperationException(getClass().getName() + " does not implement requests");
+  }
+
+  /**
+   * As {@link KeyDomain#registerOnAll}, for GPU memory. Each registration closes with its domain or
+   * with this bridge.
+   */
+  default Registrations registerOnAll(List<? extends KeyDomain> domains, Request request) {
+    throw new UnsupportedOperationException(getClass().getName() + " does not implement requests");
+  }
+
+  /**
    * Lets processes of the same user on this host open a range of one allocation. They get hold of
    * the whole allocation, which must outlive their use of it.
+   *
+   * @throws RdmaException with {@code UNSUPPORTED} for CUDA's VMM memory, which has no IPC handle
    */
   GpuExport export(long pointer, long length);
 
   /**
-   * Opens an exported range. If its allocation is cached, the exporter is not asked.
+   * Lets such processes make keys to a range, which may be VMM memory across segments. They get no
+   * mapping and, on CUDA, hold only its pages. The token goes stale when any segment is remapped.
+   */
+  default GpuExport exportForKeys(long pointer, long length) {
+    throw new UnsupportedOperationException(
+        getClass().getName() + " does not implement exportForKeys");
+  }
+
+  /**
+   * Opens an exported range. If its allocation is cached, the exporter is not asked. A token from
+   * {@link #exportForKeys} is confirmed each time, and opens as by {@link #openForKeys}.
    *
    * @throws IllegalArgumentException if the bytes are no {@link GpuExport#token}
    * @throws RdmaException with {@code STALE_TOKEN} if the exporter has gone, closed the export or
    *     freed the memory, or {@code NO_SUCH_DEVICE} if this process does not see the GPU
    */
   GpuImport open(byte[] token);
+
+  /** As {@link #open}, with no mapping: it needs no GPU, no context and no vendor's library. */
+  default GpuImport openForKeys(byte[] token) {
+    throw new UnsupportedOperationException(
+        getClass().getName() + " does not implement openForKeys");
+  }
 
   /** Copies the remaining bytes of {@code source} to device memory, and moves its position. */
   void copyToGpu(long pointer, ByteBuffer source);

@@ -8,7 +8,10 @@ import io.mkey4j.verbs.RdmaException;
  * IllegalStateException}.
  */
 public interface GpuImport extends AutoCloseable {
-  /** The device pointer in this process: in the exporter's own, the original one. */
+  /**
+   * The device pointer in this process: in the exporter's own, the original one. If it was opened
+   * for keys alone, this names the range to the bridge and the card, and no GPU can use it.
+   */
   long address();
 
   /** The number of bytes. */

@@ -18,6 +18,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;
+import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
 
 /**
@@ -30,7 +31,11 @@ final class Exporting implements AutoCloseable {
   private final BufferedReader answers;
 
   Exporting(Vendor vendor, String library) {
-    process = ChildJvm.of(Exporting.class, vendor.name(), library).start();
+    this(vendor, library, UnaryOperator.identity());
+  }
+
+  Exporting(Vendor vendor, String library, UnaryOperator<ChildJvm> options) {
+    process = options.apply(ChildJvm.of(Exporting.class, vendor.name(), library)).start();
     commands = new PrintWriter(process.getOutputStream(), true, StandardCharsets.UTF_8);
     answers = process.inputReader(StandardCharsets.UTF_8);
   }
@@ -42,6 +47,44 @@ final class Exporting implements AutoCloseable {
 
   byte[] export(long offset, long length) {
     return HexFormat.of().parseHex(call("export " + offset + " " + length));
+  }
+
+  /** CUDA memory of segments of 1 MiB, in place of {@link #allocate}. */
+  void vmm(int segments, int first) {
+    call("vmm " + segments + " " + first);
+  }
+
+  /** Maps other memory, which is zeroed, under one segment. */
+  void remap(long offset) {
+    call("remap " + offset);
+  }
+
+  byte[] exportForKeys(long offset, long length) {
+    return HexFormat.of().parseHex(call("keys " + offset + " " + length));
+  }
+
+  long exportedBytes() {
+    return Long.parseLong(call("exported"));
+  }
+
+  /** Closes its bridge, and opens another. The memory stays. */
+  void restart() {
+    call("restart");
+  }
+
+  /** Returns once every thread of a stopped process has stopped. */
+  void signal(String name) {
+    String script =
+        "kill -$0 $1; while [ $0 = STOP ] && grep -L '(stopped)' /proc/$1/task/*/status | grep -q"
+            + " .; do :; done";
+    try {
+      new ProcessBuilder("sh", "-c", script, name, String.valueOf(process.pid()))
+          .start()
+          .onExit()
+          .join();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   /** The exporter's own view of one byte. */
@@ -85,10 +128,10 @@ final class Exporting implements AutoCloseable {
     Driver application = Drivers.open(vendor, arguments[1], false);
     int device = application.devices().size() - 1;
     Settings settings =
-        Settings.defaults()
+        Settings.load()
             .with("gpu." + vendor + ".library", arguments[1].isEmpty() ? "auto" : arguments[1]);
-    GpuBridge bridge =
-        GpuBridge.on(KeyDomain.on(SimulatedDevice.builder().build().protectionDomain(), settings));
+    KeyDomain domain = KeyDomain.on(SimulatedDevice.builder().build().protectionDomain(), settings);
+    GpuBridge bridge = GpuBridge.on(domain);
     List<GpuExport> exports = new ArrayList<>();
     long base = 0;
     BufferedReader in =
@@ -98,12 +141,16 @@ final class Exporting implements AutoCloseable {
       int[] numbers = Stream.of(words).skip(1).mapToInt(Integer::parseInt).toArray();
       Object answer = "";
       switch (words[0]) {
-        case "allocate" -> {
+        case "allocate", "vmm" -> {
           if (base != 0) {
             application.free(device, base);
           }
-          base = application.allocate(device, numbers[0]);
-          byte[] content = new byte[numbers[0]];
+          boolean vmm = words[0].equals("vmm");
+          base =
+              vmm
+                  ? Flavour.CUDA.call("vmm", 1L << 20, numbers[0])
+                  : application.allocate(device, numbers[0]);
+          byte[] content = new byte[vmm ? numbers[0] << 20 : numbers[0]];
           for (int at = 0; at < content.length; at += 1 << 20) {
             Arrays.fill(
                 content,
@@ -114,8 +161,17 @@ final class Exporting implements AutoCloseable {
           bridge.copyToGpu(base, ByteBuffer.wrap(content));
           answer = base;
         }
-        case "export" -> {
-          exports.add(bridge.export(base + numbers[0], numbers[1]));
+        case "remap" -> answer = Flavour.CUDA.call("vmm_remap", base + numbers[0]);
+        case "exported" -> answer = Flavour.CUDA.count("exported_bytes");
+        case "restart" -> {
+          bridge.close();
+          bridge = GpuBridge.on(domain);
+        }
+        case "export", "keys" -> {
+          exports.add(
+              words[0].equals("keys")
+                  ? bridge.exportForKeys(base + numbers[0], numbers[1])
+                  : bridge.export(base + numbers[0], numbers[1]));
           answer = HexFormat.of().formatHex(exports.get(exports.size() - 1).token());
         }
         case "peek" -> {

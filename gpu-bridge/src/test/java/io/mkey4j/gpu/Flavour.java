@@ -1,39 +1,31 @@
 package io.mkey4j.gpu;
 
-import static java.util.Objects.requireNonNull;
-
-import com.sun.jna.NativeLibrary;
-import java.util.Map;
+import io.mkey4j.gpu.internal.driver.StandinLibrary;
 
 /** A stand-in driver, with its test hooks. */
 enum Flavour {
-  CUDA(Vendor.CUDA, "libcuda.so.1"),
-  HIP6(Vendor.HIP, "libamdhip64.so.6"),
-  HIP5(Vendor.HIP, "hip5/libamdhip64.so.5"),
-  ZE(Vendor.ZE, "libze_loader.so.1");
+  CUDA(StandinLibrary.CUDA),
+  HIP6(StandinLibrary.HIP_6),
+  HIP5(StandinLibrary.HIP_5),
+  ZE(StandinLibrary.ZE);
 
+  final StandinLibrary standin;
   final Vendor vendor;
-  private final String file;
 
-  Flavour(Vendor vendor, String file) {
-    this.vendor = vendor;
-    this.file = file;
+  Flavour(StandinLibrary standin) {
+    this.standin = standin;
+    this.vendor = standin.vendor;
   }
 
   String library() {
-    return requireNonNull(System.getenv("GPU_STANDIN_DIR"), "run this with testbed/run gpu")
-        + "/"
-        + file;
+    return standin.path();
   }
 
   long call(String hook, Object... arguments) {
-    // RTLD_LAZY without RTLD_GLOBAL, so that the HIP flavours stay apart.
-    return NativeLibrary.getInstance(library(), Map.of(com.sun.jna.Library.OPTION_OPEN_FLAGS, 1))
-        .getFunction("gpu_standin_" + hook)
-        .invokeLong(arguments);
+    return standin.hook(hook, arguments);
   }
 
   long count(String name) {
-    return call("count", name);
+    return standin.count(name);
   }
 }

@@ -62,16 +62,18 @@ class IpcTest extends OnStandIns {
     exporter.allocate(MIB, 5);
     byte[] token = exporter.export(4608, 100);
     firstByte(token);
-    exporter.close();
+    exporter.signal("STOP");
     List<Long> before = List.of(driver.count("calls"), rig.regionsCreated());
 
     assertThat(firstByte(token)).isEqualTo((byte) 5);
 
     assertThat(List.of(driver.count("calls"), rig.regionsCreated())).isEqualTo(before);
     try (GpuImport imported = bridge.open(token)) {
+      exporter.close();
       assertFails(Reason.STALE_TOKEN, "has gone", imported::validate);
     }
     assertFails(Reason.STALE_TOKEN, "has gone", () -> bridge.open(token));
+    bridge.flush();
     assertThat(rig.liveRegions()).isZero();
   }
 
@@ -212,10 +214,7 @@ class IpcTest extends OnStandIns {
   }
 
   private byte firstByte(byte[] token) {
-    try (GpuImport imported = bridge.open(token);
-        GpuLease lease = imported.acquire(RW)) {
-      return read(lease, 0, 1)[0];
-    }
+    return firstByte(bridge.open(token));
   }
 
   private static byte[] changed(byte[] token, int index) {

@@ -61,10 +61,7 @@ class LocalMemoryTest extends OnStandIns {
   @Test
   void aRangeAcrossTwoSegmentsIsOneKey() {
     open(Flavour.CUDA);
-    flavour.call("make_current", 0);
-    long base = flavour.call("vmm", 2L * MIB, 2);
-    flavour.call("make_current", -1);
-    closing(() -> flavour.call("vmm_free", base));
+    long base = vmm(2L * MIB, 2);
     byte[] content = fill(base, 2 * MIB, 1);
     byte[] second = fill(base + 2 * MIB, 2 * MIB, 2);
     try (GpuLease lease = bridge.acquire(base + 4608, 3 * MIB, RW)) {
@@ -143,8 +140,7 @@ class LocalMemoryTest extends OnStandIns {
         Reason.UNAVAILABLE,
         "enable is no",
         () -> bridge.gpus(driver == Flavour.ZE ? Vendor.CUDA : Vendor.ZE));
-    flavour.call("set", "no_dmabuf", 1L);
-    closing(() -> flavour.call("set", "no_dmabuf", 0L));
+    set("no_dmabuf", 1);
     assertFails(
         Reason.UNSUPPORTED, "Peer memory: no module", () -> bridge.register(pointer, MIB, RW));
   }

@@ -30,6 +30,8 @@ abstract class OnStandIns {
   Flavour flavour;
   Rig rig;
   GpuBridge bridge;
+  KeyDomain domain;
+  Settings settings = Settings.defaults();
 
   private final Deque<AutoCloseable> opened = new ArrayDeque<>();
 
@@ -42,7 +44,6 @@ abstract class OnStandIns {
             assertThat(counters.stream().map(chosen::count).toList())
                 .as(counters.toString())
                 .isEqualTo(before));
-    Settings settings = Settings.defaults();
     for (Vendor vendor : Vendor.values()) {
       settings =
           settings.with("gpu." + vendor + ".enable", String.valueOf(vendor == chosen.vendor));
@@ -54,7 +55,32 @@ abstract class OnStandIns {
       settings =
           settings.with("gpu." + chosen.vendor + "." + vendorSettings[i], vendorSettings[i + 1]);
     }
-    bridge = GpuBridge.on(closing(KeyDomain.on(rig.pd(), settings)));
+    domain = closing(KeyDomain.on(rig.pd(), settings));
+    bridge = GpuBridge.on(domain);
+  }
+
+  /** Sets a switch of the stand-in driver until the test ends. */
+  void set(String option, long value) {
+    assertThat((int) flavour.call("set", option, value)).isZero();
+    closing(() -> flavour.call("set", option, 0L));
+  }
+
+  /** CUDA memory of adjacent segments, which outlives the bridge's keys. */
+  long vmm(long segment, int segments) {
+    long base = flavour.call("vmm", segment, segments);
+    closing(
+        () -> {
+          bridge.close();
+          flavour.call("vmm_free", base);
+        });
+    return base;
+  }
+
+  byte firstByte(GpuImport opened) {
+    try (GpuImport imported = opened;
+        GpuLease lease = imported.acquire(RW)) {
+      return read(lease, 0, 1)[0];
+    }
   }
 
   <T extends AutoCloseable> T closing(T resource) {

@@ -22,14 +22,19 @@ import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.gpu.internal.memory.Copy;
 import io.mkey4j.gpu.internal.memory.GpuSettings;
 import io.mkey4j.gpu.internal.memory.LocalMemory;
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.ObservableCache;
+import io.mkey4j.ksm.PendingRegistration;
 import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.RegistrationCache;
+import io.mkey4j.ksm.Registrations;
+import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.spi.DomainAccess;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
-import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -51,10 +56,11 @@ import org.slf4j.LoggerFactory;
  *
  * <p>It is a {@link Resource} that depends on its domain, and its buffers, exports and keys depend
  * on it. It has no lock of its own: the key cache, each handle cache and each backend have theirs.
- * Closing goes from the card to the driver: keys, then buffers, the exporter's socket, handles and
- * last each driver. A cache listener may use the bridge, but not close it.
+ * Closing goes from the card to the driver: keys, then buffers, the sockets, handles and last each
+ * driver. A cache listener may use the bridge, but not close it.
  */
-public final class Bridge extends Resource implements GpuBridge, Importer.Owner {
+public final class Bridge extends Resource
+    implements GpuBridge, Importer.Owner, ForeignKeys.Resolver {
   private static final Logger LOG = LoggerFactory.getLogger(GpuBridge.class);
 
   private record Located(Backend backend, Allocation allocation) {}
@@ -66,7 +72,8 @@ public final class Bridge extends Resource implements GpuBridge, Importer.Owner 
   private final Map<Vendor, IpcHandleCache> handles = new EnumMap<>(Vendor.class);
   private final Path sysfs;
   private final ForeignKeys keys;
-  private final Exporter exporter = new Exporter();
+  private final Attachments attachments;
+  private final Exporter exporter;
   private final Importer importer;
 
   private Bridge(DomainAccess domain, Backend.Loader loader, Path sysfs) {
@@ -76,8 +83,12 @@ public final class Bridge extends Resource implements GpuBridge, Importer.Owner 
       int capacity = domain.settings().get(GpuSettings.of(vendor).ipcCacheSize());
       handles.put(vendor, new IpcHandleCache(vendor + "-ipc", capacity));
     }
-    keys = domain.foreignKeys("gpu", this, this::memoryKindOf);
-    importer = new Importer(this, keys);
+    keys = domain.foreignKeys("gpu", this, this);
+    String socketDir = domain.settings().get(GpuSettings.SOCKET_DIR);
+    Path folder = socketDir.isEmpty() ? null : Path.of(socketDir);
+    attachments = new Attachments(keys);
+    exporter = new Exporter(this, folder);
+    importer = new Importer(this, keys, folder);
   }
 
   public static GpuBridge open(DomainAccess domain) {
@@ -110,6 +121,7 @@ public final class Bridge extends Resource implements GpuBridge, Importer.Owner 
     return whileOpen(
         () ->
             Optional.ofNullable(locate(pointer))
+                .filter(at -> at.allocation.kind() != Driver.Kind.MIGRATING)
                 .map(
                     at ->
                         new Found(
@@ -121,12 +133,22 @@ public final class Bridge extends Resource implements GpuBridge, Importer.Owner 
 
   @Override
   public GpuLease acquire(long pointer, long length, Access access) {
+    Lease attached = keys.tryLent(pointer, length, access);
+    return attached != null ? new GpuCacheLease(attached) : lookUp(pointer, length, access);
+  }
+
+  @Override
+  public RegistrationCache.Attachment attach(long pointer, long length, Access access) {
+    return attachments.attach(Request.of(pointer, length, access).reason("gpu-attach"));
+  }
+
+  private GpuLease lookUp(long pointer, long length, Access access) {
     Ranges.checkAddress(pointer, length);
     return whileOpen(
         () -> {
           IpcHandleCache.Entry mapping = importer.retainAt(pointer, length);
-          if (mapping == null) {
-            keys.dropStale(pointer, length, local(pointer, length)::outdates);
+          if (mapping == null && !attachments.contains(pointer, length)) {
+            keys.dropStale(pointer, length, local(pointer, length).checked()::outdates);
           }
           return GpuCacheLease.acquire(keys, pointer, length, access, mapping);
         });
@@ -134,49 +156,67 @@ public final class Bridge extends Resource implements GpuBridge, Importer.Owner 
 
   @Override
   public Registration register(long pointer, long length, Access access) {
-    RegistrationSpec spec = RegistrationSpec.of(pointer, length, access).withReason("gpu");
-    return whileOpen(
-        () -> {
-          IpcHandleCache.Entry mapping = importer.retainAt(pointer, length);
-          Runnable release = mapping == null ? () -> {} : mapping::release;
-          try {
-            return keys.register(spec.withMemoryKind(memoryKindOf(pointer, length)), release);
-          } catch (Throwable e) {
-            Teardown.undo(e, release);
-            throw e;
-          }
-        });
+    return register(Request.of(pointer, length, access));
+  }
+
+  @Override
+  public Registration register(Request request) {
+    return keys.register(request);
+  }
+
+  @Override
+  public PendingRegistration registerAsync(Request request) {
+    checkOpen();
+    return keys.registerAsync(request);
+  }
+
+  @Override
+  public Registrations registerSegments(Request request) {
+    return keys.registerSegments(request);
+  }
+
+  @Override
+  public Registrations registerOnAll(List<? extends KeyDomain> domains, Request request) {
+    return keys.registerOnAll(domains, request);
   }
 
   @Override
   public GpuExport export(long pointer, long length) {
-    Ranges.checkAddress(pointer, length);
     return whileOpen(
         () -> {
-          if (!(memoryKindOf(pointer, length) instanceof LocalMemory memory)) {
-            throw new IllegalArgumentException(
-                "0x%x is imported memory, which cannot be exported again: pass its token on"
-                    .formatted(pointer));
-          }
-          if (memory.segments().size() > 1) {
-            throw new IllegalArgumentException(
-                "%s bytes at 0x%x span %s allocations, but an export is of one"
-                    .formatted(length, pointer, memory.segments().size()));
-          }
-          return exporter.export(
-              this,
-              memory.backend(),
-              handles(memory.backend().vendor()),
-              memory.segments().get(0),
-              pointer,
-              length);
+          LocalMemory memory = exportable(pointer, length);
+          return exporter.export(handles(memory.backend().vendor()), memory, pointer, length);
         });
   }
 
   @Override
-  public GpuImport open(byte[] bytes) {
-    IpcToken token = IpcToken.decode(bytes);
-    return whileOpen(() -> importer.open(backend(token.vendor()), handles(token.vendor()), token));
+  public GpuExport exportForKeys(long pointer, long length) {
+    return whileOpen(
+        () -> {
+          LocalMemory memory = exportable(pointer, length);
+          return exporter.exportForKeys(
+              handles(memory.backend().vendor()), memory, pointer, length);
+        });
+  }
+
+  private LocalMemory exportable(long pointer, long length) {
+    Ranges.checkAddress(pointer, length);
+    if (!(memoryKindOf(pointer, length) instanceof LocalMemory memory)) {
+      throw new IllegalArgumentException(
+          "0x%x is imported memory, which cannot be exported again: pass its token on"
+              .formatted(pointer));
+    }
+    return memory;
+  }
+
+  @Override
+  public GpuImport open(byte[] token) {
+    return importer.open(IpcToken.decode(token), true);
+  }
+
+  @Override
+  public GpuImport openForKeys(byte[] token) {
+    return importer.open(IpcToken.decode(token), false);
   }
 
   @Override
@@ -210,16 +250,30 @@ public final class Bridge extends Resource implements GpuBridge, Importer.Owner 
 
   @Override
   public void checkUnchanged(IpcToken token) {
-    if (find(token.base()).filter(now -> now.bufferId() == token.bufferId()).isEmpty()) {
+    if (!whileOpen(() -> isUnchanged(token))) {
       throw new RdmaException(Reason.STALE_TOKEN, "the allocation of " + token + " has been freed");
+    }
+  }
+
+  private boolean isUnchanged(IpcToken token) {
+    try {
+      List<Allocation> now = local(token.base(), token.size()).segments();
+      return token.bufferId()
+          == (token.keysOnly() ? Exporter.combinedId(now) : now.get(0).bufferId());
+    } catch (RdmaException e) {
+      if (e.reason() != Reason.BAD_ADDRESS) {
+        throw e;
+      }
+      return false;
     }
   }
 
   /** Drops what is cached of memory that is about to be freed. */
   void forget(Backend backend, long pointer, long length) {
     Teardown.all(
+        () -> attachments.detach(pointer, length),
         () -> keys.cache().invalidate(pointer, length),
-        () -> handles(backend.vendor()).invalidate(exporter.key(pointer, length, 0)));
+        () -> exporter.forget(handles(backend.vendor()), pointer, length));
   }
 
   @Override
@@ -243,6 +297,7 @@ public final class Bridge extends Resource implements GpuBridge, Importer.Owner 
   @Override
   protected void release() {
     Teardown teardown = new Teardown();
+    teardown.run(importer::close);
     teardown.run(keys::close);
     teardown.run(exporter::stop);
     for (Vendor vendor : Vendor.values()) {
@@ -257,17 +312,26 @@ public final class Bridge extends Resource implements GpuBridge, Importer.Owner 
     return "the GPU bridge";
   }
 
-  private IpcHandleCache handles(Vendor vendor) {
+  @Override
+  public IpcHandleCache handles(Vendor vendor) {
     return requireNonNull(handles.get(vendor), "vendor");
   }
 
-  private Backend backend(Vendor vendor) {
+  @Override
+  public Backend backend(Vendor vendor) {
     return requireNonNull(backends.get(vendor), "vendor");
   }
 
-  private MemoryKind memoryKindOf(long pointer, long length) {
+  @Override
+  public Runnable retain(long pointer, long length) {
+    IpcHandleCache.Entry mapping = importer.retainAt(pointer, length);
+    return mapping == null ? () -> {} : mapping::release;
+  }
+
+  @Override
+  public MemoryKind memoryKindOf(long pointer, long length) {
     ImportedMemory imported = importer.memoryAt(pointer, length);
-    return imported != null ? imported : local(pointer, length);
+    return imported != null ? imported : local(pointer, length).checked();
   }
 
   private LocalMemory local(long pointer, long length) {
@@ -311,6 +375,11 @@ public final class Bridge extends Resource implements GpuBridge, Importer.Owner 
         return;
       }
       Ranges.checkAddress(pointer, buffer.remaining());
+      ImportedMemory imported = Importer.anyMemoryAt(pointer, buffer.remaining());
+      if (imported != null && !imported.isMapped()) {
+        throw new IllegalArgumentException(
+            "0x%x was imported for keys alone, so no GPU here can copy it".formatted(pointer));
+      }
       LocalMemory memory = local(pointer, buffer.remaining());
       new Copy(memory.backend().driver(), memory.segments().get(0).device(), toGpu)
           .run(pointer, buffer);

@@ -22,7 +22,10 @@ public final class GpuComponent implements Component {
 
   @Override
   public List<Setting<?>> settings() {
-    return Stream.of(Vendor.values()).map(GpuSettings::of).flatMap(GpuSettings::all).toList();
+    return Stream.concat(
+            Stream.of(Vendor.values()).map(GpuSettings::of).flatMap(GpuSettings::all),
+            Stream.of(GpuSettings.ZE_UNCOMPRESSED, GpuSettings.SOCKET_DIR))
+        .toList();
   }
 
   @Override

@@ -8,6 +8,7 @@ import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.gpu.internal.memory.Topology;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.file.Path;
@@ -50,6 +51,28 @@ record GpuDevice(Bridge bridge, Backend backend, Driver.Device device, Path sysf
           buffer.dependOn(List.of(bridge));
           return buffer;
         });
+  }
+
+  @Override
+  public void prepareForRdma() {
+    bridge.enter();
+    try {
+      backend.driver().prepareDevice(ordinal());
+    } finally {
+      bridge.exit();
+    }
+  }
+
+  @Override
+  public void flushRemoteWrites() {
+    if (!bridge.whileOpen(() -> backend.driver().flushRemoteWrites(ordinal()))) {
+      throw new RdmaException(
+          RdmaException.Reason.UNSUPPORTED,
+          "the driver of "
+              + this
+              + " has no call that is known to flush a card's writes: after its last write, have"
+              + " the peer read a byte of the range by RDMA");
+    }
   }
 
   @Override

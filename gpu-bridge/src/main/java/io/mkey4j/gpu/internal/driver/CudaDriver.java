@@ -7,6 +7,7 @@ import io.mkey4j.gpu.Vendor;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ffi.Structs;
+import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.util.ArrayList;
@@ -23,8 +24,8 @@ final class CudaDriver implements Driver {
           """
           cuInit cuGetErrorName cuDeviceGetCount cuDeviceGet cuDeviceGetAttribute
           cuDeviceGetPCIBusId cuDeviceGetUuid_v2 cuDevicePrimaryCtxRetain
-          cuDevicePrimaryCtxRelease_v2 cuCtxPushCurrent_v2 cuCtxPopCurrent_v2
-          cuPointerGetAttributes cuPointerSetAttribute cuMemGetAddressRange_v2 cuMemAlloc_v2
+          cuDevicePrimaryCtxRelease_v2 cuCtxGetFlags cuCtxPushCurrent_v2 cuCtxPopCurrent_v2
+          cuPointerGetAttribute cuPointerGetAttributes cuPointerSetAttribute cuMemGetAddressRange_v2 cuMemAlloc_v2
           cuMemFree_v2 cuMemcpyHtoD_v2 cuMemcpyDtoH_v2 cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2
           cuStreamCreate cuStreamSynchronize cuStreamDestroy_v2 cuIpcGetMemHandle
           cuIpcOpenMemHandle_v2 cuIpcCloseMemHandle
@@ -85,40 +86,72 @@ final class CudaDriver implements Driver {
   @Override
   public @Nullable Allocation find(long pointer) {
     CudaPointer found = CudaPointer.query(cuda, pointer);
-    if (found.get(POINTER_IS_MANAGED) != 0) {
-      throw Gpus.migrates("managed", pointer, "cuMemAlloc or cudaMalloc");
-    }
-    if (found.get(POINTER_MEMORY_TYPE) != MEMORY_DEVICE) {
+    boolean managed = found.get(POINTER_IS_MANAGED) != 0;
+    if (!managed && found.get(POINTER_MEMORY_TYPE) != MEMORY_DEVICE) {
       return null;
     }
     int device = (int) found.get(POINTER_DEVICE_ORDINAL);
     long id = found.get(POINTER_BUFFER_ID);
-    if (found.get(POINTER_CONTEXT) != 0) {
+    if (managed || found.get(POINTER_CONTEXT) != 0) {
       return new Allocation(
-          device, found.get(POINTER_RANGE_START), found.get(POINTER_RANGE_SIZE), id);
+          device,
+          found.get(POINTER_RANGE_START),
+          found.get(POINTER_RANGE_SIZE),
+          id,
+          managed ? Kind.MIGRATING : Kind.PLAIN);
     }
     // Virtual or pool memory, whose range attributes give the whole reservation, mapped or not.
     long[] base = new long[1];
     long[] size = new long[1];
     callOn(device, "cuMemGetAddressRange_v2", base, size, pointer);
-    return new Allocation(device, base[0], size[0], id);
+    return new Allocation(device, base[0], size[0], id, Kind.VIRTUAL);
   }
 
   @Override
-  public void prepareForRdma(Allocation allocation) {
-    int device = allocation.device();
-    if (CudaPointer.query(cuda, allocation.base()).get(POINTER_CONTEXT) != 0) {
-      int[] on = {1};
-      callOn(device, "cuPointerSetAttribute", on, POINTER_SYNC_MEMOPS, allocation.base());
-    } else if (cuda.has("cuCtxSetFlags")) {
-      // Virtual memory has no such attribute; from CUDA 12.1 its context has.
-      int[] flags = new int[1];
-      callOn(device, "cuCtxGetFlags", flags);
-      if ((flags[0] & CONTEXT_SYNC_MEMOPS) == 0) {
-        // MAP_HOST is always on, and is not among the flags that can be set.
-        callOn(device, "cuCtxSetFlags", (flags[0] & ~CONTEXT_MAP_HOST) | CONTEXT_SYNC_MEMOPS);
-      }
+  public boolean prepareForRdma(Allocation allocation) {
+    if (allocation.kind() == Kind.VIRTUAL) {
+      // Such memory has no attribute for it; from CUDA 12.1 its context has.
+      return (contextFlags(allocation.device()) & CONTEXT_SYNC_MEMOPS) != 0;
     }
+    callOn(
+        allocation.device(),
+        "cuPointerSetAttribute",
+        new int[] {1},
+        POINTER_SYNC_MEMOPS,
+        allocation.base());
+    return true;
+  }
+
+  @Override
+  public void prepareDevice(int device) {
+    int flags = contextFlags(device);
+    if ((flags & CONTEXT_SYNC_MEMOPS) == 0) {
+      // MAP_HOST is always on, and is not among the flags that can be set.
+      callOn(device, "cuCtxSetFlags", (flags & ~CONTEXT_MAP_HOST) | CONTEXT_SYNC_MEMOPS);
+    }
+  }
+
+  private int contextFlags(int device) {
+    int[] flags = new int[1];
+    callOn(device, "cuCtxGetFlags", flags);
+    return flags[0];
+  }
+
+  @Override
+  public boolean flushRemoteWrites(int device) {
+    String flush = "cuFlushGPUDirectRDMAWrites";
+    // The attributes came with the call, in CUDA 11.3.
+    if (!cuda.has(flush)) {
+      return false;
+    }
+    if (attribute(device, CudaAbi.DEVICE_WRITE_ORDERING) >= CudaAbi.ORDERED_FOR_OWNER) {
+      return true;
+    }
+    if ((attribute(device, CudaAbi.DEVICE_FLUSH_OPTIONS) & CudaAbi.FLUSH_FROM_HOST) == 0) {
+      return false;
+    }
+    callOn(device, flush, CudaAbi.FLUSH_CURRENT_CONTEXT, CudaAbi.FLUSH_TO_OWNER);
+    return true;
   }
 
   @Override
@@ -127,20 +160,50 @@ final class CudaDriver implements Driver {
       throw new RdmaException(
           Reason.UNSUPPORTED, cuda.file() + " lacks " + EXPORT + ": dma-buf needs CUDA 11.7");
     }
-    int[] supported = new int[1];
-    cuda.call("cuDeviceGetAttribute", supported, DEVICE_DMA_BUF_SUPPORTED, handles[first.device()]);
-    if (supported[0] == 0) {
+    if (attribute(first.device(), DEVICE_DMA_BUF_SUPPORTED) == 0) {
       throw new RdmaException(
           Reason.UNSUPPORTED,
           ("GPU %s exports no dma-buf (CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, attribute 124, is 0):"
                   + " that needs a data-centre GPU and NVIDIA's open kernel modules")
               .formatted(first.device()));
     }
-    long start = Ranges.roundDown(first.base(), Libc.pageSize());
+    // Only these pages, because a card maps all of a dma-buf.
+    long start = Ranges.roundDown(address, Libc.pageSize());
     long end = Ranges.roundUp(address + length, Libc.pageSize());
     int[] fd = {-1};
-    callOn(first.device(), EXPORT, fd, start, end - start, RANGE_HANDLE_DMA_BUF, 0L);
+    try {
+      callOn(first.device(), EXPORT, fd, start, end - start, RANGE_HANDLE_DMA_BUF, 0L);
+    } catch (RdmaException e) {
+      throw first.kind() == Kind.VIRTUAL ? namingAllocator(address, e) : e;
+    }
     return new Dmabuf(fd[0], address - start);
+  }
+
+  private RdmaException namingAllocator(long address, RdmaException failure) {
+    long[] pool = new long[1];
+    long[] capable = new long[1];
+    String cause;
+    if (cuda.status("cuPointerGetAttribute", pool, CudaAbi.POINTER_POOL, address) == 0
+        && pool[0] != 0) {
+      cause =
+          "is from a stream-ordered pool (cudaMallocAsync), which this driver does not export: use"
+              + " cudaMalloc or VMM";
+    } else if (cuda.status("cuPointerGetAttribute", capable, CudaAbi.POINTER_RDMA_CAPABLE, address)
+            == 0
+        && capable[0] == 0) {
+      cause =
+          "is VMM memory that is not RDMA capable: give cuMemCreate the flag gpuDirectRDMACapable";
+    } else {
+      return failure;
+    }
+    return Errno.explained(
+        failure, Reason.UNSUPPORTED, "0x%x %s. %s".formatted(address, cause, failure.getMessage()));
+  }
+
+  private int attribute(int device, int attribute) {
+    int[] value = new int[1];
+    cuda.call("cuDeviceGetAttribute", value, attribute, handles[device]);
+    return value[0];
   }
 
   @Override

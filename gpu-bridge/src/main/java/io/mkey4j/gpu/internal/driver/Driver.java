@@ -25,7 +25,22 @@ public interface Driver extends AutoCloseable {
    * A device allocation, or one mapped segment of a virtual reservation. Two are equal only if they
    * are the same memory.
    */
-  record Allocation(int device, long base, long size, long bufferId) {}
+  record Allocation(int device, long base, long size, long bufferId, Kind kind) {
+    public long end() {
+      return base + size;
+    }
+  }
+
+  /** How memory was allocated, as far as that decides what can be done with it. */
+  enum Kind {
+    PLAIN,
+    /** CUDA memory with no context: VMM, or from a stream-ordered pool. It has no IPC handle. */
+    VIRTUAL,
+    /** Managed or shared memory. */
+    MIGRATING,
+    /** Level Zero memory that was allocated elsewhere. No call tells whether it is compressed. */
+    MAYBE_COMPRESSED
+  }
 
   /**
    * A dma-buf. The caller owns the descriptor, and closes it with {@code close(2)}.
@@ -37,15 +52,30 @@ public interface Driver extends AutoCloseable {
   /** At least one, by ordinal. */
   List<Device> devices();
 
-  /**
-   * The allocation that holds a pointer; null if it is not this vendor's device memory.
-   *
-   * @throws RdmaException with {@code UNSUPPORTED} for managed or shared memory, which migrates
-   */
+  /** The allocation that holds a pointer; null if it is not this vendor's. */
   @Nullable Allocation find(long pointer);
 
-  /** Makes the GPU's own copies synchronous for an allocation that a card is about to use. */
-  void prepareForRdma(Allocation allocation);
+  /**
+   * Makes the GPU's own copies synchronous for an allocation that a card is about to use. It says
+   * false if only {@link #prepareDevice} could, and has not.
+   *
+   * @throws RdmaException with {@code UNSUPPORTED} if the application opened the memory by IPC
+   */
+  boolean prepareForRdma(Allocation allocation);
+
+  /**
+   * The same for all of a device's context, where the vendor needs that. It may wait for other
+   * threads.
+   */
+  default void prepareDevice(int device) {}
+
+  /**
+   * Makes a card's completed writes visible to running kernels, or says false if there is no call
+   * for it.
+   */
+  default boolean flushRemoteWrites(int device) {
+    return false;
+  }
 
   /**
    * Exports a range that starts in {@code first} and may go on into adjacent segments. It is never

@@ -43,11 +43,4 @@ final class Gpus {
               .formatted(length, address, allocation.size(), allocation.base()));
     }
   }
-
-  static RdmaException migrates(String kind, long pointer, String allocator) {
-    return new RdmaException(
-        Reason.UNSUPPORTED,
-        "0x%x is %s memory, which migrates and cannot be registered: allocate it with %s"
-            .formatted(pointer, kind, allocator));
-  }
 }

@@ -53,5 +53,17 @@ final class HipAbi {
   @InC("HSA_STATUS_SUCCESS")
   static final int HSA_SUCCESS = 0;
 
+  @InC("sizeof(hsa_amd_pointer_info_t)")
+  static final int HSA_INFO_SIZE = 56;
+
+  @InC("offsetof(hsa_amd_pointer_info_t, size)")
+  static final int HSA_INFO_OWN_SIZE = 0;
+
+  @InC("offsetof(hsa_amd_pointer_info_t, type)")
+  static final int HSA_INFO_TYPE = 4;
+
+  @InC("HSA_EXT_POINTER_TYPE_HSA")
+  static final int HSA_TYPE_OWN = 1;
+
   private HipAbi() {}
 }

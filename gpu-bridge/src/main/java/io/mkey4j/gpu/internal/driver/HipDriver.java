@@ -9,9 +9,8 @@ import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ffi.Structs;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
+import java.util.Optional;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
@@ -38,8 +37,8 @@ final class HipDriver implements Driver {
   private final List<Device> devices;
   private final LazyPerDevice<Long> streams;
 
-  // Opens by base. Its lock also serialises exports and opens, whose race can map the wrong memory.
-  private final Map<Long, Integer> imported = new HashMap<>();
+  // Serialises exports and opens, whose race can map the wrong memory.
+  private final Object ipcTurn = new Object();
   private @Nullable Hsa hsa;
 
   HipDriver(NativeLibrary library, boolean asyncCopies) {
@@ -96,10 +95,9 @@ final class HipDriver implements Driver {
       return null;
     }
     int type = attributes.getInt(ATTRIBUTES_TYPE);
-    if (type == flavour.managedMemory() || attributes.getInt(ATTRIBUTES_IS_MANAGED) != 0) {
-      throw Gpus.migrates("managed", pointer, "hipMalloc");
-    }
-    if (type != flavour.deviceMemory()) {
+    boolean managed =
+        type == flavour.managedMemory() || attributes.getInt(ATTRIBUTES_IS_MANAGED) != 0;
+    if (!managed && type != flavour.deviceMemory()) {
       return null;
     }
     long[] base = new long[1];
@@ -108,16 +106,30 @@ final class HipDriver implements Driver {
     long[] id = new long[1];
     hip.call("hipMemGetAddressRange", base, size, pointer);
     hip.call("hipPointerGetAttribute", id, POINTER_BUFFER_ID, pointer);
-    return new Allocation(attributes.getInt(ATTRIBUTES_DEVICE), base[0], size[0], id[0]);
+    return new Allocation(
+        attributes.getInt(ATTRIBUTES_DEVICE),
+        base[0],
+        size[0],
+        id[0],
+        managed ? Kind.MIGRATING : Kind.PLAIN);
   }
 
   @Override
-  public void prepareForRdma(Allocation allocation) {
+  public boolean prepareForRdma(Allocation allocation) {
+    hsa().ifPresent(runtime -> runtime.checkOwn(allocation));
     String set = "hipPointerSetAttribute";
     if (hip.has(set)) {
       int[] on = {1};
       attempt(ERROR_NOT_SUPPORTED, set, on, POINTER_SYNC_MEMOPS, allocation.base());
     }
+    return true;
+  }
+
+  private synchronized Optional<Hsa> hsa() {
+    if (hsa == null) {
+      hsa = Hsa.beneath(hip).orElse(null);
+    }
+    return Optional.ofNullable(hsa);
   }
 
   /** Calls, and returns false for an error that is expected. */
@@ -136,17 +148,8 @@ final class HipDriver implements Driver {
   @Override
   public Dmabuf exportDmabuf(Allocation first, long address, long length) {
     Gpus.checkOneAllocation(first, address, length);
-    synchronized (imported) {
-      if (imported.containsKey(first.base())) {
-        // The runtime would crash rather than refuse.
-        throw new RdmaException(
-            Reason.UNSUPPORTED,
-            "0x%x is another process's memory, which only its owner can export".formatted(address));
-      }
-      if (hsa == null) {
-        hsa = Hsa.beneath(hip);
-      }
-      return hsa.export(first, address);
+    synchronized (ipcTurn) {
+      return hsa().orElseThrow(Hsa::missing).export(first, address);
     }
   }
 
@@ -189,7 +192,7 @@ final class HipDriver implements Driver {
   @Override
   public byte[] exportHandle(Allocation allocation) {
     byte[] handle = new byte[Driver.HANDLE_SIZE];
-    synchronized (imported) {
+    synchronized (ipcTurn) {
       callOn(allocation.device(), "hipIpcGetMemHandle", handle, allocation.base());
     }
     return handle;
@@ -198,19 +201,15 @@ final class HipDriver implements Driver {
   @Override
   public long openHandle(int device, byte[] handle, long size, @Nullable Dmabuf dmabuf) {
     IpcHandle value = IpcHandle.of(handle);
-    synchronized (imported) {
-      long base =
-          within(device, () -> hip.create("hipIpcOpenMemHandle", value, flavour.openFlags()));
-      imported.merge(base, 1, Integer::sum);
-      return base;
+    synchronized (ipcTurn) {
+      return within(device, () -> hip.create("hipIpcOpenMemHandle", value, flavour.openFlags()));
     }
   }
 
   @Override
   public void closeHandle(int device, long base) {
-    synchronized (imported) {
+    synchronized (ipcTurn) {
       callOn(device, "hipIpcCloseMemHandle", base);
-      imported.computeIfPresent(base, (key, opens) -> opens == 1 ? null : opens - 1);
     }
   }
 

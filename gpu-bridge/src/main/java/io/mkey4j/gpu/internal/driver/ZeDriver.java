@@ -1,6 +1,7 @@
 package io.mkey4j.gpu.internal.driver;
 
 import static io.mkey4j.gpu.internal.driver.ZeAbi.*;
+import static java.util.Objects.requireNonNull;
 
 import com.sun.jna.Memory;
 import com.sun.jna.NativeLibrary;
@@ -10,13 +11,13 @@ import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
@@ -40,6 +41,11 @@ final class ZeDriver implements Driver {
 
   private static final long SMALL_PAGE = 64 << 10;
   private static final long LARGE_PAGE = 2 << 20;
+  private static final int HIGH_DESCRIPTOR = 4000;
+
+  // The ids, by base, of what any bridge has allocated. That is never pooled or compressed.
+  private static final Map<Long, Long> OURS = new ConcurrentHashMap<>();
+  private static final Object IMPORT_TURN = new Object();
 
   private final Calls ze;
   private final long[] drivers;
@@ -52,9 +58,6 @@ final class ZeDriver implements Driver {
   // By driver. Creating one lets any process of the user trace this one, so it waits for a need.
   private final LazyPerDevice<Long> contexts;
   private final LazyPerDevice<ZeCopier> copiers;
-
-  // The bases of allocations made here, which never come from a pool.
-  private final Set<Long> exportable = ConcurrentHashMap.newKeySet();
 
   private record Gpu(int driver, long handle) {}
 
@@ -156,23 +159,33 @@ final class ZeDriver implements Driver {
       ByteBuffer memory = ZeStructs.of(MEMORY, MEMORY_SIZE);
       long[] owner = new long[1];
       ze.call("zeMemGetAllocProperties", context, pointer, Structs.bytes(memory), owner);
-      if (memory.getInt(MEMORY_TYPE) == TYPE_SHARED) {
-        throw Gpus.migrates("shared", pointer, "zeMemAllocDevice");
-      }
-      Integer device = ordinals.get(owner[0]);
-      if (memory.getInt(MEMORY_TYPE) == TYPE_DEVICE && device != null) {
+      boolean shared = memory.getInt(MEMORY_TYPE) == TYPE_SHARED;
+      // Shared memory need not belong to a device.
+      Integer device =
+          shared && owner[0] == 0 ? Integer.valueOf(firstGpuOf(driver)) : ordinals.get(owner[0]);
+      if ((shared || memory.getInt(MEMORY_TYPE) == TYPE_DEVICE) && device != null) {
         long[] base = new long[1];
         long[] size = new long[1];
         ze.call("zeMemGetAddressRange", context, pointer, base, size);
-        return new Allocation(device, base[0], size[0], memory.getLong(MEMORY_ID));
+        long id = memory.getLong(MEMORY_ID);
+        Kind kind =
+            shared
+                ? Kind.MIGRATING
+                : Long.valueOf(id).equals(OURS.get(base[0])) ? Kind.PLAIN : Kind.MAYBE_COMPRESSED;
+        return new Allocation(device, base[0], size[0], id, kind);
       }
     }
     return null;
   }
 
+  private int firstGpuOf(int driver) {
+    return gpus.stream().map(Gpu::driver).toList().indexOf(driver);
+  }
+
   @Override
-  public void prepareForRdma(Allocation allocation) {
+  public boolean prepareForRdma(Allocation allocation) {
     // Level Zero has no such setting.
+    return true;
   }
 
   @Override
@@ -197,7 +210,7 @@ final class ZeDriver implements Driver {
     }
     long held = Libc.sizeOf(fd);
     long most = Ranges.roundUp(first.size(), first.size() < LARGE_PAGE ? SMALL_PAGE : LARGE_PAGE);
-    if (held < first.size() || (held > most && !exportable.contains(first.base()))) {
+    if (held < first.size() || (held > most && first.kind() != Kind.PLAIN)) {
       Libc.close(fd);
       throw notExportable(
           first, "its dma-buf has " + held + " bytes, as a pool's would, so its offset is unknown");
@@ -215,7 +228,7 @@ final class ZeDriver implements Driver {
 
   @Override
   public List<String> peerMemorySigns() {
-    return List.of("module/xe/srcversion");
+    return List.of();
   }
 
   @Override
@@ -223,8 +236,13 @@ final class ZeDriver implements Driver {
     try (Memory export = ZeStructs.extension(EXPORTABLE, EXPORTABLE_SIZE)) {
       export.setInt(EXPORTABLE_FLAGS, DMA_BUF);
       long base = allocate(device, size, export);
-      exportable.add(base);
-      return base;
+      try {
+        OURS.put(base, requireNonNull(find(base)).bufferId());
+        return base;
+      } catch (Throwable e) {
+        Teardown.undo(e, () -> free(device, base));
+        throw e;
+      }
     }
   }
 
@@ -240,7 +258,7 @@ final class ZeDriver implements Driver {
 
   @Override
   public void free(int device, long pointer) {
-    exportable.remove(pointer);
+    OURS.remove(pointer);
     ze.call("zeMemFree", context(device), pointer);
   }
 
@@ -269,8 +287,21 @@ final class ZeDriver implements Driver {
     // Every dma-buf exported here starts at its allocation's base.
     try (Memory source = ZeStructs.extension(IMPORT, IMPORT_SIZE)) {
       source.setInt(IMPORT_FLAGS, DMA_BUF);
-      source.setInt(IMPORT_FD, dmabuf.fd());
-      return allocate(device, size, source);
+      // Intel's driver closes the descriptor from release 26.14 on, and no call tells which this
+      // is.
+      // A high number, one import at a time, is not given to the same dma-buf again before the
+      // check.
+      synchronized (IMPORT_TURN) {
+        int lent = Libc.duplicate(dmabuf.fd(), "a dma-buf for the driver", HIGH_DESCRIPTOR);
+        try {
+          source.setInt(IMPORT_FD, lent);
+          return allocate(device, size, source);
+        } finally {
+          if (Libc.isSameFile(lent, dmabuf.fd())) {
+            Libc.close(lent);
+          }
+        }
+      }
     }
   }
 

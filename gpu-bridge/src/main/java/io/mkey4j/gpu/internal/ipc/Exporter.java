@@ -1,54 +1,35 @@
 package io.mkey4j.gpu.internal.ipc;
 
-import io.mkey4j.gpu.GpuBridge;
 import io.mkey4j.gpu.GpuExport;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.gpu.internal.memory.Backend;
-import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.gpu.internal.memory.LocalMemory;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ffi.Structs;
-import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
-import io.mkey4j.verbs.internal.os.LibcAbi;
-import io.mkey4j.verbs.internal.os.SocketAbi;
-import io.mkey4j.verbs.internal.os.UnixSocket;
-import io.mkey4j.verbs.internal.util.Threads;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
+import java.nio.file.Path;
 import java.security.MessageDigest;
 import java.security.SecureRandom;
-import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.LockSupport;
-import java.util.function.BiConsumer;
+import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
-/**
- * One bridge's exports, and the thread that answers for them. A request is a token. The reply is a
- * verdict (4 bytes) and the allocation's offset in its dma-buf (8), with that descriptor.
- */
+/** One bridge's exports. Its server starts with the first. */
 public final class Exporter {
-  private static final Logger LOG = LoggerFactory.getLogger(GpuBridge.class);
   private static final SecureRandom RANDOM = new SecureRandom();
   private static final Map<UUID, Exporter> IN_THIS_PROCESS = new ConcurrentHashMap<>();
-  private static final Duration CLIENT_PATIENCE = Duration.ofSeconds(10);
-  private static final Duration SERVER_PATIENCE = Duration.ofSeconds(2);
-  private static final int REPLY_SIZE = 12;
-  private static final int VALID = 0;
-  private static final int NOT_ISSUED = 1;
-  private static final int FREED = 2;
 
-  private record Shared(
-      Driver driver, Allocation allocation, ByteBuffer handle, @Nullable Dmabuf dmabuf)
+  private record Shared(LocalMemory memory, ByteBuffer handle, @Nullable Dmabuf dmabuf)
       implements IpcHandleCache.Handle {
     @Override
     public void close() {
@@ -58,203 +39,167 @@ public final class Exporter {
     }
   }
 
+  private final Resource bridge;
+  private final @Nullable Path folder;
   private final UUID endpoint = randomId();
   private final Map<UUID, Export> bySecret = new ConcurrentHashMap<>();
-  private @Nullable UnixSocket socket;
-  private @Nullable Thread server;
-  private volatile boolean stopped;
+  private @Nullable ExportServer server;
 
-  static boolean isInThisProcess(IpcToken token) {
-    return IN_THIS_PROCESS.containsKey(token.endpoint());
+  /** Importers are also answered in {@code folder}, if there is one. */
+  public Exporter(Resource bridge, @Nullable Path folder) {
+    this.bridge = bridge;
+    this.folder = folder;
   }
 
   /**
-   * Has the token's exporter confirm it. Returns the allocation's dma-buf, which the caller owns.
+   * Judges one of this process's own tokens, with no round trip.
+   *
+   * @return false if it is another's
    */
-  static @Nullable Dmabuf ask(IpcToken token) {
-    UnixSocket.Packet reply;
-    try (UnixSocket socket = UnixSocket.connect(token.endpoint(), CLIENT_PATIENCE)) {
-      if (!socket.peerIsThisUser()) {
-        throw new RdmaException(
-            Reason.PERMISSION, "the exporter of " + token + " runs as another user");
-      }
-      socket.send(token.encode(), UnixSocket.NO_DESCRIPTOR);
-      reply = socket.receive(REPLY_SIZE, true);
-    } catch (RdmaException e) {
-      throw switch (e.errno()) {
-        case 0 -> e;
-        case LibcAbi.EAGAIN ->
-            Errno.explained(
-                e,
-                Reason.TIMEOUT,
-                "the exporter of %s did not answer in %s s"
-                    .formatted(token, CLIENT_PATIENCE.toSeconds()));
-        case SocketAbi.ECONNREFUSED ->
-            Errno.explained(
-                e,
-                Reason.STALE_TOKEN,
-                "the exporter of "
-                    + token
-                    + " has gone, or is on another host or in another network namespace");
-        default ->
-            Errno.explained(
-                e, Reason.UNKNOWN, "cannot ask the exporter of " + token + ": " + e.getMessage());
-      };
-    }
-    boolean carried = reply.descriptor() != UnixSocket.NO_DESCRIPTOR;
-    int verdict = reply.bytes().remaining() == REPLY_SIZE ? reply.bytes().getInt() : -1;
-    if (verdict != VALID && carried) {
-      Libc.close(reply.descriptor());
-    }
-    check(token, verdict);
-    return carried ? new Dmabuf(reply.descriptor(), reply.bytes().getLong()) : null;
-  }
-
-  /** Has the token's exporter confirm it, with no round trip if that is this process. */
-  static void validate(IpcToken token) {
+  static boolean validateOwn(IpcToken token) {
     Exporter local = IN_THIS_PROCESS.get(token.endpoint());
     if (local != null) {
-      local.judge(token, (verdict, dmabuf) -> check(token, verdict));
-    } else {
-      Dmabuf unused = ask(token);
-      if (unused != null) {
-        Libc.close(unused.fd());
-      }
+      local.judge(token, reply -> reply.check(token));
     }
+    return local != null;
   }
 
-  /** The caller has entered {@code bridge}. */
-  public GpuExport export(
-      Resource bridge,
-      Backend backend,
-      IpcHandleCache handles,
-      Allocation allocation,
-      long pointer,
-      long length) {
-    serve();
-    IpcHandleCache.Entry entry =
-        handles.acquire(
-            key(allocation.base(), allocation.size(), allocation.bufferId()),
-            dropStale -> {
-              dropStale.run();
-              Driver driver = backend.driver();
-              driver.prepareForRdma(allocation);
-              return new Shared(
-                  driver,
-                  allocation,
-                  ByteBuffer.wrap(driver.exportHandle(allocation)),
-                  backend.dmabufForImporters(allocation));
-            });
-    UUID device = backend.driver().devices().get(allocation.device()).uuid();
-    Export export =
-        new Export(
-            entry,
-            new IpcToken(
-                backend.vendor(),
-                device,
-                endpoint,
-                randomId(),
-                allocation.bufferId(),
-                allocation.base(),
-                allocation.size(),
-                ((Shared) entry.handle()).handle(),
-                pointer - allocation.base(),
-                length));
-    bySecret.put(export.token.secret(), export);
-    export.dependOn(List.of(bridge));
-    return export;
+  /** What a token of version 2 has in place of a buffer id. */
+  public static long combinedId(List<Allocation> segments) {
+    ByteBuffer ids = ByteBuffer.allocate(segments.size() * 2 * Long.BYTES);
+    segments.forEach(segment -> ids.putLong(segment.base()).putLong(segment.bufferId()));
+    return UUID.nameUUIDFromBytes(Structs.bytes(ids)).getLeastSignificantBits();
   }
 
-  public IpcHandleCache.Key key(long base, long size, long bufferId) {
-    return new IpcHandleCache.Key(endpoint, base, size, bufferId);
+  /** Shares the allocation, with its IPC handle. The caller has entered the bridge. */
+  public GpuExport export(IpcHandleCache handles, LocalMemory memory, long pointer, long length) {
+    Allocation allocation = memory.segments().get(0);
+    if (allocation.kind() == Driver.Kind.VIRTUAL) {
+      throw new RdmaException(
+          Reason.UNSUPPORTED,
+          "0x%x is VMM or stream-ordered pool memory, which has no IPC handle: exportForKeys shares VMM memory with importers that need only keys"
+              .formatted(pointer));
+    }
+    if (memory.segments().size() > 1) {
+      throw new IllegalArgumentException(
+          "%s bytes at 0x%x span %s allocations, but an export is of one"
+              .formatted(length, pointer, memory.segments().size()));
+    }
+    Backend backend = memory.backend();
+    return export(
+        handles,
+        new IpcHandleCache.Key(
+            endpoint,
+            allocation.base(),
+            allocation.size(),
+            allocation.bufferId(),
+            IpcHandleCache.Form.MAPPED),
+        memory,
+        pointer,
+        length,
+        () ->
+            new Shared(
+                memory,
+                ByteBuffer.wrap(backend.driver().exportHandle(allocation)),
+                backend.dmabufForImporters(allocation)));
+  }
+
+  /** Shares a dma-buf of the range alone. The caller has entered the bridge. */
+  public GpuExport exportForKeys(
+      IpcHandleCache handles, LocalMemory memory, long pointer, long length) {
+    return export(
+        handles,
+        new IpcHandleCache.Key(
+            endpoint, pointer, length, combinedId(memory.segments()), IpcHandleCache.Form.RANGE),
+        memory,
+        pointer,
+        length,
+        () ->
+            new Shared(
+                memory, ByteBuffer.allocate(Driver.HANDLE_SIZE), memory.export(pointer, length)));
+  }
+
+  /** Drops what is cached of memory that is about to be freed. */
+  public void forget(IpcHandleCache handles, long pointer, long length) {
+    handles.invalidate(
+        new IpcHandleCache.Key(endpoint, pointer, length, 0, IpcHandleCache.Form.RANGE));
   }
 
   public synchronized void stop() {
-    stopped = true;
     IN_THIS_PROCESS.remove(endpoint);
-    if (socket != null && server != null) {
-      socket.shutDown();
-      Monitors.join(server);
-      socket.close();
-      socket = null;
+    if (server != null) {
+      server.stop();
+      server = null;
+    }
+  }
+
+  private GpuExport export(
+      IpcHandleCache handles,
+      IpcHandleCache.Key key,
+      LocalMemory memory,
+      long pointer,
+      long length,
+      Supplier<Shared> share) {
+    serve();
+    Backend backend = memory.backend();
+    UUID device = backend.driver().devices().get(memory.segments().get(0).device()).uuid();
+    IpcHandleCache.Entry entry =
+        handles.acquire(
+            key,
+            dropStale -> {
+              dropStale.run();
+              backend.prepare(memory.segments());
+              return share.get();
+            });
+    Export export = null;
+    try {
+      export =
+          new Export(
+              entry,
+              new IpcToken(
+                  backend.vendor(),
+                  device,
+                  endpoint,
+                  randomId(),
+                  key.bufferId(),
+                  key.base(),
+                  key.size(),
+                  ((Shared) entry.handle()).handle(),
+                  pointer - key.base(),
+                  length,
+                  key.form() == IpcHandleCache.Form.RANGE));
+      bySecret.put(export.token.secret(), export);
+      export.dependOn(List.of(bridge));
+      return export;
+    } catch (Throwable e) {
+      Teardown.undo(e, export == null ? entry::release : export::close);
+      throw e;
     }
   }
 
   private synchronized void serve() {
-    if (socket == null) {
-      UnixSocket listening = UnixSocket.listen(endpoint);
-      socket = listening;
-      try {
-        server = Threads.daemon("mkey4j-gpu-exports", () -> acceptAll(listening));
-        server.start();
-      } catch (Throwable e) {
-        socket = null;
-        listening.close();
-        throw e;
-      }
+    if (server == null) {
+      server = new ExportServer(endpoint, folder, this::judge);
       IN_THIS_PROCESS.put(endpoint, this);
     }
   }
 
-  private void acceptAll(UnixSocket listening) {
-    while (!stopped) {
-      try (UnixSocket client = listening.accept()) {
-        client.setTimeout(SERVER_PATIENCE);
-        if (client.peerIsThisUser()) {
-          answer(client);
-        }
-      } catch (RuntimeException e) {
-        if (!stopped) {
-          LOG.debug("a request for GPU memory failed: {}", e.getMessage());
-          // With no descriptor left, accept fails at once for as long as that lasts.
-          LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(10));
-        }
-      }
-    }
-  }
-
-  private void answer(UnixSocket client) {
-    IpcToken token =
-        IpcToken.decode(Structs.bytes(client.receive(IpcToken.SIZE + 1, false).bytes()));
-    judge(
-        token,
-        (verdict, dmabuf) ->
-            client.send(
-                Structs.bytes(
-                    ByteBuffer.allocate(REPLY_SIZE)
-                        .putInt(verdict)
-                        .putLong(dmabuf == null ? 0 : dmabuf.offset())),
-                dmabuf == null ? UnixSocket.NO_DESCRIPTOR : dmabuf.fd()));
-  }
-
-  /** The descriptor stays open while {@code outcome} runs. */
-  private void judge(IpcToken token, BiConsumer<Integer, @Nullable Dmabuf> outcome) {
+  private void judge(IpcToken token, Consumer<Reply> outcome) {
     Export export = bySecret.get(token.secret());
     if (export == null
         || !MessageDigest.isEqual(export.token.encode(), token.encode())
         || !export.tryEnter()) {
-      outcome.accept(NOT_ISSUED, null);
+      outcome.accept(new Reply(Reply.NOT_ISSUED, null, false));
       return;
     }
     try {
       Shared shared = (Shared) export.entry.handle();
-      boolean current = shared.allocation.equals(shared.driver.find(token.base()));
-      outcome.accept(current ? VALID : FREED, current ? shared.dmabuf : null);
+      outcome.accept(
+          shared.memory.isCurrent()
+              ? new Reply(Reply.VALID, shared.dmabuf, false)
+              : new Reply(Reply.FREED, null, false));
     } finally {
       export.exit();
-    }
-  }
-
-  private static void check(IpcToken token, int verdict) {
-    String problem =
-        switch (verdict) {
-          case VALID -> null;
-          case NOT_ISSUED -> "has closed that export, or never issued this token";
-          case FREED -> "has freed the allocation";
-          default -> "went away without an answer";
-        };
-    if (problem != null) {
-      throw new RdmaException(Reason.STALE_TOKEN, "the exporter of " + token + " " + problem);
     }
   }
 

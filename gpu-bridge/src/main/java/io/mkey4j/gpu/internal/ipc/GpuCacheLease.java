@@ -5,21 +5,23 @@ import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.internal.util.Teardown;
-import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicReference;
 import org.jspecify.annotations.Nullable;
 
 /** The one implementation of {@link GpuLease}. It keeps an imported mapping open under its key. */
 public final class GpuCacheLease implements GpuLease, ForeignKeys.WrappedLease {
 
   private final Lease lease;
-  private final IpcHandleCache.@Nullable Entry mapping;
-  private final AtomicBoolean closed = new AtomicBoolean();
+  private final @Nullable AtomicReference<IpcHandleCache.@Nullable Entry> mapping;
+
+  /** Around a lease whose memory needs no keeping. */
+  public GpuCacheLease(Lease lease) {
+    this(lease, null);
+  }
 
   private GpuCacheLease(Lease lease, IpcHandleCache.@Nullable Entry mapping) {
-
     this.lease = lease;
-    this.mapping = mapping;
+    this.mapping = mapping == null ? null : new AtomicReference<>(mapping);
   }
 
   /** Takes over the caller's reference on {@code mapping}, even if this fails. */
@@ -71,13 +73,14 @@ public final class GpuCacheLease implements GpuLease, ForeignKeys.WrappedLease {
 
   @Override
   public void close() {
-    Teardown.all(
-        lease::close,
-        () -> {
-          if (closed.compareAndSet(false, true) && mapping != null) {
-            mapping.release();
-          }
-        });
+    try {
+      lease.close();
+    } finally {
+      IpcHandleCache.Entry held = mapping == null ? null : mapping.getAndSet(null);
+      if (held != null) {
+        held.release();
+      }
+    }
   }
 
   @Override

@@ -5,33 +5,81 @@ import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
-import io.mkey4j.verbs.internal.util.Teardown;
-import java.util.Optional;
-import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Another process's allocation. The mapping serves the GPU alone: it cannot be registered, and
- * exporting it may crash, so keys are made from the exporter's dma-buf.
+ * Another process's memory at an address of this one. Keys are made from the exporter's dma-buf: a
+ * mapping serves the GPU alone, cannot be registered, and may crash an export. Without a mapping
+ * the address is a reservation, which keeps it apart from all other memory.
  *
- * @param beforeClosing drops whatever refers to the mapping
+ * @param device the GPU that has it mapped, or {@link #UNMAPPED}
  */
 public record ImportedMemory(
-    Backend backend,
-    int device,
-    long base,
-    long size,
-    @Nullable Dmabuf dmabuf,
-    Consumer<ImportedMemory> beforeClosing)
-    implements MemoryKind, IpcHandleCache.Handle {
+    Backend backend, int device, long base, long size, @Nullable Dmabuf dmabuf)
+    implements MemoryKind {
+  static final int UNMAPPED = -1;
+
+  /** Maps or reserves. The dma-buf stays the caller's until this has returned. */
+  static ImportedMemory open(Backend backend, int device, IpcToken token, @Nullable Dmabuf dmabuf) {
+    long base;
+    if (device != UNMAPPED) {
+      base = backend.driver().openHandle(device, token.handleBytes(), token.size(), dmabuf);
+    } else {
+      // An iova and its offset in the dma-buf must agree within a page.
+      long lead = required(backend, dmabuf).offset() % Libc.pageSize();
+      base =
+          lead
+              + Libc.mmap(
+                  0,
+                  lead + token.size(),
+                  LibcAbi.PROT_NONE,
+                  LibcAbi.MAP_PRIVATE | LibcAbi.MAP_ANONYMOUS,
+                  -1,
+                  0);
+    }
+    return new ImportedMemory(backend, device, base, token.size(), dmabuf);
+  }
+
+  public boolean isMapped() {
+    return device != UNMAPPED;
+  }
+
   @Override
   public Mr register(Pd pd, long address, long length, long iova, int flags) {
+    Dmabuf source = required(backend, dmabuf);
+    return pd.registerDmabuf(source.fd(), source.offset() + (address - base), length, iova, flags);
+  }
+
+  @Override
+  public String registeredBy() {
+    return "GpuBridge";
+  }
+
+  /** Undoes one {@link #open}. */
+  void close() {
+    try {
+      if (isMapped()) {
+        backend.driver().closeHandle(device, base);
+      } else {
+        long lead = base % Libc.pageSize();
+        Libc.munmap(base - lead, lead + size);
+      }
+    } finally {
+      if (dmabuf != null) {
+        Libc.close(dmabuf.fd());
+      }
+    }
+  }
+
+  private static Dmabuf required(Backend backend, @Nullable Dmabuf dmabuf) {
     if (dmabuf == null || backend.dmabuf() == Ternary.NO) {
       throw new RdmaException(
-          RdmaException.Reason.UNSUPPORTED,
+          Reason.UNSUPPORTED,
           "imported %s memory can be registered only through its exporter's dma-buf, and %s"
               .formatted(
                   backend.vendor(),
@@ -39,19 +87,6 @@ public record ImportedMemory(
                       ? "the exporter has none: see its log"
                       : "gpu." + backend.vendor() + ".dmabuf is no"));
     }
-    return pd.registerDmabuf(dmabuf.fd(), dmabuf.offset() + (address - base), length, iova, flags);
-  }
-
-  @Override
-  public Optional<String> whyOneRegion() {
-    return Optional.of("it is " + backend.vendor() + " device memory of another process");
-  }
-
-  @Override
-  public void close() {
-    Teardown.all(
-        () -> beforeClosing.accept(this),
-        () -> backend.driver().closeHandle(device, base),
-        dmabuf == null ? () -> {} : () -> Libc.close(dmabuf.fd()));
+    return dmabuf;
   }
 }

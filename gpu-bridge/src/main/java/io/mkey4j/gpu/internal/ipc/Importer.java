@@ -1,47 +1,41 @@
 package io.mkey4j.gpu.internal.ipc;
 
-import static java.util.Objects.requireNonNull;
-
 import io.mkey4j.gpu.GpuImport;
 import io.mkey4j.gpu.GpuLease;
-import io.mkey4j.gpu.internal.driver.Driver;
-import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
+import io.mkey4j.gpu.Vendor;
 import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
-import io.mkey4j.verbs.internal.os.Libc;
-import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
-import java.util.Map;
-import java.util.NavigableMap;
+import java.nio.file.Path;
+import java.util.Set;
+import java.util.UUID;
+import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
-/** Opens tokens, and knows which addresses of this process are other processes' memory. */
+/**
+ * Opens tokens for one bridge, and knows which addresses of this process are other processes'
+ * memory.
+ */
 public final class Importer {
-  // Of every bridge, so that none mistakes another's mapping for memory that it may export.
-  private static final NavigableMap<Long, Mapped> MAPPED =
-      new java.util.concurrent.ConcurrentSkipListMap<>();
-
-  /** A mapping, and its entry once the cache has made that. */
-  private static final class Mapped {
-    final ImportedMemory memory;
-    final Importer importer;
-    volatile IpcHandleCache.@Nullable Entry entry;
-
-    Mapped(ImportedMemory memory, Importer importer) {
-      this.memory = memory;
-      this.importer = importer;
-    }
-  }
+  // So that no bridge takes another's mapping for memory that it may export.
+  private static final Set<Importer> ALL = new CopyOnWriteArraySet<>();
 
   /** What an import needs of its bridge. */
   public interface Owner {
     void checkOpen();
 
-    /** Throws if the allocation of one of this process's own tokens has been freed. */
+    <T extends @Nullable Object> T whileOpen(Supplier<T> work);
+
+    Backend backend(Vendor vendor);
+
+    IpcHandleCache handles(Vendor vendor);
+
+    /** Throws if the memory of one of this process's own tokens has been freed. */
     void checkUnchanged(IpcToken token);
 
     GpuLease acquire(long pointer, long length, Access access);
@@ -49,105 +43,160 @@ public final class Importer {
 
   private final Owner bridge;
   private final ForeignKeys keys;
+  private final @Nullable Path folder;
+  private final ImportTable table;
+  private final ExporterWatch exporters = new ExporterWatch(this::exporterGone);
 
-  public Importer(Owner bridge, ForeignKeys keys) {
+  /** Exporters are also looked for in {@code folder}, if there is one. */
+  public Importer(Owner bridge, ForeignKeys keys, @Nullable Path folder) {
     this.bridge = bridge;
     this.keys = keys;
+    this.folder = folder;
+    this.table = new ImportTable(keys);
   }
 
-  /** The caller has entered the bridge. */
-  public GpuImport open(Backend backend, IpcHandleCache handles, IpcToken token) {
-    if (Exporter.isInThisProcess(token)) {
-      Exporter.validate(token);
+  /** While it waits for the exporter it holds no lock, and has not entered the bridge. */
+  public GpuImport open(IpcToken token, boolean map) {
+    bridge.checkOpen();
+    if (Exporter.validateOwn(token)) {
       return new Import(token, token.base() + token.offset(), null);
     }
+    IpcHandleCache handles = bridge.handles(token.vendor());
+    IpcHandleCache.Key key = token.key(map);
+    // Segments are remapped while their export stays open, so such a token is confirmed each time.
     IpcHandleCache.Entry entry =
-        handles.acquire(token.key(), dropStale -> map(backend, token, dropStale));
-    ImportedMemory memory = (ImportedMemory) entry.handle();
-    Mapped mapped = requireNonNull(MAPPED.get(memory.base()));
-    if (mapped.entry == null) {
-      mapped.entry = entry;
+        token.keysOnly()
+            ? null
+            : bridge.<IpcHandleCache.@Nullable Entry>whileOpen(() -> handles.find(key));
+    if (entry == null) {
+      int device =
+          key.form() == IpcHandleCache.Form.MAPPED
+              ? bridge.whileOpen(() -> deviceOf(token))
+              : ImportedMemory.UNMAPPED;
+      try (Confirmation confirmation = confirm(token, token.keysOnly())) {
+        entry = bridge.whileOpen(() -> acquire(token, key, device, confirmation));
+      }
     }
-    return new Import(token, memory.base() + token.offset(), entry);
+    ImportTable.Share share = (ImportTable.Share) entry.handle();
+    share.belongsTo(entry);
+    return new Import(token, share.base() + token.offset(), entry);
   }
 
-  /** The imported memory that holds the range; null if the range is this process's own. */
+  /**
+   * The imported memory that holds the range; null if the range is this process's own.
+   *
+   * @throws IllegalArgumentException if only another bridge has imported it
+   */
   public @Nullable ImportedMemory memoryAt(long address, long length) {
-    Mapped mapped = mappedAt(address, length);
-    return mapped == null ? null : mapped.memory;
-  }
-
-  /** As {@link #memoryAt}, but its entry, which the caller releases. */
-  public IpcHandleCache.@Nullable Entry retainAt(long address, long length) {
-    Mapped mapped = mappedAt(address, length);
-    if (mapped == null) {
-      return null;
-    }
-    IpcHandleCache.Entry entry = mapped.entry;
-    if (!mapped.importer.equals(this) || entry == null || !entry.retain()) {
-      throw new IllegalArgumentException(
-          "0x%x is imported memory that is not open in this bridge: open its token here"
-              .formatted(address));
-    }
-    return entry;
-  }
-
-  private static @Nullable Mapped mappedAt(long address, long length) {
-    Map.Entry<Long, Mapped> below = MAPPED.floorEntry(address);
-    if (below == null || address - below.getKey() >= below.getValue().memory.size()) {
-      return null;
-    }
-    Ranges.checkPart(address - below.getKey(), length, below.getValue().memory.size());
-    return below.getValue();
-  }
-
-  private ImportedMemory map(Backend backend, IpcToken token, Runnable dropStale) {
-    Driver driver = backend.driver();
-    Driver.Device device =
-        driver.devices().stream()
-            .filter(each -> each.uuid().equals(token.device()))
-            .findFirst()
-            .orElseThrow(
-                () ->
-                    new RdmaException(
-                        Reason.NO_SUCH_DEVICE,
-                        "the token is for %s GPU %s, which this process does not see"
-                            .formatted(token.vendor(), token.device())));
-    Dmabuf dmabuf = Exporter.ask(token);
-    long base;
-    try {
-      dropStale.run();
-      base = driver.openHandle(device.ordinal(), token.handleBytes(), token.size(), dmabuf);
-    } catch (Throwable e) {
-      if (dmabuf != null) {
-        Libc.close(dmabuf.fd());
-      }
-      throw e;
-    }
-    ImportedMemory memory =
-        new ImportedMemory(backend, device.ordinal(), base, token.size(), dmabuf, this::forget);
-    try {
-      if (MAPPED.putIfAbsent(base, new Mapped(memory, this)) != null) {
-        throw new RdmaException(
-            Reason.UNSUPPORTED,
-            "the allocation of "
-                + token
-                + " is still open through another bridge or an older token: close that first");
-      }
-      // Keys of freed local memory may linger at this address, and hits on imports are not checked.
-      keys.dropStale(base, token.size(), cached -> true);
-    } catch (Throwable e) {
-      Teardown.undo(e, memory::close);
-      throw e;
+    ImportedMemory memory = table.memoryAt(address, length);
+    if (memory == null && anyMemoryAt(address, length) != null) {
+      throw notOpenHere(address);
     }
     return memory;
   }
 
-  @SuppressWarnings("ReferenceEquality") // Only the mapping that was recorded is forgotten.
-  private void forget(ImportedMemory memory) {
-    MAPPED.computeIfPresent(
-        memory.base(), (base, mapped) -> mapped.memory == memory ? null : mapped);
-    keys.cache().invalidate(memory.base(), memory.size());
+  /** As {@link #memoryAt}, but in any bridge. */
+  public static @Nullable ImportedMemory anyMemoryAt(long address, long length) {
+    for (Importer importer : ALL) {
+      ImportedMemory memory = importer.table.memoryAt(address, length);
+      if (memory != null) {
+        return memory;
+      }
+    }
+    return null;
+  }
+
+  /** As {@link #memoryAt}, but its entry, which the caller releases. */
+  public IpcHandleCache.@Nullable Entry retainAt(long address, long length) {
+    ImportedMemory memory = memoryAt(address, length);
+    IpcHandleCache.Entry entry = memory == null ? null : table.retain(memory);
+    if (memory != null && entry == null) {
+      throw notOpenHere(address);
+    }
+    return entry;
+  }
+
+  /** Stops watching exporters. The bridge closes the handles afterwards. */
+  public void close() {
+    exporters.close();
+    ALL.remove(this);
+  }
+
+  private static IllegalArgumentException notOpenHere(long address) {
+    return new IllegalArgumentException(
+        "0x%x is imported memory that is not open in this bridge: open its token here"
+            .formatted(address));
+  }
+
+  private int deviceOf(IpcToken token) {
+    return bridge.backend(token.vendor()).driver().devices().stream()
+        .filter(each -> each.uuid().equals(token.device()))
+        .findFirst()
+        .orElseThrow(
+            () ->
+                new RdmaException(
+                    Reason.NO_SUCH_DEVICE,
+                    "the token is for %s GPU %s, which this process does not see; openForKeys needs no GPU"
+                        .formatted(token.vendor(), token.device())))
+        .ordinal();
+  }
+
+  /** With {@code mayBeCached}, a refusal also takes the token's memory out of the cache. */
+  private Confirmation confirm(IpcToken token, boolean mayBeCached) {
+    try {
+      return Confirmation.of(token, folder);
+    } catch (RdmaException e) {
+      if (mayBeCached && e.reason() == Reason.STALE_TOKEN) {
+        bridge
+            .handles(token.vendor())
+            .markStale(key -> key.equals(token.key(true)) || key.equals(token.key(false)));
+      }
+      throw e;
+    }
+  }
+
+  private IpcHandleCache.Entry acquire(
+      IpcToken token, IpcHandleCache.Key key, int device, Confirmation confirmation) {
+    ALL.add(this);
+    IpcHandleCache handles = bridge.handles(token.vendor());
+    IpcHandleCache.Opener opener = dropStale -> share(token, device, confirmation, dropStale);
+    try {
+      return handles.acquire(key, opener);
+    } catch (RdmaException e) {
+      // CUDA refuses a handle that overlaps a stale mapping, which may be idle in any bridge.
+      boolean closedAny = false;
+      if (e.reason() == Reason.GPU_DRIVER) {
+        for (Importer importer : ALL) {
+          closedAny |= importer.bridge.handles(token.vendor()).closeIdleMappings(key);
+        }
+      }
+      if (!closedAny) {
+        throw e;
+      }
+      return handles.acquire(key, opener);
+    }
+  }
+
+  private ImportTable.Share share(
+      IpcToken token, int device, Confirmation confirmation, Runnable dropStale) {
+    Runnable unwatch = () -> exporters.release(token.endpoint());
+    exporters.retain(token.endpoint(), confirmation);
+    try {
+      dropStale.run();
+      ImportedMemory memory =
+          ImportedMemory.open(bridge.backend(token.vendor()), device, token, confirmation.dmabuf());
+      confirmation.keepDmabuf();
+      return table.add(memory, unwatch);
+    } catch (Throwable e) {
+      Teardown.undo(e, unwatch);
+      throw e;
+    }
+  }
+
+  private void exporterGone(UUID endpoint) {
+    for (Vendor vendor : Vendor.values()) {
+      bridge.handles(vendor).markStale(key -> key.endpoint().equals(endpoint));
+    }
   }
 
   private final class Import implements GpuImport {
@@ -190,13 +239,8 @@ public final class Importer {
     @Override
     public void validate() {
       checkOpen();
-      try {
-        Exporter.validate(token);
-      } catch (RdmaException e) {
-        if (entry != null && e.reason() == Reason.STALE_TOKEN) {
-          entry.markStale();
-        }
-        throw e;
+      if (!Exporter.validateOwn(token)) {
+        confirm(token, true).close();
       }
     }
 

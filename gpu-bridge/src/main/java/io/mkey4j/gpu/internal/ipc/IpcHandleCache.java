@@ -26,12 +26,34 @@ import org.jspecify.annotations.Nullable;
  * driverTurn}, because drivers mishandle concurrent IPC calls on one allocation.
  */
 public final class IpcHandleCache implements ObservableCache {
-  /** An allocation of the process behind {@code endpoint}. */
-  record Key(UUID endpoint, long base, long size, long bufferId) {
+  /** What is held of the memory. */
+  enum Form {
+    /** An allocation, with its IPC handle. */
+    MAPPED,
+    /** An allocation's dma-buf. */
+    UNMAPPED,
+    /** The dma-buf of a range, which may overlap others that are just as current. */
+    RANGE
+  }
+
+  /** Memory of the process behind {@code endpoint}. */
+  record Key(UUID endpoint, long base, long size, long bufferId, Form form) {
     boolean overlaps(Key other) {
-      return endpoint.equals(other.endpoint)
-          && base < other.base + other.size
-          && other.base < base + size;
+      return endpoint.equals(other.endpoint) && sharesAddresses(other);
+    }
+
+    boolean sharesAddresses(Key other) {
+      return base < other.base + other.size && other.base < base + size;
+    }
+
+    /** Whether this being current shows that the other is not. */
+    boolean outdates(Key other) {
+      boolean sameRange = base == other.base && size == other.size;
+      boolean sameId = bufferId == other.bufferId;
+      if (form == Form.RANGE || other.form == Form.RANGE) {
+        return overlaps(other) && form == other.form && sameRange && !sameId;
+      }
+      return overlaps(other) && !(sameRange && sameId);
     }
   }
 
@@ -82,11 +104,6 @@ public final class IpcHandleCache implements ObservableCache {
       }
       change(events -> evictWhileOver(capacity, Cause.MAX_REGIONS, events));
     }
-
-    /** Takes this out of the cache, because its exporter no longer stands behind it. */
-    void markStale() {
-      change(events -> drop(this::equals, Kind.STALE, null, events));
-    }
   }
 
   private final Object driverTurn = new Object();
@@ -100,11 +117,21 @@ public final class IpcHandleCache implements ObservableCache {
     this.capacity = capacity;
   }
 
-  /** The entry for the key, which the caller releases. */
-  Entry acquire(Key key, Opener opener) {
+  /** The entry for the key, which the caller releases; null if it is not cached. */
+  @Nullable Entry find(Key key) {
     Entry hit = use(key);
     if (hit != null) {
       tracer.event(Kind.HIT, key.base, key.size);
+    }
+    return hit;
+  }
+
+  /**
+   * The entry for the key, which the caller releases. The opener must not wait for another process.
+   */
+  Entry acquire(Key key, Opener opener) {
+    Entry hit = find(key);
+    if (hit != null) {
       return hit;
     }
     List<Runnable> events = new ArrayList<>();
@@ -121,6 +148,32 @@ public final class IpcHandleCache implements ObservableCache {
 
   public void invalidate(Key range) {
     change(events -> drop(entry -> entry.key.overlaps(range), Kind.INVALIDATE, null, events));
+  }
+
+  /** Takes the chosen entries out. Each closes when its last user has gone. */
+  void markStale(Predicate<Key> chosen) {
+    change(events -> drop(entry -> chosen.test(entry.key), Kind.STALE, null, events));
+  }
+
+  /**
+   * Closes the idle mappings at the key's addresses, whatever their exporter, and says whether
+   * there were any.
+   */
+  boolean closeIdleMappings(Key key) {
+    boolean[] any = {false};
+    change(
+        events -> {
+          drop(
+              entry ->
+                  entry.users == 0
+                      && entry.key.form == Form.MAPPED
+                      && entry.key.sharesAddresses(key),
+              Kind.STALE,
+              null,
+              events);
+          any[0] = !events.isEmpty();
+        });
+    return any[0];
   }
 
   public void flush() {
@@ -167,7 +220,7 @@ public final class IpcHandleCache implements ObservableCache {
             key,
             opener.open(
                 () -> {
-                  drop(other -> other.key.overlaps(key), Kind.STALE, null, events);
+                  drop(other -> key.outdates(other.key), Kind.STALE, null, events);
                   closeDropped(other -> other.users == 0);
                 }));
     synchronized (this) {

@@ -8,7 +8,12 @@ import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.UUID;
 
-/** An exported range, in the format of docs/gpu.md. */
+/**
+ * An exported range, in the format of docs/gpu.md.
+ *
+ * @param keysOnly version 2: there is no handle, {@code base} and {@code size} are the range's own,
+ *     and {@code bufferId} stands for those of all its segments
+ */
 public record IpcToken(
     Vendor vendor,
     UUID device,
@@ -19,17 +24,21 @@ public record IpcToken(
     long size,
     ByteBuffer handle,
     long offset,
-    long length) {
+    long length,
+    boolean keysOnly) {
   static final int SIZE = 96 + Driver.HANDLE_SIZE;
 
   private static final int MAGIC = 0x4d4b47;
   private static final int VERSION = 1;
+  private static final int KEYS_ONLY_VERSION = 2;
   private static final List<Vendor> BY_CODE = List.of(Vendor.CUDA, Vendor.HIP, Vendor.ZE);
 
   public byte[] encode() {
     byte[] bytes = new byte[SIZE];
     ByteBuffer out =
-        ByteBuffer.wrap(bytes).putInt(MAGIC << 8 | VERSION).putInt(BY_CODE.indexOf(vendor) + 1);
+        ByteBuffer.wrap(bytes)
+            .putInt(MAGIC << 8 | (keysOnly ? KEYS_ONLY_VERSION : VERSION))
+            .putInt(BY_CODE.indexOf(vendor) + 1);
     for (UUID id : List.of(device, endpoint, secret)) {
       out.putLong(id.getMostSignificantBits()).putLong(id.getLeastSignificantBits());
     }
@@ -44,7 +53,7 @@ public record IpcToken(
 
   /** Throws {@link IllegalArgumentException} for anything that {@link #encode} does not write. */
   public static IpcToken decode(byte[] bytes) {
-    ByteBuffer in = TokenHeader.open("GPU token", bytes.clone(), MAGIC, VERSION, SIZE);
+    ByteBuffer in = TokenHeader.open("GPU token", bytes.clone(), MAGIC, KEYS_ONLY_VERSION, SIZE);
     int code = in.getInt();
     if (code < 1 || code > BY_CODE.size()) {
       throw new IllegalArgumentException("the GPU token has unknown vendor " + code);
@@ -69,11 +78,19 @@ public record IpcToken(
         size,
         in.slice(),
         offset,
-        length);
+        length,
+        bytes[3] == KEYS_ONLY_VERSION);
   }
 
-  IpcHandleCache.Key key() {
-    return new IpcHandleCache.Key(endpoint, base, size, bufferId);
+  IpcHandleCache.Key key(boolean mapped) {
+    return new IpcHandleCache.Key(
+        endpoint,
+        base,
+        size,
+        bufferId,
+        keysOnly
+            ? IpcHandleCache.Form.RANGE
+            : mapped ? IpcHandleCache.Form.MAPPED : IpcHandleCache.Form.UNMAPPED);
   }
 
   byte[] handleBytes() {

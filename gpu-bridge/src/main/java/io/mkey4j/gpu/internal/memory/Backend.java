@@ -9,6 +9,9 @@ import io.mkey4j.gpu.internal.driver.Drivers;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.verbs.RdmaException;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -43,6 +46,7 @@ public final class Backend {
   private final GpuSettings settings;
   private final Ternary dmabuf;
 
+  private final Set<Integer> warnedDevices = ConcurrentHashMap.newKeySet();
   private volatile @Nullable Driver driver;
 
   public Backend(Vendor vendor, SettingValues values, Loader loader) {
@@ -82,6 +86,52 @@ public final class Backend {
       LOG.debug("{} is in the process, but not usable: {}", vendor, e.getMessage());
     }
     return driver != null;
+  }
+
+  /** Throws if a card must not be given such memory. It calls no driver. */
+  void checkKind(Allocation allocation) {
+    if (allocation.kind() == Driver.Kind.MIGRATING) {
+      throw new RdmaException(
+          RdmaException.Reason.UNSUPPORTED,
+          "0x%x is %s memory, which migrates and cannot be registered: allocate it with %s"
+              .formatted(
+                  allocation.base(),
+                  vendor == Vendor.ZE ? "shared" : "managed",
+                  switch (vendor) {
+                    case CUDA -> "cuMemAlloc or cudaMalloc";
+                    case HIP -> "hipMalloc";
+                    case ZE -> "zeMemAllocDevice";
+                  }));
+    }
+    if (allocation.kind() == Driver.Kind.MAYBE_COMPRESSED
+        && !values.get(GpuSettings.ZE_UNCOMPRESSED)) {
+      throw new RdmaException(
+          RdmaException.Reason.UNSUPPORTED,
+          ("0x%x is Level Zero memory that mkey4j did not allocate. It may be compressed, which no"
+                  + " call tells, and a peer would then read garbage. Allocate it with a"
+                  + " ze_external_memory_export_desc_t, and vouch for that with %s=yes; or use"
+                  + " Gpu.allocate")
+              .formatted(allocation.base(), GpuSettings.ZE_UNCOMPRESSED.name()));
+    }
+  }
+
+  /** Readies the segments of a range for a card. */
+  public void prepare(List<Allocation> segments) {
+    boolean askedContext = false;
+    for (Allocation segment : segments) {
+      boolean virtual = segment.kind() == Driver.Kind.VIRTUAL;
+      if (!(virtual && askedContext)
+          && !driver().prepareForRdma(segment)
+          && warnedDevices.add(segment.device())) {
+        LOG.warn(
+            "{}:{} has VMM or pool memory under a key, but a copy to it may return before a card"
+                + " can read the bytes: call Gpu.prepareForRdma at start-up, or synchronize each"
+                + " copy",
+            vendor,
+            segment.device());
+      }
+      askedContext |= virtual;
+    }
   }
 
   /** Null if importers will have to do without, and so cannot register the memory. */

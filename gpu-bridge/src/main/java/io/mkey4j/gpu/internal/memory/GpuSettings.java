@@ -6,13 +6,29 @@ import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.ksm.internal.settings.Values;
 import java.util.stream.Stream;
 
-/** One vendor's settings. Every vendor has the same set. */
+/** One vendor's settings. Every vendor has the same set, and the constants are the rest. */
 public record GpuSettings(
     Setting<Boolean> enable,
     Setting<String> library,
     Setting<Ternary> dmabuf,
     Setting<Integer> ipcCacheSize,
     Setting<Boolean> memcpyAsync) {
+  public static final Setting<Boolean> ZE_UNCOMPRESSED =
+      new Setting<>(
+          "gpu.ze.uncompressed",
+          Values::parseBoolean,
+          "no",
+          "Vouch that the application's own Level Zero memory is not compressed, so that it may be"
+              + " registered.");
+
+  public static final Setting<String> SOCKET_DIR =
+      new Setting<>(
+          "gpu.socket_dir",
+          Values::parseName,
+          "auto",
+          "A folder in which exporters and importers also meet, across network namespaces; auto is"
+              + " none.");
+
   public static GpuSettings of(Vendor vendor) {
     String prefix = "gpu." + vendor + ".";
     Setting<Boolean> memcpyAsync =

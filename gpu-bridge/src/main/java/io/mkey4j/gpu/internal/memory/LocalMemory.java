@@ -1,6 +1,5 @@
 package io.mkey4j.gpu.internal.memory;
 
-import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.ksm.internal.settings.Ternary;
@@ -17,6 +16,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /** A range of this process's own GPU memory, as it was when it was looked up. */
@@ -24,7 +24,7 @@ public final class LocalMemory implements MemoryKind {
   private final Backend backend;
   private final List<Allocation> segments;
   private final Path sysfs;
-  private @Nullable String fallback;
+  private volatile @Nullable String fallback;
 
   private LocalMemory(Backend backend, List<Allocation> segments, Path sysfs) {
     this.backend = backend;
@@ -50,6 +50,18 @@ public final class LocalMemory implements MemoryKind {
     return new LocalMemory(backend, segments, sysfs);
   }
 
+  /** Returns this, or throws if a card must not be given it. */
+  public LocalMemory checked() {
+    segments.forEach(backend::checkKind);
+    return this;
+  }
+
+  /** Whether the range is still made of the same segments. */
+  public boolean isCurrent() {
+    return segments.stream()
+        .allMatch(segment -> segment.equals(backend.driver().find(segment.base())));
+  }
+
   public Backend backend() {
     return backend;
   }
@@ -63,46 +75,82 @@ public final class LocalMemory implements MemoryKind {
     if (!(cached.memoryKind() instanceof LocalMemory old) || !old.backend.equals(backend)) {
       return true;
     }
-    for (Allocation now : segments) {
-      boolean overlaps =
-          now.base() < cached.address() + cached.length()
-              && cached.address() < now.base() + now.size();
-      if (overlaps && !old.segments.contains(now)) {
-        return true;
+    return !within(cached.address(), cached.length()).stream()
+        .allMatch(now -> old.within(now.base(), 1).equals(List.of(now)));
+  }
+
+  /** The segments that overlap a range. */
+  private List<Allocation> within(long address, long length) {
+    int from = countWhile(segment -> segment.end() <= address);
+    return segments.subList(
+        from, Math.max(from, countWhile(segment -> segment.base() < address + length)));
+  }
+
+  private int countWhile(Predicate<Allocation> condition) {
+    int low = 0;
+    for (int high = segments.size(); low < high; ) {
+      int middle = (low + high) >>> 1;
+      if (condition.test(segments.get(middle))) {
+        low = middle + 1;
+      } else {
+        high = middle;
       }
     }
-    return false;
+    return low;
   }
 
   @Override
   public Mr register(Pd pd, long address, long length, long iova, int flags) {
-    Driver driver = backend.driver();
-    segments.forEach(driver::prepareForRdma);
-    String noDmabuf = "gpu." + backend.vendor() + ".dmabuf is no";
-    if (backend.dmabuf() != Ternary.NO) {
-      try {
-        return throughDmabuf(pd, address, length, iova, flags);
-      } catch (RdmaException e) {
-        if (e.errno() == LibcAbi.ENOMEM || backend.dmabuf() == Ternary.YES) {
-          throw e;
-        }
-        noDmabuf = String.valueOf(e.getMessage());
+    backend.prepare(within(address, length));
+    RdmaException noDmabuf;
+    try {
+      return throughDmabuf(pd, address, length, iova, flags);
+    } catch (RdmaException e) {
+      if (e.errno() == LibcAbi.ENOMEM
+          || e.errno() == LibcAbi.EAGAIN
+          || backend.dmabuf() == Ternary.YES) {
+        throw e;
       }
+      noDmabuf = e;
     }
-    if (driver.peerMemorySigns().stream().noneMatch(sign -> Files.exists(sysfs.resolve(sign)))) {
-      throw new RdmaException(
-          Reason.UNSUPPORTED,
-          "cannot register %s memory on %s. dma-buf: %s. Peer memory: no module for it is loaded (looked under %s for %s)"
-              .formatted(
-                  backend.vendor(), pd.deviceName(), noDmabuf, sysfs, driver.peerMemorySigns()));
+    List<String> signs = backend.driver().peerMemorySigns();
+    if (signs.stream().noneMatch(sign -> Files.exists(sysfs.resolve(sign)))) {
+      throw neither(
+          pd,
+          noDmabuf,
+          0,
+          signs.isEmpty()
+              ? "no module for it is known"
+              : "no module for it is loaded (looked under %s for %s)".formatted(sysfs, signs));
     }
-    fallback = "the peer-memory module is used in place of dma-buf: " + noDmabuf;
-    return pd.register(address, length, iova, flags);
+    try {
+      Mr region = pd.register(address, length, iova, flags);
+      fallback = "the peer-memory module is used in place of dma-buf: " + noDmabuf.getMessage();
+      return region;
+    } catch (RdmaException e) {
+      // A shortage keeps its errno, so that room is made.
+      throw neither(
+          pd,
+          noDmabuf,
+          e.errno() == LibcAbi.EFAULT ? 0 : e.errno(),
+          String.valueOf(e.getMessage()));
+    }
+  }
+
+  private RdmaException neither(Pd pd, RdmaException noDmabuf, int errno, String noModule) {
+    return new RdmaException(
+        Reason.UNSUPPORTED,
+        "cannot register %s memory on %s. dma-buf: %s. Peer memory: %s"
+            .formatted(backend.vendor(), pd.deviceName(), noDmabuf.getMessage(), noModule),
+        errno,
+        0,
+        0,
+        noDmabuf);
   }
 
   @Override
-  public Optional<String> whyOneRegion() {
-    return Optional.of("it is " + backend.vendor() + " device memory");
+  public String registeredBy() {
+    return "GpuBridge";
   }
 
   @Override
@@ -110,13 +158,16 @@ public final class LocalMemory implements MemoryKind {
     return Optional.ofNullable(fallback);
   }
 
+  /** A dma-buf of part of the range, which the caller owns. */
+  public Dmabuf export(long address, long length) {
+    if (backend.dmabuf() == Ternary.NO) {
+      throw new RdmaException(Reason.UNSUPPORTED, "gpu." + backend.vendor() + ".dmabuf is no");
+    }
+    return backend.driver().exportDmabuf(within(address, 1).get(0), address, length);
+  }
+
   private Mr throughDmabuf(Pd pd, long address, long length, long iova, int flags) {
-    Allocation first =
-        segments.stream()
-            .filter(segment -> address - segment.base() < segment.size())
-            .findFirst()
-            .orElseThrow();
-    Dmabuf dmabuf = backend.driver().exportDmabuf(first, address, length);
+    Dmabuf dmabuf = export(address, length);
     try {
       return pd.registerDmabuf(dmabuf.fd(), dmabuf.offset(), length, iova, flags);
     } finally {

@@ -15,6 +15,7 @@ import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -52,7 +53,7 @@ class PeerMemoryTest {
     try (KeyDomain domain = domain(wish)) {
       Registration key =
           bridge(domain).register(memory.address() + 4608, SIZE - 4608, Access.REMOTE_READ);
-      assertThat(key.plan().explain()).startsWith("direct").contains("peer-memory module", cause);
+      assertThat(key.plan().explain()).startsWith("chunked").contains("peer-memory module", cause);
       assertThat(device.read(key.rkey(), key.iova(), 1)).containsExactly(7);
       assertThat(Libc.isResident(memory.address() + SIZE - 1)).as("prefaulted").isFalse();
     }
@@ -63,6 +64,18 @@ class PeerMemoryTest {
     try (KeyDomain domain = domain("try")) {
       assertThatThrownBy(() -> bridge(domain).acquire(memory.address(), 8, Access.REMOTE_READ))
           .hasMessageContainingAll("ibv_reg_dmabuf_mr", "no module", "peermem");
+    }
+  }
+
+  @Test
+  void whenTheModuleFailsTooBothCausesAreNamed() throws IOException {
+    Files.createFile(sysfs.resolve("peermem"));
+    try (KeyDomain domain = domain("try")) {
+      device.failRegistration(1, LibcAbi.EFAULT);
+      assertThatThrownBy(() -> bridge(domain).register(memory.address(), 8, Access.REMOTE_READ))
+          .hasMessageContainingAll("ibv_reg_dmabuf_mr", "Peer memory: ibv_reg_mr_iova2", "EFAULT")
+          .cause()
+          .hasMessageContaining("EOPNOTSUPP");
     }
   }
 
@@ -89,7 +102,9 @@ class PeerMemoryTest {
                 new Class<?>[] {Driver.class},
                 (proxy, method, arguments) ->
                     switch (method.getName()) {
-                      case "find" -> new Driver.Allocation(0, memory.address(), SIZE, 1);
+                      case "find" ->
+                          new Driver.Allocation(0, memory.address(), SIZE, 1, Driver.Kind.PLAIN);
+                      case "prepareForRdma" -> true;
                       case "exportDmabuf" ->
                           new Driver.Dmabuf(Libc.openForReading(Path.of("/dev/null")), 0);
                       case "peerMemorySigns" -> List.of("peermem");

@@ -8,12 +8,14 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
+import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.ChildJvm;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.Libc;
-import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.seam.Pd;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -120,11 +122,12 @@ class DriverContractTest {
   }
 
   private static byte[] readAndClose(Dmabuf dmabuf, int length) {
-    long end = dmabuf.offset() + length;
-    long map = Libc.mmap(0, end, LibcAbi.PROT_READ, LibcAbi.MAP_SHARED, dmabuf.fd(), 0);
-    byte[] bytes = new byte[length];
-    Libc.view(map + dmabuf.offset(), length).get(bytes);
-    Libc.munmap(map, end);
+    SimulatedDevice card = SimulatedDevice.builder().build();
+    Mr region =
+        Pd.of(card.protectionDomain())
+            .registerDmabuf(dmabuf.fd(), dmabuf.offset(), length, dmabuf.offset(), 0);
+    byte[] bytes = card.readLocal(region.lkey(), dmabuf.offset(), length);
+    region.release();
     Libc.close(dmabuf.fd());
     return bytes;
   }
@@ -184,7 +187,7 @@ class DriverContractTest {
 
   @ParameterizedTest
   @EnumSource
-  void managedMemoryIsRefused(StandinLibrary library) {
+  void managedMemoryIsToldApart(StandinLibrary library) {
     check(
         library,
         false,
@@ -192,7 +195,7 @@ class DriverContractTest {
           library.hook("make_current", 0);
           long managed = library.allocateManaged(SIZE);
           library.hook("make_current", -1);
-          assertRefused(Reason.UNSUPPORTED, () -> driver.find(managed + 1), "migrates");
+          assertThat(found(driver, managed + 1).kind()).isEqualTo(Driver.Kind.MIGRATING);
           driver.free(0, managed);
         });
   }
@@ -330,6 +333,7 @@ class DriverContractTest {
   @Test
   void cudaDmabufSpansVirtualSegments() {
     int segment = 128 << 10;
+    CUDA.clearContextFlags();
     check(
         CUDA,
         false,
@@ -339,7 +343,9 @@ class DriverContractTest {
           Allocation first = found(driver, base + 1);
           assertThat(first.size()).isEqualTo(segment);
           assertThat(found(driver, base + segment + 1).base()).isEqualTo(base + segment);
-          driver.prepareForRdma(first);
+          assertThat(driver.prepareForRdma(first)).isFalse();
+          driver.prepareDevice(0);
+          assertThat(driver.prepareForRdma(first)).isTrue();
           assertThat(CUDA.isSynchronous(base)).isTrue();
           assertThat(readAndClose(driver.exportDmabuf(first, base + 1, SIZE - 1), SIZE - 1))
               .isEqualTo(Arrays.copyOfRange(BYTES, 1, SIZE));

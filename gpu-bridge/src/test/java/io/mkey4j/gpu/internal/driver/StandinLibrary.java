@@ -7,13 +7,13 @@ import io.mkey4j.verbs.internal.ffi.Structs;
 import java.util.Objects;
 
 /** The stand-in drivers, their test hooks, and what an application would do with them directly. */
-enum StandinLibrary {
+public enum StandinLibrary {
   CUDA(Vendor.CUDA, "libcuda.so.1"),
   HIP_6(Vendor.HIP, "libamdhip64.so.6"),
   HIP_5(Vendor.HIP, "hip5/libamdhip64.so.5"),
   ZE(Vendor.ZE, "libze_loader.so.1");
 
-  private final Vendor vendor;
+  public final Vendor vendor;
   private final String file;
 
   StandinLibrary(Vendor vendor, String file) {
@@ -25,7 +25,7 @@ enum StandinLibrary {
     return Drivers.open(vendor, path(), asyncCopies);
   }
 
-  private String path() {
+  public String path() {
     return Objects.requireNonNull(System.getenv("GPU_STANDIN_DIR"), "use testbed/run gpu")
         + "/"
         + file;
@@ -35,25 +35,22 @@ enum StandinLibrary {
     return DynamicLoader.load(path());
   }
 
-  long hook(String name, Object... arguments) {
+  public long hook(String name, Object... arguments) {
     return library().getFunction("gpu_standin_" + name).invokeLong(arguments);
   }
 
-  long count(String counter) {
+  public long count(String counter) {
     return hook("count", counter);
   }
 
   /** Managed or shared memory on device 0, which must be current. The driver can free it. */
-  long allocateManaged(long size) {
+  public long allocateManaged(long size) {
     long[] pointer = new long[1];
     switch (vendor) {
       case CUDA -> call("cuMemAllocManaged", pointer, size, 1);
       case HIP -> call("hipMallocManaged", pointer, size, 1);
       case ZE -> {
-        long[] driver = new long[1];
-        long[] context = new long[1];
-        call("zeDriverGet", new int[] {1}, driver);
-        call("zeContextCreate", driver[0], tagged(ZeAbi.CONTEXT), context);
+        long[] context = {zeContext()};
         int hostAlloc = 0x16;
         call(
             "zeMemAllocShared",
@@ -70,8 +67,39 @@ enum StandinLibrary {
     return pointer[0];
   }
 
+  /** Level Zero memory on device 0, as applications usually allocate it. */
+  public long allocateWithoutExportDescriptor(long size) {
+    long[] device = new long[1];
+    long[] pointer = new long[1];
+    long context = zeContext();
+    call("zeDeviceGet", zeDriver(), new int[] {1}, device);
+    call("zeMemAllocDevice", context, tagged(ZeAbi.ALLOC), size, 0L, device[0], pointer);
+    call("zeContextDestroy", context);
+    return pointer[0];
+  }
+
+  /** Undoes the start-up step on CUDA device 0, whose context outlives each test. */
+  public void clearContextFlags() {
+    call("cuInit", 0);
+    hook("make_current", 0);
+    call("cuCtxSetFlags", 0);
+    hook("make_current", -1);
+  }
+
+  private long zeDriver() {
+    long[] driver = new long[1];
+    call("zeDriverGet", new int[] {1}, driver);
+    return driver[0];
+  }
+
+  private long zeContext() {
+    long[] context = new long[1];
+    call("zeContextCreate", zeDriver(), tagged(ZeAbi.CONTEXT), context);
+    return context[0];
+  }
+
   /** CUDA's and HIP's SYNC_MEMOPS attribute. */
-  boolean isSynchronous(long pointer) {
+  public boolean isSynchronous(long pointer) {
     long[] on = new long[1];
     String function = vendor == Vendor.CUDA ? "cuPointerGetAttribute" : "hipPointerGetAttribute";
     call(function, on, CudaAbi.POINTER_SYNC_MEMOPS, pointer);

@@ -50,7 +50,8 @@ class IpcTokenTest {
   @CsvSource({
     "159, 0, 77, truncated",
     "160, 0, 0, no GPU token",
-    "160, 3, 2, unknown version 2",
+    "160, 3, 3, unknown version 3",
+    "160, 3, 0, unknown version 0",
     "160, 7, 9, unknown vendor",
     "160, 88, 1, outside",
     "161, 0, 77, too long"

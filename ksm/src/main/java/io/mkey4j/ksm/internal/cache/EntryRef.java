@@ -12,6 +12,7 @@ final class EntryRef {
   final int rkey;
   final int tag;
   final boolean watched;
+  final boolean lent;
   final Hold hold;
 
   /**
@@ -37,6 +38,7 @@ final class EntryRef {
     this.rkey = entry.pinned.rkey();
     this.tag = tag;
     this.watched = entry.retention == Retention.WATCHED;
+    this.lent = entry.retention == Retention.LENT;
     this.hold = hold;
   }
 

@@ -97,17 +97,25 @@ public final class RegionCache implements RegistrationCache {
     return acquire(DirectBuffers.addressOf(buffer, access), buffer.remaining(), access, buffer);
   }
 
-  /** The usual hit, in straight-line code. */
   private Lease acquire(long address, long length, Access access, @Nullable ByteBuffer buffer) {
     EntryRef ref = hitTable.guess(address, length, access.verbsFlags());
+    Lease lease = ref == null ? null : quickHit(ref, address, length, access, buffer);
+    return lease != null ? lease : lookUp(address, length, access, buffer);
+  }
+
+  /** The usual hit, if it is on an entry from {@link #lend}; otherwise null. */
+  public @Nullable Lease tryLent(long address, long length, Access access) {
+    EntryRef ref = hitTable.guess(address, length, access.verbsFlags());
+    return ref == null || !ref.lent ? null : quickHit(ref, address, length, access, null);
+  }
+
+  /** The usual hit, in straight-line code. */
+  private @Nullable Lease quickHit(
+      EntryRef ref, long address, long length, Access access, @Nullable ByteBuffer buffer) {
     LeaseRings.Ring ring = rings.current();
-    if (ref != null && ref.admits(ring.stripeBit) && !events.wanted()) {
-      Lease lease = CacheLease.take(ref, ring.next(), address, length, access, buffer);
-      if (lease != null) {
-        return lease;
-      }
-    }
-    return lookUp(address, length, access, buffer);
+    return ref.admits(ring.stripeBit) && !events.wanted()
+        ? CacheLease.take(ref, ring.next(), address, length, access, buffer)
+        : null;
   }
 
   /** Every other hit that needs no lock. */

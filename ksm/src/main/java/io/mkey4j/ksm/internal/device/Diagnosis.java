@@ -123,7 +123,12 @@ public final class Diagnosis {
     }
     Optional<String> mapping = Mappings.problem(spec.address(), spec.length(), spec.writes());
     if (mapping.isPresent()) {
-      return new Finding(Reason.BAD_ADDRESS, mapping.get());
+      return new Finding(
+          Reason.BAD_ADDRESS,
+          mapping.get()
+              + (mapping.get().contains("cannot be read")
+                  ? "; a GPU's memory looks like this, and GpuBridge registers it"
+                  : ""));
     }
     if (errno == LibcAbi.EFAULT) {
       return new Finding(

@@ -59,6 +59,7 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.BooleanSupplier;
+import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
 import java.util.stream.Stream;
@@ -203,8 +204,12 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   @Override
   public PendingRegistration registerAsync(Request request) {
     RegistrationSpec spec = RegistrationSpec.of(request);
-    AsyncRegistration pending =
-        new AsyncRegistration(cancelled -> register(spec, cancelled), undecided);
+    return start(spec, cancelled -> register(spec, cancelled));
+  }
+
+  /** Runs a registration, which is told whether it has been cancelled, on another thread. */
+  PendingRegistration start(RegistrationSpec spec, Function<BooleanSupplier, Registration> work) {
+    AsyncRegistration pending = new AsyncRegistration(work, undecided);
     checkOpen();
     try {
       pending.start(workers, spec.executor());
@@ -220,7 +225,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     try {
       return context.register(
           new RegistrationTask(this, spec, cancelled),
-          this,
+          self,
           outcome -> new TrackedRegistration(context, spec, outcome),
           RegistrationHandle::new);
     } finally {
@@ -298,7 +303,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
   @Override
   public Registrations registerSegments(Request request) {
-    return RegistrationGroup.segments(this, RegistrationSpec.of(request));
+    return RegistrationGroup.segments(this, RegistrationSpec.of(request), RegistrationGroup.HOST);
   }
 
   @Override

@@ -1,29 +1,45 @@
 package io.mkey4j.ksm.internal.domain;
 
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.PendingRegistration;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.RegistrationCache;
+import io.mkey4j.ksm.Registrations;
+import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.internal.cache.CacheOptions;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.spi.CachedRange;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
-import java.util.concurrent.atomic.AtomicBoolean;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.BooleanSupplier;
+import java.util.function.Function;
 import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
 
 /** The one implementation of {@link ForeignKeys}. */
 final class DomainForeignKeys implements ForeignKeys {
   private final Domain domain;
   private final Resource owner;
+  private final Resolver resolver;
   private final RegionCache cache;
+  private final String name;
 
   DomainForeignKeys(String name, Domain domain, Resource owner, Resolver resolver) {
     this.domain = domain;
     this.owner = owner;
+    this.resolver = resolver;
+    this.name = name;
     CacheOptions options = CacheOptions.from(domain.settings(), CachePolicy.MANUAL);
     cache = new RegionCache(name, owner, domain.pinner(name + "-cache", resolver), null, options);
     domain.caches().add(cache);
@@ -40,28 +56,111 @@ final class DomainForeignKeys implements ForeignKeys {
   }
 
   @Override
-  public Registration register(RegistrationSpec spec, Runnable afterwards) {
-    // Until this returns, running it is the caller's business.
-    AtomicBoolean due = new AtomicBoolean();
-    Registration made =
-        domain
-            .context()
-            .register(
-                new RegistrationTask(domain, spec, () -> false),
-                owner,
-                outcome ->
-                    new TrackedRegistration(domain.context(), spec, outcome) {
-                      @Override
-                      protected void release() {
-                        super.release();
-                        if (due.getAndSet(false)) {
-                          afterwards.run();
+  public Registration register(Request request) {
+    return register(domain, specOf(request), () -> false, RegistrationHandle::new);
+  }
+
+  @Override
+  public PendingRegistration registerAsync(Request request) {
+    RegistrationSpec spec = specOf(request);
+    return domain.start(
+        spec, cancelled -> register(domain, spec, cancelled, RegistrationHandle::new));
+  }
+
+  @Override
+  public Registrations registerSegments(Request request) {
+    RegistrationSpec spec = specOf(request);
+    return RegistrationGroup.segments(domain, owner.whileOpen(() -> resolved(spec)), this::member);
+  }
+
+  @Override
+  public Registrations registerOnAll(List<? extends KeyDomain> domains, Request request) {
+    RegistrationSpec spec = specOf(request);
+    return RegistrationGroup.onAll(domains, owner.whileOpen(() -> resolved(spec)), this::member);
+  }
+
+  @Override
+  public Resource lend(Request request) {
+    return register(domain, specOf(request), () -> false, Foreign::lend);
+  }
+
+  @Override
+  public @Nullable Lease tryLent(long address, long length, Access access) {
+    return cache.tryLent(address, length, access);
+  }
+
+  private Registration member(Domain on, RegistrationSpec spec) {
+    return register(on, spec, () -> false, RegistrationHandle::new);
+  }
+
+  private RegistrationSpec specOf(Request request) {
+    RegistrationSpec spec = RegistrationSpec.of(request);
+    if (spec.onDemand()) {
+      throw new IllegalArgumentException(
+          "onDemand is for host memory: " + owner + " pins what it registers");
+    }
+    return spec.reason() == null ? spec.withReason(name) : spec;
+  }
+
+  private RegistrationSpec resolved(RegistrationSpec spec) {
+    return spec.withMemoryKind(resolver.memoryKindOf(spec.address(), spec.length()));
+  }
+
+  private <H> H register(
+      Domain on, RegistrationSpec asked, BooleanSupplier cancelled, Function<Foreign, H> handle) {
+    List<Resource> owners = on.equals(domain) ? List.of(owner) : List.of(owner, on);
+    return on.whileOpen(
+        () ->
+            owner.whileOpen(
+                () -> {
+                  AtomicReference<@Nullable Runnable> retained = new AtomicReference<>();
+                  Runnable letGo =
+                      () -> {
+                        Runnable once = retained.getAndSet(null);
+                        if (once != null) {
+                          once.run();
                         }
-                      }
-                    },
-                RegistrationHandle::new);
-    due.set(true);
-    return made;
+                      };
+                  try {
+                    retained.set(resolver.retain(asked.address(), asked.length()));
+                    RegistrationSpec spec = resolved(asked);
+                    return on.context()
+                        .register(
+                            new RegistrationTask(on, spec, cancelled),
+                            owners,
+                            outcome -> new Foreign(on, spec, outcome, letGo),
+                            handle);
+                  } catch (Throwable e) {
+                    Teardown.undo(e, letGo);
+                    throw e;
+                  }
+                }));
+  }
+
+  /** A registration that lets go of its memory after its key. */
+  private final class Foreign extends TrackedRegistration {
+    private final Runnable letGo;
+    private RegistrationCache.Attachment lent = () -> {};
+
+    Foreign(Domain on, RegistrationSpec spec, Registrar.Outcome outcome, Runnable letGo) {
+      super(on.context(), spec, outcome);
+      this.letGo = letGo;
+    }
+
+    Foreign lend() {
+      lent = cache.lend(pinned(), this);
+      return this;
+    }
+
+    @Override
+    protected void release() {
+      try {
+        lent.close();
+      } finally {
+        super.release();
+      }
+      letGo.run();
+    }
   }
 
   @Override

@@ -16,6 +16,7 @@ import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.util.Teardown;
 import io.mkey4j.verbs.internal.util.Text;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.LongFunction;
 import java.util.function.UnaryOperator;
@@ -113,7 +114,7 @@ final class MemoryFactory {
           RegistrationSpec.of(request.apply(mapping.address())).withoutHugePageAdvice();
       return context.register(
           new RegistrationTask(context.domain(), spec, () -> false).expecting(expectedErrno),
-          owner,
+          List.of(owner),
           outcome -> new MemoryHandle.Memory(context, spec, outcome, mapping),
           memory -> {
             // A lease names its bytes by their address, and takes them to be pinned in strict

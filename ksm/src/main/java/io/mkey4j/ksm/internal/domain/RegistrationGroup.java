@@ -12,6 +12,7 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
 import java.util.Objects;
+import java.util.function.BiFunction;
 import java.util.function.IntFunction;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
@@ -19,22 +20,34 @@ import org.jspecify.annotations.Nullable;
 
 /** The one implementation of {@link Registrations}. */
 public record RegistrationGroup(List<Registration> list) implements Registrations {
+  static final BiFunction<Domain, RegistrationSpec, Registration> HOST =
+      (domain, spec) -> domain.register(spec, () -> false);
+
   public static Registrations onAll(List<? extends KeyDomain> domains, Request request) {
+    return onAll(domains, RegistrationSpec.of(request), HOST);
+  }
+
+  static Registrations onAll(
+      List<? extends KeyDomain> domains,
+      RegistrationSpec spec,
+      BiFunction<Domain, RegistrationSpec, Registration> register) {
     List<Domain> all = domains.stream().map(Domain::of).toList();
     if (all.isEmpty()) {
       throw new IllegalArgumentException("there is no domain to register on");
     }
-    RegistrationSpec spec = RegistrationSpec.of(request);
     return make(
         all.get(0),
         spec,
         all.size(),
-        index -> all.get(index).register(spec.withProgress(null), () -> false));
+        index -> register.apply(all.get(index), spec.withProgress(null)));
   }
 
-  static Registrations segments(Domain domain, RegistrationSpec spec) {
+  static Registrations segments(
+      Domain domain,
+      RegistrationSpec spec,
+      BiFunction<Domain, RegistrationSpec, Registration> register) {
     if (domain.registrar().fitsOneKey(spec)) {
-      Registration whole = domain.register(spec, () -> false);
+      Registration whole = register.apply(domain, spec);
       try {
         return new RegistrationGroup(List.of(whole));
       } catch (Throwable e) {
@@ -59,13 +72,13 @@ public record RegistrationGroup(List<Registration> list) implements Registration
         spec,
         (int) chunking.count(),
         index ->
-            domain.register(
+            register.apply(
+                domain,
                 spec.part(
                     chunking.start(index) - spec.address(),
                     chunking.length(index),
                     spec.access(),
-                    spec.reason()),
-                () -> false));
+                    spec.reason())));
   }
 
   // Pages are faulted in once, here; each member then finds them resident.

@@ -23,19 +23,19 @@ public record KeyContext(
   }
 
   /**
-   * Registers for {@code owner}, which the caller has entered, and returns the handle or leaves
+   * Registers for {@code owners}, which the caller has entered, and returns the handle or leaves
    * nothing.
    */
   public <R extends TrackedRegistration, H> H register(
       RegistrationTask task,
-      Resource owner,
+      List<? extends Resource> owners,
       Function<Registrar.Outcome, R> track,
       Function<R, H> handle) {
     Registrar.Outcome outcome = registrar.register(task);
     R tracked = null;
     try {
       tracked = track.apply(outcome);
-      tracked.dependOn(List.of(owner));
+      tracked.dependOn(owners);
       return handle.apply(tracked);
     } catch (Throwable e) {
       Teardown.undo(

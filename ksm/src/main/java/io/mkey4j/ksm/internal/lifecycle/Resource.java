@@ -64,7 +64,7 @@ public abstract class Resource {
   }
 
   /** Runs work that this must outlast. */
-  public final <T> T whileOpen(Supplier<T> work) {
+  public final <T extends @Nullable Object> T whileOpen(Supplier<T> work) {
     enter();
     try {
       return work.get();

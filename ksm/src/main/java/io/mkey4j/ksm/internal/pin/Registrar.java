@@ -15,6 +15,7 @@ import io.mkey4j.ksm.internal.plan.Planner;
 import io.mkey4j.ksm.internal.plan.RecordedPlan;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.RdmaException;
@@ -154,7 +155,8 @@ public final class Registrar {
       hca.makeRoom(task.spec(), task::checkWanted);
     }
     hugePages.apply(spec, planner.worthPrefaulting(spec), report);
-    if (report.chunking().count() >= (long) CHUNKS_TO_BALANCE * workers.threads()) {
+    if (spec.memoryKind().equals(MemoryKind.HOST)
+        && report.chunking().count() >= (long) CHUNKS_TO_BALANCE * workers.threads()) {
       report.note(
           "pages are faulted in as their chunks are pinned, because there are enough chunks to keep"
               + " every thread busy");

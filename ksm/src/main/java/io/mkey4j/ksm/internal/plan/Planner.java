@@ -4,6 +4,7 @@ import io.mkey4j.ksm.Plan.Strategy;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.settings.Values;
+import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
@@ -63,7 +64,11 @@ public final class Planner {
       return unchunked(spec, special.get());
     }
     if (spec.length() < threshold && spec.length() <= maxMrSize) {
-      return whole(spec, worthPrefaulting(spec) ? belowThreshold : small);
+      return whole(
+          spec,
+          spec.length() >= prefaultThreshold || !spec.memoryKind().equals(MemoryKind.HOST)
+              ? belowThreshold
+              : small);
     }
     if (ksm == null) {
       return unchunked(spec, "there is no KSM: " + whyNoKsm);
@@ -72,7 +77,10 @@ public final class Planner {
       return unchunked(spec, "the device has no atomic KSM keys (umr_modify_atomic_disabled)");
     }
     long largest = Math.min(KeyLayout.MAX_ENTRY_BYTES, Long.highestOneBit(maxMrSize));
-    long page = forkPageSize.applyAsLong(spec.address(), spec.length());
+    long page =
+        spec.memoryKind().equals(MemoryKind.HOST)
+            ? forkPageSize.applyAsLong(spec.address(), spec.length())
+            : 0;
     if (page > largest) {
       return unchunked(
           spec, "fork protection cannot split its pages of " + Values.formatSize(page));
@@ -116,7 +124,7 @@ public final class Planner {
   }
 
   public boolean worthPrefaulting(RegistrationSpec spec) {
-    return spec.length() >= prefaultThreshold && spec.memoryKind().whyOneRegion().isEmpty();
+    return spec.length() >= prefaultThreshold && spec.memoryKind().equals(MemoryKind.HOST);
   }
 
   public int alignment(RegistrationSpec spec) {
@@ -127,8 +135,8 @@ public final class Planner {
     if (!fitsOneRegion(spec)) {
       throw new RdmaException(
           RdmaException.Reason.TOO_LARGE,
-          "one key on %s cannot cover %s bytes: its max_mr_size is %s, and %s. KeyDomain.registerSegments gives a list of keys"
-              .formatted(device, spec.length(), maxMrSize, why));
+          "one key on %s cannot cover %s bytes: its max_mr_size is %s, and %s. %s.registerSegments gives a list of keys"
+              .formatted(device, spec.length(), maxMrSize, why, spec.memoryKind().registeredBy()));
     }
     return whole(spec, "not chunked, because " + why);
   }

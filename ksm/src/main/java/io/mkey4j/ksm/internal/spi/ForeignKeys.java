@@ -1,15 +1,29 @@
 package io.mkey4j.ksm.internal.spi;
 
+import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.PendingRegistration;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.RegistrationCache;
+import io.mkey4j.ksm.Registrations;
+import io.mkey4j.ksm.Request;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.verbs.Access;
+import java.util.List;
 import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
 
 /** Makes keys, cached or not, for memory that is not the host's. Safe across threads. */
 public interface ForeignKeys {
-  /** Says how a range is to be registered. It is asked on a miss. */
+  /** Knows the memory. */
   interface Resolver {
+    /** Says how a range is to be registered. It is asked on a miss, and for each request. */
     MemoryKind memoryKindOf(long address, long length);
+
+    /** Keeps the range from going until the result runs, where that is in the owner's power. */
+    default Runnable retain(long address, long length) {
+      return () -> {};
+    }
   }
 
   /** A lease of another module, around one of this cache. */
@@ -23,11 +37,20 @@ public interface ForeignKeys {
   /** Drops the entries in a range that were made over memory that is no longer there. */
   void dropStale(long address, long length, Predicate<CachedRange> stale);
 
-  /**
-   * An exact registration, which runs {@code afterwards} once it is released. Enter the owner
-   * first.
-   */
-  Registration register(RegistrationSpec spec, Runnable afterwards);
+  /** An exact registration. These four work as {@link KeyDomain}'s, and close with the owner. */
+  Registration register(Request request);
+
+  PendingRegistration registerAsync(Request request);
+
+  Registrations registerSegments(Request request);
+
+  Registrations registerOnAll(List<? extends KeyDomain> domains, Request request);
+
+  /** Registers a range, and lends its key to the cache until the result is closed. */
+  Resource lend(Request request);
+
+  /** The quickest hit, and only on a key from {@link #lend}; null if there is more to be done. */
+  @Nullable Lease tryLent(long address, long length, Access access);
 
   /** Releases every cached key. Idempotent. */
   void close();

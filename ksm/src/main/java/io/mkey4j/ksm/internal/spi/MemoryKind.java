@@ -26,9 +26,14 @@ public interface MemoryKind {
 
   Mr register(Pd pd, long address, long length, long iova, int flags);
 
-  /** Present if the memory is neither prefaulted nor chunked. */
+  /** Present if the memory is never chunked. Only {@link #HOST} is prefaulted. */
   default Optional<String> whyOneRegion() {
     return Optional.empty();
+  }
+
+  /** The public type that registers it, for advice. */
+  default String registeredBy() {
+    return "KeyDomain";
   }
 
   /** What the last {@link #register} had to fall back to, if anything. */

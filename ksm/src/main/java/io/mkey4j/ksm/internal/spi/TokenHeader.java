@@ -6,17 +6,23 @@ import java.nio.ByteBuffer;
 public final class TokenHeader {
   private TokenHeader() {}
 
-  /** Checks the frame, and returns the bytes after it. */
-  public static ByteBuffer open(String what, byte[] bytes, int magic, int version, int size) {
+  /**
+   * Checks the frame, whose version may be from 1 to {@code newest}, and returns the bytes after
+   * it.
+   */
+  public static ByteBuffer open(String what, byte[] bytes, int magic, int newest, int size) {
     ByteBuffer in = ByteBuffer.wrap(bytes);
     if (bytes.length >= Integer.BYTES && in.getInt() >>> 8 != magic) {
       throw new IllegalArgumentException(
           "these bytes are no %s of mkey4j: they do not start with 0x%x".formatted(what, magic));
     }
-    if (bytes.length >= Integer.BYTES && bytes[3] != version) {
+    if (bytes.length >= Integer.BYTES && (bytes[3] < 1 || bytes[3] > newest)) {
       throw new IllegalArgumentException(
-          "the %s has unknown version %s; this release reads version %s"
-              .formatted(what, Byte.toUnsignedInt(bytes[3]), version));
+          "the %s has unknown version %s; this release reads %s"
+              .formatted(
+                  what,
+                  Byte.toUnsignedInt(bytes[3]),
+                  newest == 1 ? "version 1" : "versions 1 to " + newest));
     }
     if (bytes.length != size) {
       throw new IllegalArgumentException(

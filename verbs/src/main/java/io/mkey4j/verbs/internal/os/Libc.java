@@ -15,6 +15,7 @@ import java.net.URLDecoder;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.FileSystems;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Instant;
 
@@ -122,13 +123,36 @@ public final class Libc {
 
   /** A second descriptor for {@code what}, which the caller owns. */
   public static int duplicate(int fd, String what) {
+    return duplicate(fd, what, 0);
+  }
+
+  /** The same, with a number from {@code lowest} up, or as near to that as the limit allows. */
+  public static int duplicate(int fd, String what, int lowest) {
     LIBRARY.require();
-    int copy = C.fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    int copy = C.fcntl(fd, F_DUPFD_CLOEXEC, lowest);
+    if (copy < 0 && lowest > 0) {
+      return duplicate(fd, what, lowest * 7 / 8);
+    }
     if (copy < 0) {
       int errno = Native.getLastError();
       throw Errno.failure("duplicating " + what, errno);
     }
     return copy;
+  }
+
+  /** Whether both are open, and are descriptors of one file. */
+  public static boolean isSameFile(int fd, int other) {
+    try {
+      return Files.isSameFile(Path.of("/proc/self/fd/" + fd), Path.of("/proc/self/fd/" + other));
+    } catch (IOException closed) {
+      return false;
+    }
+  }
+
+  /** A descriptor's position, or -1 if it has none. */
+  public static long positionOf(int fd) {
+    LIBRARY.require();
+    return C.lseek(fd, 0, LibcAbi.SEEK_CUR);
   }
 
   /** The size of a file or dma-buf, or -1. It rewinds the descriptor. */

@@ -137,5 +137,8 @@ public final class LibcAbi {
   @InC("CAP_IPC_LOCK")
   public static final int CAP_IPC_LOCK = 14;
 
+  @InC("SEEK_CUR")
+  public static final int SEEK_CUR = 1;
+
   private LibcAbi() {}
 }

@@ -3,7 +3,7 @@ package io.mkey4j.verbs.internal.os;
 import io.mkey4j.verbs.internal.ffi.InC;
 
 /** Offsets and constants for passing descriptors over Unix sockets. */
-@InC.Headers({"errno.h", "sys/socket.h", "sys/time.h", "sys/uio.h", "sys/un.h"})
+@InC.Headers({"errno.h", "poll.h", "sys/socket.h", "sys/time.h", "sys/uio.h", "sys/un.h"})
 public final class SocketAbi {
   @InC("EINTR")
   public static final int EINTR = 4;
@@ -97,6 +97,21 @@ public final class SocketAbi {
 
   @InC("CMSG_SPACE(sizeof(int))")
   public static final int CONTROL_SPACE = 24;
+
+  @InC("SOCK_NONBLOCK")
+  public static final int SOCK_NONBLOCK = 0x800;
+
+  @InC("sizeof(struct pollfd)")
+  public static final int POLLFD_SIZE = 8;
+
+  @InC("offsetof(struct pollfd, events)")
+  public static final int POLLFD_EVENTS = 4;
+
+  @InC("offsetof(struct pollfd, revents)")
+  public static final int POLLFD_RESULT = 6;
+
+  @InC("POLLIN")
+  public static final int POLLIN = 1;
 
   private SocketAbi() {}
 }

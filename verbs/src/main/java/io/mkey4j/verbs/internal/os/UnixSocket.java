@@ -11,20 +11,28 @@ import io.mkey4j.verbs.internal.ffi.Structs;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
 import java.time.Duration;
+import java.util.List;
 import java.util.UUID;
 import java.util.function.Consumer;
 import java.util.function.LongSupplier;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
 
 /**
- * A packet socket that carries descriptors, which Java's own cannot. Its address is abstract, so a
- * crash leaves no file behind; in place of file modes, both ends check the other's user.
+ * A packet socket that carries descriptors, which Java's own cannot. Its address is abstract, so
+ * that a crash leaves nothing behind, or a file, which crosses network namespaces. Both ends check
+ * the other's user.
  */
 public final class UnixSocket implements AutoCloseable {
   public static final int NO_DESCRIPTOR = -1;
 
   private static final Library LIBRARY = Library.libc(() -> C.class);
   private static final int BACKLOG = 128;
+
+  // A fixed prefix means that no token can lead to another program's socket.
+  private static final String PREFIX = "mkey4j-";
 
   /** A packet, which is empty if the other end has gone. The receiver owns its descriptor. */
   public record Packet(ByteBuffer bytes, int descriptor) {}
@@ -35,30 +43,67 @@ public final class UnixSocket implements AutoCloseable {
     this.fd = fd;
   }
 
-  public static UnixSocket listen(UUID endpoint) {
-    byte[] address = address(endpoint);
+  /**
+   * Neither it nor the sockets that it accepts ever block. With a folder, it makes {@link #fileOf}.
+   */
+  public static UnixSocket listen(UUID endpoint, @Nullable Path folder) {
     return create(
+        SocketAbi.SOCK_NONBLOCK,
         socket -> {
-          call("bind", () -> C.bind(socket.fd, address, address.length));
+          withAddress(
+              endpoint,
+              folder,
+              address -> call("bind", () -> C.bind(socket.fd, address, address.length)));
           call("listen", () -> C.listen(socket.fd, BACKLOG));
         });
   }
 
-  public static UnixSocket connect(UUID endpoint, Duration timeout) {
-    byte[] address = address(endpoint);
+  public static UnixSocket connect(UUID endpoint, @Nullable Path folder, Duration timeout) {
     return create(
+        0,
         socket -> {
           socket.setTimeout(timeout);
-          call("connect", () -> C.connect(socket.fd, address, address.length));
+          withAddress(
+              endpoint,
+              folder,
+              address -> call("connect", () -> C.connect(socket.fd, address, address.length)));
         });
   }
 
+  /** Two that are connected to each other, and never block. */
+  public static List<UnixSocket> pair() {
+    LIBRARY.require();
+    int[] fds = new int[2];
+    call("socketpair", () -> C.socketpair(AF_UNIX, PACKETS | SocketAbi.SOCK_NONBLOCK, 0, fds));
+    return List.of(new UnixSocket(fds[0]), new UnixSocket(fds[1]));
+  }
+
+  public static Path fileOf(UUID endpoint, Path folder) {
+    return folder.resolve(PREFIX + endpoint);
+  }
+
+  /** Those that have a packet or a client, or whose other end has gone. It waits for ever at -1. */
+  public static List<UnixSocket> awaitAny(List<UnixSocket> sockets, int millis) {
+    ByteBuffer polled = Structs.of(sockets.size() * SocketAbi.POLLFD_SIZE);
+    for (int i = 0; i < sockets.size(); i++) {
+      polled
+          .putInt(i * SocketAbi.POLLFD_SIZE, sockets.get(i).fd)
+          .putShort(i * SocketAbi.POLLFD_SIZE + SocketAbi.POLLFD_EVENTS, (short) SocketAbi.POLLIN);
+    }
+    call("poll", () -> C.poll(Structs.bytes(polled), sockets.size(), millis));
+    return IntStream.range(0, sockets.size())
+        .filter(i -> polled.getShort(i * SocketAbi.POLLFD_SIZE + SocketAbi.POLLFD_RESULT) != 0)
+        .mapToObj(sockets::get)
+        .toList();
+  }
+
   public UnixSocket accept() {
-    return new UnixSocket((int) call("accept4", () -> C.accept4(fd, 0, 0, SOCK_CLOEXEC)));
+    return new UnixSocket(
+        (int) call("accept4", () -> C.accept4(fd, 0, 0, SOCK_CLOEXEC | SocketAbi.SOCK_NONBLOCK)));
   }
 
   /** A wait that runs out fails with {@code EAGAIN}. */
-  public void setTimeout(Duration timeout) {
+  private void setTimeout(Duration timeout) {
     byte[] value = Structs.bytes(Structs.of(TIMEVAL_SIZE).putLong(timeout.toSeconds()));
     for (int option : new int[] {SO_RCVTIMEO, SO_SNDTIMEO}) {
       call("setsockopt", () -> C.setsockopt(fd, SOL_SOCKET, option, value, value.length));
@@ -109,7 +154,7 @@ public final class UnixSocket implements AutoCloseable {
     }
   }
 
-  /** Makes a blocked {@link #accept} fail. */
+  /** Makes {@link #awaitAny} report it. */
   public void shutDown() {
     C.shutdown(fd, SHUT_RDWR);
   }
@@ -134,9 +179,10 @@ public final class UnixSocket implements AutoCloseable {
             .putLong(MESSAGE_CONTROLLEN, control));
   }
 
-  private static UnixSocket create(Consumer<UnixSocket> setUp) {
+  private static UnixSocket create(int flags, Consumer<UnixSocket> setUp) {
     LIBRARY.require();
-    UnixSocket socket = new UnixSocket((int) call("socket", () -> C.socket(AF_UNIX, PACKETS, 0)));
+    UnixSocket socket =
+        new UnixSocket((int) call("socket", () -> C.socket(AF_UNIX, PACKETS | flags, 0)));
     try {
       setUp.accept(socket);
       return socket;
@@ -146,9 +192,22 @@ public final class UnixSocket implements AutoCloseable {
     }
   }
 
-  // The fixed prefix means that no token can lead to another program's socket.
-  private static byte[] address(UUID endpoint) {
-    byte[] name = ("\0mkey4j-" + endpoint).getBytes(StandardCharsets.US_ASCII);
+  private static void withAddress(UUID endpoint, @Nullable Path folder, Consumer<byte[]> use) {
+    if (folder == null) {
+      use.accept(address("\0" + PREFIX + endpoint));
+      return;
+    }
+    // An address has room for 108 bytes, which the folder's own path may exceed.
+    int opened = Libc.openForReading(folder);
+    try {
+      use.accept(address("/proc/self/fd/" + opened + "/" + PREFIX + endpoint));
+    } finally {
+      Libc.close(opened);
+    }
+  }
+
+  private static byte[] address(String path) {
+    byte[] name = path.getBytes(StandardCharsets.US_ASCII);
     return Structs.bytes(
         Structs.of(ADDRESS_PATH + name.length).putShort((short) AF_UNIX).put(name));
   }
@@ -168,6 +227,10 @@ public final class UnixSocket implements AutoCloseable {
 
   private static final class C {
     static native int socket(int domain, int type, int protocol);
+
+    static native int socketpair(int domain, int type, int protocol, int[] fds);
+
+    static native int poll(byte[] fds, long count, int millis);
 
     static native int bind(int fd, byte[] address, int length);
 

@@ -1,0 +1,85 @@
+package io.mkey4j.gpu.internal.bridge;
+
+import io.mkey4j.ksm.RegistrationCache;
+import io.mkey4j.ksm.Request;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.spi.ForeignKeys;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.List;
+import java.util.Map;
+import java.util.NavigableMap;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/** The ranges of one bridge whose memory is promised to stay, so that no driver need be asked. */
+final class Attachments {
+  private final ForeignKeys keys;
+  private final NavigableMap<Long, Attached> byStart =
+      new java.util.concurrent.ConcurrentSkipListMap<>();
+
+  Attachments(ForeignKeys keys) {
+    this.keys = keys;
+  }
+
+  RegistrationCache.Attachment attach(Request request) {
+    Attached attached = new Attached(request.address(), request.address() + request.length());
+    synchronized (this) {
+      List<Attached> others = overlapping(request.address(), request.length());
+      if (!others.isEmpty()) {
+        throw new IllegalArgumentException(
+            "%s bytes at 0x%x overlap the range that is attached at 0x%x"
+                .formatted(request.length(), request.address(), others.get(0).start));
+      }
+      byStart.put(attached.start, attached);
+    }
+    try {
+      attached.key = keys.lend(request);
+      return attached;
+    } catch (Throwable e) {
+      byStart.remove(attached.start);
+      throw e;
+    }
+  }
+
+  boolean contains(long address, long length) {
+    Map.Entry<Long, Attached> below = byStart.floorEntry(address);
+    return below != null
+        && below.getValue().key != null
+        && length <= below.getValue().end - address;
+  }
+
+  /** Ends those in a range that is about to be freed. */
+  void detach(long address, long length) {
+    Teardown.all(
+        overlapping(address, length).stream()
+            .<Runnable>map(each -> each::close)
+            .toArray(Runnable[]::new));
+  }
+
+  private List<Attached> overlapping(long address, long length) {
+    long from = Objects.requireNonNullElse(byStart.floorKey(address), address);
+    return byStart.subMap(from, address + length).values().stream()
+        .filter(each -> each.end > address)
+        .toList();
+  }
+
+  private final class Attached implements RegistrationCache.Attachment {
+    final long start;
+    final long end;
+    volatile @Nullable Resource key;
+
+    Attached(long start, long end) {
+      this.start = start;
+      this.end = end;
+    }
+
+    @Override
+    public void close() {
+      byStart.remove(start, this);
+      Resource lent = key;
+      if (lent != null) {
+        lent.close();
+      }
+    }
+  }
+}
