@@ -19,6 +19,7 @@
     <module>gpu-bridge</module>
     <module>netty</module>
     <module>arrow</module>
+    <module>spark</module>
     <module>bom</module>
     <module>testbed/stress</module>
     <module>testbed/compat</module>
@@ -37,6 +38,8 @@
     <maven.javadoc.skip>${maven.install.skip}</maven.javadoc.skip>
     <netty.version>4.2.21.Final</netty.version>
     <arrow.version>19.0.0</arrow.version>
+    <spark.version>4.3.0</spark.version>
+    <spark3.version>3.5.10</spark3.version>
     <slf4j.version>2.0.20</slf4j.version>
     <errorprone.flags>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-(test-)?sources/.*</errorprone.flags>
   </properties>
@@ -233,7 +236,7 @@
         <configuration>
           <useModulePath>false</useModulePath>
           <!-- These need more than a JDK: testbed/run runs them. -->
-          <excludedGroups>standin,softroce,headers,gpu,cuda,java25</excludedGroups>
+          <excludedGroups>standin,softroce,headers,gpu,cuda,java25,spark,spark-softroce</excludedGroups>
           <properties>
             <configurationParameters>
               junit.jupiter.execution.timeout.default=120s

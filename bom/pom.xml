@@ -47,6 +47,11 @@
         <artifactId>mkey4j-arrow</artifactId>
         <version>${project.version}</version>
       </dependency>
+      <dependency>
+        <groupId>io.mkey4j</groupId>
+        <artifactId>mkey4j-spark</artifactId>
+        <version>${project.version}</version>
+      </dependency>
     </dependencies>
   </dependencyManagement>
 

@@ -1,6 +1,7 @@
 package io.mkey4j.bench;
 
 import io.mkey4j.gpu.GpuBridge;
+import io.mkey4j.gpu.GpuBuffer;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
@@ -8,7 +9,9 @@ import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.verbs.Access;
+import java.util.Objects;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.BenchmarkMode;
@@ -45,7 +48,7 @@ public class AttachedGpuBenchmark {
   private KeyDomain domain;
   private GpuBridge bridge;
   private RegistrationCache cache;
-  private OwnedMemory host;
+  private Runnable free;
   private boolean gpu;
   private long base;
   private long random;
@@ -57,12 +60,16 @@ public class AttachedGpuBenchmark {
     bridge = GpuBridge.on(domain);
     cache = domain.cache();
     gpu = memory.equals("gpu");
-    // Closing the domain ends the attachment and frees the pool.
+
     if (gpu) {
-      base = bridge.gpus(Vendor.CUDA).get(0).allocate(POOL).address();
+      GpuBuffer buffer = bridge.gpus(Vendor.CUDA).get(0).allocate(POOL);
+      // Freeing it ends the attachment.
+      free = buffer::close;
+      base = buffer.address();
       bridge.attach(base, POOL, Access.LOCAL_WRITE);
     } else {
-      host = domain.allocate(POOL, Access.LOCAL_WRITE);
+      OwnedMemory host = domain.allocate(POOL, Access.LOCAL_WRITE);
+      free = host::close;
       base = host.address();
     }
   }
@@ -87,6 +94,9 @@ public class AttachedGpuBenchmark {
   @TearDown
   public void close() {
     long misses = bridge.keyCache().stats().misses() + cache.stats().misses();
+    Stream.of(inFlight).filter(Objects::nonNull).forEach(Lease::close);
+    free.run();
+    bridge.close();
     domain.close();
     if (misses != 0) {
       throw new IllegalStateException(

@@ -108,9 +108,9 @@ class SelftestCommandTest {
             Control.connect(
                 (InetSocketAddress) server.getLocalSocketAddress(), Duration.ofSeconds(30));
         Socket stranger = server.accept()) {
-      stranger.getOutputStream().write(new byte[] {'M', 'K', 'S', 2, 0, 0, 0});
+      stranger.getOutputStream().write(new byte[] {'M', 'K', 'S', 1, 0, 0, 0});
       assertThat(Outcome.of("x", true, () -> control.receive().toString()).detail())
-          .contains("version 1");
+          .contains("version 2");
     }
   }
 
@@ -227,7 +227,7 @@ class SelftestCommandTest {
       assertThat(
               Tool.succeed("selftest --connect " + said.substring("Listening on ".length()))
                   .stdout())
-          .contains("ffff:7f00:0001), RoCE v2", "passed   peer.key.atomic", "passed   serve");
+          .contains("ffff:c000:0201), RoCE v2", "passed   peer.key.atomic", "passed   serve");
       assertThat(listener.inputReader().lines())
           .anyMatch(line -> line.startsWith("passed   peer.key.grant"));
       assertThat(listener.waitFor()).isZero();

@@ -4,10 +4,19 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.mkey4j.examples.Example.Needs;
+import io.mkey4j.testkit.ChildJvm;
+import io.mkey4j.testkit.ProcessResult;
+import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.io.IOException;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -55,6 +64,43 @@ class DocsTest {
   void aWrongExampleFails(String code, String message) {
     Example example = Example.in("page.md", "Text\n```java\n" + code + "\n```\n").get(0);
     assertThatThrownBy(() -> example.run(folder)).hasMessageContaining(message);
+  }
+
+  @Test
+  @Tag("softroce")
+  void theReadmesProgramMovesBytesBetweenTwoProcesses() throws Exception {
+    Example.all().stream()
+        .filter(example -> example.code().contains("class Transfer"))
+        .findFirst()
+        .orElseThrow()
+        .compile(folder);
+    Process owner = ChildJvm.of(Launcher.class, folder.toString(), "7471").start();
+    try {
+      // Port 0x1d2f, listening.
+      while (owner.isAlive()
+          && Stream.of("tcp", "tcp6")
+              .flatMap(table -> SystemFiles.lines(Path.of("/proc/net", table)).stream())
+              .noneMatch(line -> line.matches(".*:1D2F \\S+ 0A .*"))) {
+        owner.waitFor(200, TimeUnit.MILLISECONDS);
+      }
+      ProcessResult reader =
+          ChildJvm.of(Launcher.class, folder.toString(), "7471", "127.0.0.1").run();
+
+      assertThat(reader.stdout()).as(reader.stderr()).endsWith("42\n");
+      assertThat(owner.waitFor()).isZero();
+    } finally {
+      owner.destroyForcibly();
+    }
+  }
+
+  /** Runs the README's class from the folder in its first argument. */
+  static final class Launcher {
+    public static void main(String[] arguments) throws Exception {
+      var loader = new URLClassLoader(new URL[] {Path.of(arguments[0]).toUri().toURL()});
+      var main = loader.loadClass("Block$1Transfer").getMethod("main", String[].class);
+      main.setAccessible(true);
+      main.invoke(null, (Object) Arrays.copyOfRange(arguments, 1, arguments.length));
+    }
   }
 
   private void assertRuns(Example example) {

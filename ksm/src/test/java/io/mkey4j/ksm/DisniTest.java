@@ -2,8 +2,11 @@ package io.mkey4j.ksm;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.tuple;
 
 import com.ibm.disni.verbs.IbvPd;
+import com.ibm.disni.verbs.IbvRecvWR;
 import com.ibm.disni.verbs.IbvSendWR;
 import com.ibm.disni.verbs.IbvSge;
 import com.ibm.disni.verbs.RdmaCm;
@@ -11,14 +14,15 @@ import com.ibm.disni.verbs.RdmaProvider;
 import com.ibm.disni.verbs.RdmaVerbs;
 import com.ibm.disni.verbs.impl.NatObject;
 import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.testkit.ChildJvm;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.disni.Disni;
 import io.mkey4j.verbs.internal.qp.QueueAbi;
-import io.mkey4j.verbs.internal.qp.QueuePair;
 import io.mkey4j.verbs.internal.qp.QueuePeer;
+import io.mkey4j.verbs.internal.seam.WorkRequest;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
@@ -121,6 +125,69 @@ class DisniTest extends OnRig {
   }
 
   @Test
+  void everyRequestHasAnIdOfItsOwnAndMessagesHaveTheirEntry() {
+    Registration key = domain(PLAIN).allocate(4096, RW);
+
+    IbvSendWR send = Disni.send(key, 5, 100);
+    IbvRecvWR receive = Disni.receive(key, 7, 200);
+
+    assertThat(
+            List.of(
+                send.getWr_id(),
+                receive.getWr_id(),
+                Disni.reads(key.remote(), key, 0).getFirst().getWr_id(),
+                Disni.writes(key, 0, key.remote()).getFirst().getWr_id()))
+        .doesNotHaveDuplicates()
+        .doesNotContain(0L);
+    assertThat(
+            List.of(
+                send.getOpcode(),
+                send.getNum_sge(),
+                receive.getNum_sge(),
+                Disni.send(key, 0, 0).getNum_sge()))
+        .containsExactly(IbvSendWR.IBV_WR_SEND, 1, 1, 0);
+    assertThat(List.of(send.getSge(0), receive.getSg_list().getFirst()))
+        .extracting(IbvSge::getAddr, IbvSge::getLength, IbvSge::getLkey)
+        .containsExactly(
+            tuple(key.iova() + 5, 100, key.lkey()), tuple(key.iova() + 7, 200, key.lkey()));
+    assertThatThrownBy(() -> Disni.borrow(null)).hasMessageContaining("connected or accepted");
+  }
+
+  @Test
+  @Tag("standin")
+  void endpointsOnOnePdShareADomainUntilTheLastHasGone() throws IOException {
+    SharedDomain first = SharedDomain.on(Disni.borrow(new NativePd(rig().pd().ibvPd())), PLAIN);
+    SharedDomain second = SharedDomain.on(Disni.borrow(new NativePd(rig().pd().ibvPd())), PLAIN);
+    assertThat(first.domain())
+        .isSameAs(second.domain())
+        .isNotSameAs(closing(SharedDomain.on(rig().newPd(), PLAIN)).domain());
+    OwnedMemory memory = first.domain().allocate(8, RW);
+
+    first.close();
+    first.close();
+    assertThat(read(memory, 0, 1)).containsExactly(0);
+    second.close();
+
+    assertThat(rig().liveRegions()).isZero();
+  }
+
+  @Test
+  void theMissingJvmFlagIsNamed() {
+    String flag = "--add-exports=java.base/sun.nio.ch=ALL-UNNAMED";
+
+    assertThat(ChildJvm.of(Probing.class).run().stdout()).contains(flag, "libdisni.so");
+    assertThat(ChildJvm.of(Probing.class).jvmOption(flag).run().stdout())
+        .contains("libdisni.so")
+        .doesNotContain(flag);
+  }
+
+  static final class Probing {
+    public static void main(String[] arguments) {
+      System.out.println(Features.probe(Settings.defaults()).get("disni").reason());
+    }
+  }
+
+  @Test
   void misuseIsNamed() throws IOException {
     Registration key = domain(PLAIN).allocate(4096, Access.REMOTE_READ);
     IbvPd closed = new NativePd(8);
@@ -147,17 +214,20 @@ class DisniTest extends OnRig {
 
   private static void post(QueuePeer connection, IbvSendWR request) {
     IbvSge sge = request.getSge(0);
-    QueuePair.Span local = new QueuePair.Span(sge.getAddr(), sge.getLength(), sge.getLkey());
-    connection.use(
-        pair -> {
-          switch (request.getOpcode()) {
-            case QueueAbi.WR_RDMA_READ ->
-                pair.read(local, request.getRdma().getRemote_addr(), request.getRdma().getRkey());
-            case QueueAbi.WR_RDMA_WRITE ->
-                pair.write(local, request.getRdma().getRemote_addr(), request.getRdma().getRkey());
-            default -> throw new AssertionError(request.getOpcode());
-          }
-        });
+    WorkRequest.Operation operation =
+        switch (request.getOpcode()) {
+          case QueueAbi.WR_RDMA_READ -> WorkRequest.Operation.READ;
+          case QueueAbi.WR_RDMA_WRITE -> WorkRequest.Operation.WRITE;
+          default -> throw new AssertionError(request.getOpcode());
+        };
+    connection.run(
+        new WorkRequest(
+            operation,
+            sge.getAddr(),
+            sge.getLkey(),
+            request.getRdma().getRemote_addr(),
+            request.getRdma().getRkey(),
+            sge.getLength()));
   }
 
   private static final class NativePd extends IbvPd implements NatObject {

@@ -6,6 +6,7 @@ import io.mkey4j.sim.internal.KeyTable;
 import io.mkey4j.sim.internal.Right;
 import io.mkey4j.sim.internal.SimHca;
 import io.mkey4j.sim.internal.SimPeer;
+import io.mkey4j.sim.internal.SimWorkQueue;
 import io.mkey4j.sim.internal.Specification;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
@@ -105,7 +106,8 @@ public final class SimulatedDevice {
 
   /**
    * Misuse that hardware would let pass, oldest first: a key released under a live key that lists
-   * it, or released twice. A test should expect none.
+   * it, released twice or under a request in flight, or used after its memory was seen to be
+   * replaced. A test should expect none.
    */
   public List<String> violations() {
     return hca.keys().violations();
@@ -133,6 +135,23 @@ public final class SimulatedDevice {
    */
   public void failKeyRequest(int nthFromNow) {
     hca.firmware().failRequest(nthFromNow);
+  }
+
+  /** While true, the requests of this device's connections neither run nor complete. */
+  public void holdCompletions(boolean held) {
+    hca.completionsHeld = held;
+  }
+
+  /**
+   * Cuts every connection that this device has now: the next request of either end gets no answer.
+   */
+  public void cutConnections() {
+    SimWorkQueue.cutAll(hca);
+  }
+
+  /** The bytes that the requests of this device's connections have moved, ever. */
+  public long bytesMoved() {
+    return hca.bytesMoved.get();
   }
 
   /** Sets the hook for registrations, in place of any earlier one. */
@@ -174,6 +193,8 @@ public final class SimulatedDevice {
     private boolean onDemandPaging = true;
     private boolean dmabuf = true;
     private boolean relaxedOnly;
+    private long maxMessageSize = 1L << 30;
+    private boolean markMappings;
     private Specification.HugePages hugePages = new Specification.HugePages(0, 0, 0);
 
     private Builder() {}
@@ -290,6 +311,25 @@ public final class SimulatedDevice {
       return this;
     }
 
+    /**
+     * The most bytes in one work request, beyond which a connection splits. The default is 1 GiB.
+     */
+    public Builder maxMessageSize(long bytes) {
+      positive("maxMessageSize", bytes);
+      this.maxMessageSize = bytes;
+      return this;
+    }
+
+    /**
+     * If true, registration marks the mapping with {@code MADV_RANDOM}, so that a key is also
+     * reported when other memory has been mapped and written in its place. Each access then takes
+     * milliseconds. The default is false.
+     */
+    public Builder markMappings(boolean enabled) {
+      this.markMappings = enabled;
+      return this;
+    }
+
     /** If false, registration only checks the mapping, so that a huge sparse range stays sparse. */
     public Builder faultPages(boolean enabled) {
       this.faultPages = enabled;
@@ -328,7 +368,9 @@ public final class SimulatedDevice {
               onDemandPaging,
               dmabuf,
               relaxedOnly,
-              hugePages));
+              hugePages,
+              maxMessageSize,
+              markMappings));
     }
   }
 }

@@ -27,7 +27,10 @@ public class RdmaException extends RuntimeException {
     TOO_LARGE,
     /** Firmware refused a DevX command: see {@link #status} and {@link #syndrome}. */
     FIRMWARE,
-    /** The registration was cancelled, or its thread interrupted. */
+    /**
+     * The registration was cancelled or its thread interrupted, or a request was dropped after an
+     * earlier one failed.
+     */
     CANCELLED,
     /** The card refused an access through a key. */
     ACCESS_REFUSED,

@@ -13,6 +13,9 @@ abstract sealed class Key permits Region, ListKey, Alias, UmrKey {
   /** Entries of live keys that name this one. */
   int parents;
 
+  /** Requests in flight that name this one. */
+  int requests;
+
   Key(SimPd pd, int access, long start, long length) {
     this.pd = pd;
     this.access = access;

@@ -92,6 +92,7 @@ public final class KeyTable {
       violations.add("key 0x%x was released twice".formatted(key.value));
       return false;
     }
+    checkIdle(key instanceof UmrKey pooled ? pooled.bound : key);
     if (key.parents > 0) {
       violations.add(
           "key 0x%x was released under a live key: %s entries still name it"
@@ -109,6 +110,31 @@ public final class KeyTable {
     }
     count(key, -1);
     return true;
+  }
+
+  /** Counts a request against the key that it names, if any, until the result runs. */
+  synchronized Runnable beginRequest(int value) {
+    Key key = find(value);
+    if (key == null) {
+      return () -> {};
+    }
+    key.requests++;
+    return () -> {
+      synchronized (this) {
+        key.requests--;
+      }
+    };
+  }
+
+  /** For a key that is about to be released or invalidated. */
+  synchronized void checkIdle(@Nullable Key key) {
+    if (key != null && key.requests > 0) {
+      report(key, "was released under %s requests in flight".formatted(key.requests));
+    }
+  }
+
+  synchronized void report(Key key, String violation) {
+    violations.add("key 0x%x %s".formatted(key.value, violation));
   }
 
   /** The live keys of a PD, each before the keys that it lists. */

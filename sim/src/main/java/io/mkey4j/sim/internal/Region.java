@@ -6,6 +6,9 @@ import io.mkey4j.verbs.internal.seam.Mr;
 final class Region extends Key implements Mr {
   final long address;
 
+  /** Its pages were faulted in, and have not been seen to go. */
+  boolean watched;
+
   Region(SimPd pd, long address, long length, long iova, int flags) {
     super(pd, flags | Right.LOCAL_READ.bit, iova, length);
     this.address = address;

@@ -1,6 +1,7 @@
 package io.mkey4j.sim.internal;
 
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
 
 /** The parts of one device, which all its protection domains share. */
 public final class SimHca {
@@ -8,6 +9,8 @@ public final class SimHca {
   private final KeyTable keys;
   private final SimKernel kernel;
   private final SimFirmware firmware;
+  public final AtomicLong bytesMoved = new AtomicLong();
+  public volatile boolean completionsHeld;
   private final AtomicInteger nextPdn = new AtomicInteger(0x11);
 
   public SimHca(Specification specification) {

@@ -138,6 +138,10 @@ public final class SimKernel {
       if (!usable) {
         return EFAULT;
       }
+      region.watched = specification.faultPages() && Libc.isResident(region.address);
+      if (region.watched && specification.markMappings()) {
+        Replacement.mark(region);
+      }
       added = keys.add(region, 0, 0);
       return added ? 0 : ENOMEM;
     } finally {

@@ -10,10 +10,12 @@ import io.mkey4j.verbs.internal.seam.DeviceAttributes;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
+import io.mkey4j.verbs.internal.seam.WorkQueue;
 import java.util.List;
 
 /** A simulated protection domain, alone on its context. */
-public final class SimPd implements Pd, DevxChannel.Source, Peer.Source, UmrQueue.Source {
+public final class SimPd
+    implements Pd, DevxChannel.Source, Peer.Source, UmrQueue.Source, WorkQueue.Source {
   private static final int ALL_ON_DEMAND_OPERATIONS = 0x1f;
 
   final SimHca hca;
@@ -81,6 +83,12 @@ public final class SimPd implements Pd, DevxChannel.Source, Peer.Source, UmrQueu
   }
 
   @Override
+  public WorkQueue openWorkQueue(int depth) {
+    checkOpen();
+    return new SimWorkQueue(this, depth);
+  }
+
+  @Override
   public UmrQueue openUmrQueue() {
     checkOpen();
     return new SimUmrQueue(this);
@@ -128,7 +136,7 @@ public final class SimPd implements Pd, DevxChannel.Source, Peer.Source, UmrQueu
     synchronized (hca.keys()) {
       if (liveKeys > 0) {
         throw Errno.failure(
-            "the protection domain of %s stays allocated, because %s keys still use it: ibv_dealloc_pd"
+            "the protection domain of %s stays allocated, because %s keys or queues still use it: ibv_dealloc_pd"
                 .formatted(deviceName(), liveKeys),
             LibcAbi.EBUSY);
       }

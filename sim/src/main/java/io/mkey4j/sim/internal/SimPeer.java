@@ -117,6 +117,14 @@ public final class SimPeer implements Peer {
       check(key, expectedPd, iova, length, hops);
       long offset = iova - key.start;
       if (key instanceof Region region && length > 0) {
+        if (region.watched
+            && Replacement.isEvident(
+                region.address + offset, key.pd.hca.specification().markMappings())) {
+          region.watched = false;
+          keys.report(
+              key,
+              "was used after its memory at 0x%x was replaced".formatted(region.address + offset));
+        }
         pieces.add(new Piece(region.address + offset, length));
       } else if (key instanceof Alias alias) {
         if (!keys.isLive(alias.target)) {

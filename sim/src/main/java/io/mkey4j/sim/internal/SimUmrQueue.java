@@ -8,6 +8,7 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
 import java.util.function.BooleanSupplier;
+import java.util.function.IntConsumer;
 import org.jspecify.annotations.Nullable;
 
 /** UMR requests. They run only when they are polled for, so that whoever does not wait is wrong. */
@@ -64,7 +65,7 @@ final class SimUmrQueue implements UmrQueue {
   }
 
   @Override
-  public void poll(Completions receiver) {
+  public void poll(IntConsumer statuses) {
     for (BooleanSupplier request; (request = posted.poll()) != null; ) {
       int status = FLUSHED;
       if (!broken) {
@@ -73,7 +74,7 @@ final class SimUmrQueue implements UmrQueue {
         }
         status = broken ? BIND_ERROR : 0;
       }
-      receiver.completed(status);
+      statuses.accept(status);
     }
   }
 
@@ -102,6 +103,7 @@ final class SimUmrQueue implements UmrQueue {
   // The old tag is not compared: UCX binds with tag 251 after an invalidation wrote 0.
   private boolean rebind(int key, @Nullable ListKey bound) {
     if (keys.at(key >>> 8) instanceof UmrKey pooled && pooled.pd == pd) {
+      keys.checkIdle(pooled.bound);
       pooled.rebind(bound);
       return true;
     }

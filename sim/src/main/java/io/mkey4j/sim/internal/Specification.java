@@ -20,7 +20,9 @@ public record Specification(
     boolean onDemandPaging,
     boolean dmabuf,
     boolean relaxedOnly,
-    HugePages hugePages) {
+    HugePages hugePages,
+    long maxMessageSize,
+    boolean markMappings) {
   /** A range of huge pages under fork protection; none if it is empty. */
   public record HugePages(long address, long length, long pageSize) {}
 

@@ -122,7 +122,7 @@ class ArchitectureTest {
 
   @Test
   void theAdaptersUseOnlyThePublicApi() {
-    List<String> adapters = List.of("netty", "arrow");
+    List<String> adapters = List.of("netty", "arrow", "spark");
     forbid(
         (from, to) -> adapters.contains(moduleOf(from)) && isInternal(to) && !sameModule(from, to));
   }

@@ -24,11 +24,13 @@ final class Layout {
           List.of("verbs", "ksm"),
           "arrow",
           List.of("verbs", "ksm"),
+          "spark",
+          List.of("verbs", "ksm"),
           "cli",
           List.of("verbs", "mlx5", "sim", "ksm", "gpu"));
 
   static final List<String> API =
-      List.of("verbs", "verbs.disni", "sim", "ksm", "gpu", "netty", "arrow", "cli");
+      List.of("verbs", "verbs.disni", "sim", "ksm", "gpu", "netty", "arrow", "spark", "cli");
 
   /** Within a module, a package may use only those before it. */
   static final List<String> INTERNAL =

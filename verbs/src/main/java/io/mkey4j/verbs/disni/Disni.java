@@ -1,6 +1,7 @@
 package io.mkey4j.verbs.disni;
 
 import com.ibm.disni.verbs.IbvPd;
+import com.ibm.disni.verbs.IbvRecvWR;
 import com.ibm.disni.verbs.IbvSendWR;
 import com.ibm.disni.verbs.IbvSge;
 import com.ibm.disni.verbs.impl.NatObject;
@@ -9,8 +10,10 @@ import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Rights;
 import java.util.LinkedList;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
 
 /**
  * Lets DiSNI's queue pairs use mkey4j's keys. A range that is empty or not within its key, or a key
@@ -23,6 +26,10 @@ public final class Disni {
   // Fits an int, and the largest message of an mlx5 port.
   private static final long PIECE = 1L << 30;
 
+  // DiSNI misroutes an error completion unless ids differ. These start far above an application's
+  // counter.
+  private static final AtomicLong IDS = new AtomicLong(1L << 62);
+
   private Disni() {}
 
   /**
@@ -32,6 +39,11 @@ public final class Disni {
    * @throws IllegalArgumentException if it is closed, or not from DiSNI's native provider
    */
   public static ProtectionDomain borrow(IbvPd pd) {
+    if (pd == null) {
+      throw new NullPointerException(
+          "DiSNI's protection domain is null: an endpoint has one only once it is connected or"
+              + " accepted");
+    }
     if (!pd.isOpen()) {
       throw new IllegalArgumentException("DiSNI's protection domain is closed");
     }
@@ -85,7 +97,7 @@ public final class Disni {
               throw new IllegalArgumentException(
                   "opcode " + request.getOpcode() + " is neither an RDMA read nor an RDMA write");
         };
-    checkRight("the peer's key", key.access(), needed);
+    Rights.check("the peer's key", key.access(), needed);
     long length = 0;
     for (IbvSge sge : request.getSg_list()) {
       Ranges.checkLength(sge.getLength());
@@ -100,10 +112,11 @@ public final class Disni {
 
   /**
    * Requests that read all of {@code source} into {@code target} from {@code offset} on. Each moves
-   * at most 1 GiB, and only the last is signalled.
+   * at most 1 GiB, has a {@code wr_id} that no other request from here has, and only the last is
+   * signalled.
    */
   public static LinkedList<IbvSendWR> reads(RemoteKey source, MemoryKey target, long offset) {
-    checkRight("the local key", target.access(), Access.LOCAL_WRITE);
+    Rights.check("the local key", target.access(), Access.LOCAL_WRITE);
     return requests(IbvSendWR.IBV_WR_RDMA_READ, target, offset, source);
   }
 
@@ -112,23 +125,49 @@ public final class Disni {
     return requests(IbvSendWR.IBV_WR_RDMA_WRITE, source, offset, target);
   }
 
+  /**
+   * A signalled send of part of a key, of up to 1 GiB, with a {@code wr_id} of its own. It may be
+   * empty.
+   */
+  public static IbvSendWR send(MemoryKey source, long offset, long length) {
+    IbvSendWR request = new IbvSendWR();
+    request.setWr_id(IDS.getAndIncrement());
+    request.setOpcode(IbvSendWR.IBV_WR_SEND);
+    request.setSend_flags(IbvSendWR.IBV_SEND_SIGNALED);
+    request.setSg_list(message(source, offset, length));
+    return request;
+  }
+
+  /**
+   * A receive into part of a key, of up to 1 GiB, with a {@code wr_id} of its own. It may be empty.
+   */
+  public static IbvRecvWR receive(MemoryKey target, long offset, long length) {
+    Rights.check("the local key", target.access(), Access.LOCAL_WRITE);
+    IbvRecvWR request = new IbvRecvWR();
+    request.setWr_id(IDS.getAndIncrement());
+    request.setSg_list(message(target, offset, length));
+    return request;
+  }
+
+  private static LinkedList<IbvSge> message(MemoryKey key, long offset, long length) {
+    Ranges.checkPartOrNone(offset, length, key.length());
+    if (length > PIECE) {
+      throw new IllegalArgumentException("a message has at most 1 GiB, not " + length + " bytes");
+    }
+    return length == 0 ? new LinkedList<>() : sges(key, offset, length);
+  }
+
   private static LinkedList<IbvSendWR> requests(
       int opcode, MemoryKey local, long offset, RemoteKey remote) {
     LinkedList<IbvSendWR> requests = new LinkedList<>();
     for (IbvSge sge : sges(local, offset, remote.length())) {
       IbvSendWR request = new IbvSendWR();
+      request.setWr_id(IDS.getAndIncrement());
       request.setOpcode(opcode);
       request.setSg_list(new LinkedList<>(List.of(sge)));
       requests.add(fill(request, remote, requests.size() * PIECE));
     }
     requests.getLast().setSend_flags(IbvSendWR.IBV_SEND_SIGNALED);
     return requests;
-  }
-
-  private static void checkRight(String whose, Access has, Access needed) {
-    if (!has.includes(needed)) {
-      throw new IllegalArgumentException(
-          "%s has %s, but the request needs %s".formatted(whose, has, needed));
-    }
   }
 }

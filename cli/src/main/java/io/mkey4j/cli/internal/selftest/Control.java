@@ -32,7 +32,7 @@ public final class Control implements AutoCloseable {
   public record Message(Type type, ByteBuffer body) {}
 
   static final int MAX_BODY = 0xffff;
-  private static final int MAGIC = 0x4d4b5301;
+  private static final int MAGIC = 0x4d4b5302;
   private static final int HEADER = 7;
 
   private final Socket socket;
@@ -114,7 +114,7 @@ public final class Control implements AutoCloseable {
     int magic = header.getInt();
     int type = Byte.toUnsignedInt(header.get());
     if (magic != MAGIC || type >= Type.values().length) {
-      throw lost("the peer does not speak version 1 of the self-test's protocol");
+      throw lost("the peer does not speak version 2 of the self-test's protocol");
     }
     return new Message(Type.values()[type], read(Short.toUnsignedInt(header.getShort()), deadline));
   }

@@ -14,10 +14,10 @@ import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RemoteKey;
-import io.mkey4j.verbs.internal.qp.QueuePair;
 import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
+import io.mkey4j.verbs.internal.seam.WorkRequest;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -163,14 +163,14 @@ public final class LocalChecks {
         new ArrayList<>(List.of(key.address(), key.address() + key.length() - size));
     key.plan().chunks().stream().skip(1).forEach(chunk -> places.add(chunk.address() - size / 2));
     for (long place : places) {
-      QueuePair.Span span = new QueuePair.Span(place, size, key.lkey());
+
       byte[] bytes = verifier().pattern(size);
       fixture.memory.put(far, bytes);
-      peer.use(pair -> pair.read(span, far, rkey));
+      peer.run(new WorkRequest(WorkRequest.Operation.READ, place, key.lkey(), far, rkey, size));
       verifier().same("a read into the local key", bytes, fixture.memory.get(place, size));
       bytes = verifier().pattern(size);
       fixture.memory.put(place, bytes);
-      peer.use(pair -> pair.write(span, far, rkey));
+      peer.run(new WorkRequest(WorkRequest.Operation.WRITE, place, key.lkey(), far, rkey, size));
       verifier().same("a write from the local key", bytes, peer.read(rkey, far, size));
     }
     return "source and target of work requests at both ends and %s cuts"

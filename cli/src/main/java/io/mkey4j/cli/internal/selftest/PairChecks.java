@@ -2,8 +2,9 @@ package io.mkey4j.cli.internal.selftest;
 
 import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.internal.qp.Port;
-import io.mkey4j.verbs.internal.qp.QueuePair;
+import io.mkey4j.verbs.internal.qp.QueueConnection;
 import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Ranges;
@@ -28,7 +29,7 @@ public final class PairChecks implements MemoryAccessor {
   private final Control control;
   private final List<Outcome> outcomes = new ArrayList<>();
   private @Nullable CheckFixture offered;
-  private @Nullable QueuePair responder;
+  private @Nullable QueueConnection responder;
 
   public PairChecks(Pd pd, Port port, Settings settings, Duration timeout, Control control) {
     this.pd = pd;
@@ -69,7 +70,7 @@ public final class PairChecks implements MemoryAccessor {
 
   private String drive(List<String> required) {
     List<Outcome> mine = new ArrayList<>();
-    try (QueuePeer peer = new QueuePeer(pd, this::connect, () -> {})) {
+    try (QueuePeer peer = new QueuePeer(pd, this::connect, () -> {}, timeout)) {
       KeyVerifier verifier = new KeyVerifier(peer, pd.attributes().atomics());
       for (KeyCase keyCase : KeyCase.all()) {
         if (control.broken()) {
@@ -100,10 +101,10 @@ public final class PairChecks implements MemoryAccessor {
     return "the peer has the results for its keys";
   }
 
-  private QueuePair connect() {
-    QueuePair pair = new QueuePair(pd, port, timeout);
+  private QueueConnection connect() {
+    QueueConnection pair = QueueConnection.open(pd, port, 1);
     try {
-      join(pair, control.ask(Control.Type.CONNECT, endpoint(pair)));
+      join(pair, control.ask(Control.Type.CONNECT, pair.address()));
       return pair;
     } catch (Throwable e) {
       Teardown.undo(e, pair::close);
@@ -168,10 +169,10 @@ public final class PairChecks implements MemoryAccessor {
       }
       case CONNECT -> {
         hangUp();
-        QueuePair pair = new QueuePair(pd, port, timeout);
+        QueueConnection pair = QueueConnection.open(pd, port, 1);
         responder = pair;
         join(pair, body);
-        return endpoint(pair);
+        return pair.address();
       }
       case GET -> {
         int offset = body.getInt();
@@ -214,19 +215,10 @@ public final class PairChecks implements MemoryAccessor {
     }
   }
 
-  private byte[] endpoint(QueuePair pair) {
-    return ByteBuffer.allocate(28)
-        .putInt(port.lid())
-        .putInt(port.mtu())
-        .putLong(port.gidHigh())
-        .putLong(port.gidLow())
-        .putInt(pair.number())
-        .array();
-  }
-
-  private void join(QueuePair pair, ByteBuffer far) {
-    pair.connect(
-        Port.remote(far.getInt(), far.getInt(), far.getLong(), far.getLong()), far.getInt());
+  private static void join(Connection connection, ByteBuffer far) {
+    byte[] address = new byte[far.remaining()];
+    far.get(address);
+    connection.connect(address);
   }
 
   private static byte[] utf8(String text) {

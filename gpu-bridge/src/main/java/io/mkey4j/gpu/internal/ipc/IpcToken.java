@@ -2,8 +2,8 @@ package io.mkey4j.gpu.internal.ipc;
 
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.gpu.internal.driver.Driver;
-import io.mkey4j.ksm.internal.spi.TokenHeader;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.TokenHeader;
 import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.UUID;

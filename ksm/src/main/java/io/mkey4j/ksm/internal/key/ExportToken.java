@@ -1,9 +1,9 @@
 package io.mkey4j.ksm.internal.key;
 
-import io.mkey4j.ksm.internal.spi.TokenHeader;
 import io.mkey4j.mlx5.internal.command.ExportedObject;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.TokenHeader;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 

@@ -21,20 +21,36 @@ final class DisniFeature {
   private DisniFeature() {}
 
   static boolean builtIn() {
+    return module().isPresent();
+  }
+
+  private static Optional<Module> module() {
     try {
-      Class.forName(CLASS, false, DisniFeature.class.getClassLoader());
-      return true;
+      return Optional.of(
+          Class.forName(CLASS, false, DisniFeature.class.getClassLoader()).getModule());
     } catch (ClassNotFoundException | LinkageError absent) {
-      return false;
+      return Optional.empty();
     }
   }
 
   static Feature probe(Runnable needDevice) {
     Feature tried = FeatureResult.trying(NAME, DisniFeature::load, needDevice);
-    return builtIn()
-        ? tried
-        : new FeatureResult(
-            NAME, false, tried.library(), Optional.of(CLASS + " is not on the class path"));
+    Module disni = module().orElse(null);
+    if (disni == null) {
+      return new FeatureResult(
+          NAME, false, tried.library(), Optional.of(CLASS + " is not on the class path"));
+    }
+    if (Object.class.getModule().isExported("sun.nio.ch", disni)) {
+      return tried;
+    }
+    String flag =
+        "DiSNI needs the JVM flag --add-exports=java.base/sun.nio.ch="
+            + (disni.isNamed() ? disni.getName() : "ALL-UNNAMED");
+    return new FeatureResult(
+        NAME,
+        true,
+        tried.library(),
+        Optional.of(tried.reason().map(reason -> reason + "; and ").orElse("") + flag));
   }
 
   // Not System.loadLibrary, which would tie the library to our class loader and not to DiSNI's.

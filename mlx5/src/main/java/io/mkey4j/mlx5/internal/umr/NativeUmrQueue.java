@@ -12,6 +12,7 @@ import io.mkey4j.verbs.internal.qp.QueuePair;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
+import java.util.function.IntConsumer;
 
 /**
  * A queue pair that is connected to itself. A bind is posted as that of a type 1 memory window, as
@@ -31,7 +32,7 @@ final class NativeUmrQueue implements UmrQueue {
     window.clear();
     region.clear();
     window.setInt(UmrAbi.MW_TYPE, UmrAbi.MW_TYPE_1);
-    pair = new QueuePair(pd, ports.get(0), QueuePair.DEFAULT_TIMEOUT, DEPTH);
+    pair = new QueuePair(pd, ports.get(0), DEPTH);
     try {
       pair.resetToLoopback();
     } catch (Throwable e) {
@@ -46,7 +47,6 @@ final class NativeUmrQueue implements UmrQueue {
     window.setInt(UmrAbi.MW_RKEY, key);
     region.setInt(VerbsAbi.MR_LKEY, child);
     pair.post(
-        0,
         Structs.of(QueueAbi.WR_SIZE)
             .putInt(QueueAbi.WR_OPCODE, UmrAbi.WR_BIND_MW)
             .putLong(UmrAbi.WR_WINDOW, Pointer.nativeValue(window))
@@ -62,15 +62,14 @@ final class NativeUmrQueue implements UmrQueue {
   @Override
   public void postInvalidate(int key) {
     pair.post(
-        0,
         Structs.of(QueueAbi.WR_SIZE)
             .putInt(QueueAbi.WR_OPCODE, UmrAbi.WR_LOCAL_INV)
             .putInt(UmrAbi.WR_OLD_KEY, key));
   }
 
   @Override
-  public void poll(Completions receiver) {
-    pair.poll((id, status) -> receiver.completed(status));
+  public void poll(IntConsumer statuses) {
+    pair.poll(statuses);
   }
 
   @Override

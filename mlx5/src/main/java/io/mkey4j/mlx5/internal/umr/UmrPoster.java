@@ -1,7 +1,6 @@
 package io.mkey4j.mlx5.internal.umr;
 
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.qp.QueuePair;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.time.Duration;
@@ -20,6 +19,7 @@ import org.jspecify.annotations.Nullable;
  * for good: the caller must then destroy its key, whose state is unknown.
  */
 public final class UmrPoster {
+  private static final Duration TIMEOUT = Duration.ofSeconds(10);
   private static final long SPIN_NANOS = 50_000;
   private static final long PAUSE_NANOS = 20_000;
 
@@ -50,7 +50,7 @@ public final class UmrPoster {
     UmrQueue queue =
         pd instanceof UmrQueue.Source source ? source.openUmrQueue() : new NativeUmrQueue(pd);
     try {
-      return new UmrPoster(queue, QueuePair.DEFAULT_TIMEOUT, whenReset);
+      return new UmrPoster(queue, TIMEOUT, whenReset);
     } catch (Throwable e) {
       Teardown.undo(e, queue::close);
       throw e;

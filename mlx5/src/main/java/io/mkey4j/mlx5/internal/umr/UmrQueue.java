@@ -1,10 +1,11 @@
 package io.mkey4j.mlx5.internal.umr;
 
 import io.mkey4j.verbs.Access;
+import java.util.function.IntConsumer;
 
 /**
- * The fourth seam: a send queue for UMR requests. They run in order, and one that fails breaks the
- * queue, which then flushes the rest without running them. One thread at a time.
+ * The seam of pooled keys: a send queue for UMR requests. They run in order, and one that fails
+ * breaks the queue, which then flushes the rest without running them. One thread at a time.
  */
 public interface UmrQueue {
   /** How many requests may be in flight. */
@@ -13,11 +14,6 @@ public interface UmrQueue {
   /** A PD that brings its own queue, in place of a queue pair. */
   interface Source {
     UmrQueue openUmrQueue();
-  }
-
-  /** Told of each completion, with its {@code ibv_wc_status}. */
-  interface Completions {
-    void completed(int status);
   }
 
   /**
@@ -31,8 +27,10 @@ public interface UmrQueue {
   /** Marks a key free, whatever tag it has now. */
   void postInvalidate(int key);
 
-  /** Reports completions that have come, oldest first. It does not wait. */
-  void poll(Completions receiver);
+  /**
+   * Gives the {@code ibv_wc_status} of completions that have come, oldest first. It does not wait.
+   */
+  void poll(IntConsumer statuses);
 
   /** Drops every request, so that none runs or completes later, and makes the queue work again. */
   void reset();

@@ -8,6 +8,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.IntConsumer;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -41,9 +42,9 @@ class UmrPosterTest {
     }
 
     @Override
-    public void poll(Completions receiver) {
+    public void poll(IntConsumer statuses) {
       for (; most >= needed && inFlight > 0; inFlight--) {
-        receiver.completed(0);
+        statuses.accept(0);
       }
     }
 

@@ -92,5 +92,11 @@ public final class VerbsAbi {
   @InC("IBV_FORK_ENABLED")
   public static final int FORK_ENABLED = 1;
 
+  @InC("offsetof(struct ibv_device_attr, max_qp_rd_atom)")
+  public static final int ATTR_MAX_READS_ANSWERED = 144;
+
+  @InC("offsetof(struct ibv_device_attr, max_qp_init_rd_atom)")
+  public static final int ATTR_MAX_READS_ASKED = 156;
+
   private VerbsAbi() {}
 }

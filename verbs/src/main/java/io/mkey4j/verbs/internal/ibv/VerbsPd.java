@@ -72,9 +72,15 @@ public final class VerbsPd implements Pd {
         "0x%x is not a struct ibv_pd *: it does not lead to a verbs device".formatted(pd));
   }
 
-  private static DeviceAttributes query(long context) {
+  /** The {@code struct ibv_device_attr} of a context. */
+  public static ByteBuffer queryDevice(long context) {
     ByteBuffer attr = Structs.of(ATTR_SIZE);
     Ibv.check(Ibv.ibv_query_device(context, Structs.bytes(attr)), "ibv_query_device");
+    return attr;
+  }
+
+  private static DeviceAttributes query(long context) {
+    ByteBuffer attr = queryDevice(context);
     long maxMrSize = attr.getLong(ATTR_MAX_MR_SIZE);
     return new DeviceAttributes(
         Structs.string(attr, ATTR_FW_VER),

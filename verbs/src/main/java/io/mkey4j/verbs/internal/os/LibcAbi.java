@@ -140,5 +140,8 @@ public final class LibcAbi {
   @InC("SEEK_CUR")
   public static final int SEEK_CUR = 1;
 
+  @InC("MADV_RANDOM")
+  public static final int MADV_RANDOM = 1;
+
   private LibcAbi() {}
 }

@@ -6,6 +6,7 @@ import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
 import java.util.regex.Pattern;
@@ -57,7 +58,15 @@ public final class Mappings {
     if (overlapping(address, length).orElse(List.of()).stream().noneMatch(Mapping::hasFile)) {
       return Libc.pageSize();
     }
-    long largest = Libc.pageSize();
+    return details(address, length, "KernelPageSize").stream()
+        .mapToLong(size -> Long.parseLong(size.replace("kB", "").strip()) << 10)
+        .max()
+        .orElse(Libc.pageSize());
+  }
+
+  /** A field of {@code smaps}, for each mapping that overlaps the range. It is very slow. */
+  public static List<String> details(long address, long length, String field) {
+    List<String> values = new ArrayList<>();
     boolean inside = false;
     for (String line : SystemFiles.lines(Path.of("/proc/self/smaps"))) {
       if (LINE.matcher(line).lookingAt()) {
@@ -65,11 +74,11 @@ public final class Mappings {
         inside =
             Long.compareUnsigned(mapping.start, address + length) < 0
                 && Long.compareUnsigned(mapping.end, address) > 0;
-      } else if (inside && line.matches("KernelPageSize: +\\d+ kB")) {
-        largest = Math.max(largest, Long.parseLong(line.replaceAll("\\D", "")) << 10);
+      } else if (inside && line.startsWith(field + ":")) {
+        values.add(line.substring(field.length() + 1));
       }
     }
-    return largest;
+    return values;
   }
 
   /** Why the range cannot be read, or written if asked; empty if nothing is known against it. */

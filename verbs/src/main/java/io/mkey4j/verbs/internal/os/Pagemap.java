@@ -7,6 +7,7 @@ import java.util.stream.LongStream;
 public final class Pagemap implements AutoCloseable {
   // From Linux's Documentation/admin-guide/mm/pagemap.rst; no exported header has them.
   private static final long PRESENT = 1L << 63;
+  private static final long SWAPPED = 1L << 62;
   private static final long FILE_OR_SHARED = 1L << 61;
   private static final int BATCH = 4096;
 
@@ -24,6 +25,13 @@ public final class Pagemap implements AutoCloseable {
       }
     }
     return true;
+  }
+
+  /** Whether the page is known to be neither in memory nor swapped out. */
+  public boolean isAbsent(long address) {
+    long[] entry = new long[1];
+    return Libc.readAt(fd, entry, address / Libc.pageSize() * Long.BYTES)
+        && (entry[0] & (PRESENT | SWAPPED)) == 0;
   }
 
   /** Call it once. */

@@ -14,6 +14,7 @@ import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.ibv.Ibv;
 import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.util.Text;
 import java.net.Inet4Address;
 import java.net.InetAddress;
 import java.nio.ByteBuffer;
@@ -32,17 +33,13 @@ public record Port(
     int number,
     int lid,
     int mtu,
+    long maxMessage,
     boolean ethernet,
     boolean roceV2,
     int gidIndex,
     long gidHigh,
     long gidLow) {
   private static final long IPV4_PREFIX = 0xffff;
-
-  /** The far end, as much as a connection needs of it. */
-  public static Port remote(int lid, int mtu, long gidHigh, long gidLow) {
-    return new Port(0, lid, mtu, false, false, 0, gidHigh, gidLow);
-  }
 
   /** Every GID of every active port, the likeliest to work first. */
   public static List<Port> active(Pd pd) {
@@ -60,6 +57,7 @@ public record Port(
                   number,
                   Short.toUnsignedInt(attr.getShort(PORT_LID)),
                   attr.getInt(PORT_ACTIVE_MTU),
+                  Integer.toUnsignedLong(attr.getInt(QueueAbi.PORT_MAX_MESSAGE)),
                   ethernet,
                   ethernet && isRoceV2(pd, number, index),
                   index,
@@ -89,7 +87,7 @@ public record Port(
 
   /** The GID as {@code ibv_devinfo -v} shows it. */
   public String gid() {
-    return "%016x%016x".formatted(gidHigh, gidLow).replaceAll("(.{4})(?!$)", "$1:");
+    return Text.gid(gidHigh, gidLow);
   }
 
   private boolean has(InetAddress address) {

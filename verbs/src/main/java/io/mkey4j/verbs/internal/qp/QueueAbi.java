@@ -210,17 +210,23 @@ public final class QueueAbi {
   @InC("IBV_GID_TYPE_ROCE_V2")
   public static final int GID_TYPE_ROCE_V2 = 2;
 
-  @InC("offsetof(struct ibv_send_wr, wr_id)")
-  public static final int WR_ID = 0;
-
-  @InC("offsetof(struct ibv_wc, wr_id)")
-  public static final int WC_ID = 0;
-
   @InC("IBV_QPS_RESET")
   public static final int QPS_RESET = 0;
 
   @InC("IBV_QP_STATE")
   public static final int MASK_STATE = 1;
+
+  @InC("offsetof(struct ibv_port_attr, max_msg_sz)")
+  public static final int PORT_MAX_MESSAGE = 20;
+
+  @InC("offsetof(struct ibv_qp_attr, rq_psn)")
+  public static final int ATTR_RQ_PSN = 20;
+
+  @InC("offsetof(struct ibv_qp_attr, sq_psn)")
+  public static final int ATTR_SQ_PSN = 24;
+
+  @InC("IBV_WC_RETRY_EXC_ERR")
+  public static final int WC_RETRY_EXC_ERR = 12;
 
   private QueueAbi() {}
 }

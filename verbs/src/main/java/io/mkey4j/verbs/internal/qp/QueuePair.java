@@ -1,10 +1,10 @@
 package io.mkey4j.verbs.internal.qp;
 
 import static io.mkey4j.verbs.internal.qp.QueueAbi.*;
+import static io.mkey4j.verbs.internal.qp.QueueAbi.ATTR_RQ_PSN;
+import static io.mkey4j.verbs.internal.qp.QueueAbi.ATTR_SQ_PSN;
 import static io.mkey4j.verbs.internal.qp.QueueAbi.MASK_STATE;
 import static io.mkey4j.verbs.internal.qp.QueueAbi.QPS_RESET;
-import static io.mkey4j.verbs.internal.qp.QueueAbi.WC_ID;
-import static io.mkey4j.verbs.internal.qp.QueueAbi.WR_ID;
 
 import com.sun.jna.Memory;
 import com.sun.jna.Pointer;
@@ -12,57 +12,51 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.ibv.Ibv;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
+import io.mkey4j.verbs.internal.seam.Endpoint;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.WorkQueue;
+import io.mkey4j.verbs.internal.seam.WorkRequest;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
-import java.time.Duration;
-import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.function.IntConsumer;
 
 /** A reliable connection and its completion queue. One thread at a time. */
-public final class QueuePair implements AutoCloseable {
-  /** A range as a work request names it, on either side. */
-  public record Span(long address, int length, int key) {}
-
-  /** Told of each completion, in the order of the requests. */
-  public interface Completions {
-    void completed(long id, int status);
-  }
-
+public final class QueuePair implements WorkQueue {
   private static final int POLL_BATCH = 16;
 
-  public static final Duration DEFAULT_TIMEOUT = Duration.ofSeconds(10);
+  // Every port takes it, and it fits the int of an entry.
+  private static final long MAX_MESSAGE = 1L << 30;
+  private static final int MAX_READS = 16;
   // As in rdma-core's rc_pingpong. A responder answers "not ready" while it serves a page fault,
   // and the completion's timeout still bounds the wait.
   private static final byte RNR_TIMER_640_MICROS = 12;
   private static final byte RNR_RETRY_UNLIMITED = 7;
 
-  private static final int ACK_TIMEOUT_67_MS = 14;
+  private static final int ACK_TIMEOUT_268_MS = 16;
   private static final int RETRIES = 7;
 
   private final Pd pd;
   private final Port port;
-  private final Duration timeout;
+  private final Memory entry = new Memory(VerbsAbi.SGE_SIZE);
+  private final Endpoint endpoint;
+  private final int maxReadsAsked;
   private final long cq;
   private final long qp;
   private final com.sun.jna.Function postSend;
   private final com.sun.jna.Function pollCq;
   private final ByteBuffer completions = Structs.of(POLL_BATCH * WC_SIZE);
-  private String route = "";
+
   private boolean closed;
 
-  /** Fails with {@code EOPNOTSUPP} on a device with no queue pairs. */
-  public QueuePair(Pd pd, Port port) {
-    this(pd, port, DEFAULT_TIMEOUT);
-  }
-
-  /** Waits up to {@code timeout} for each completion. */
-  public QueuePair(Pd pd, Port port, Duration timeout) {
-    this(pd, port, timeout, 1);
-  }
-
-  /** With room for {@code depth} requests in flight. */
-  public QueuePair(Pd pd, Port port, Duration timeout, int depth) {
-    this.timeout = timeout;
+  /**
+   * With room for {@code depth} requests. Fails with {@code EOPNOTSUPP} on a device with no queue
+   * pairs.
+   */
+  public QueuePair(Pd pd, Port port, int depth) {
+    ByteBuffer device = VerbsPd.queryDevice(pd.ibvContext());
+    maxReadsAsked = device.getInt(VerbsAbi.ATTR_MAX_READS_ASKED);
     this.pd = pd;
     this.port = port;
     postSend = Structs.function(Structs.pointerAt(pd.ibvContext() + CONTEXT_POST_SEND));
@@ -83,18 +77,38 @@ public final class QueuePair implements AutoCloseable {
       Ibv.ibv_destroy_cq(cq);
       throw e;
     }
+    try {
+      // A random start keeps a late packet of an earlier connection with this number out of this
+      // one.
+      endpoint =
+          new Endpoint(
+              Structs.intAt(qp + QP_NUM),
+              ThreadLocalRandom.current().nextInt(Endpoint.LIMIT),
+              port.lid(),
+              port.mtu(),
+              Math.min(MAX_READS, device.getInt(VerbsAbi.ATTR_MAX_READS_ANSWERED)),
+              port.gidHigh(),
+              port.gidLow());
+    } catch (Throwable e) {
+      Teardown.undo(e, this::close);
+      throw e;
+    }
   }
 
-  public int number() {
-    checkOpen();
-    return Structs.intAt(qp + QP_NUM);
+  @Override
+  public Endpoint endpoint() {
+    return endpoint;
   }
 
-  /** Connects to queue pair {@code remoteNumber} at {@code remote}, which must do the same. */
-  public void connect(Port remote, int remoteNumber) {
+  @Override
+  public long maxMessage() {
+    return Math.min(MAX_MESSAGE, port.maxMessage());
+  }
+
+  @Override
+  public void connect(Endpoint remote) {
     connect(
         remote,
-        remoteNumber,
         VerbsAbi.ACCESS_REMOTE_READ
             | VerbsAbi.ACCESS_REMOTE_WRITE
             | (pd.attributes().atomics() ? VerbsAbi.ACCESS_REMOTE_ATOMIC : 0));
@@ -103,11 +117,10 @@ public final class QueuePair implements AutoCloseable {
   /** Drops every request, so that none runs late, and connects to itself for local requests. */
   public void resetToLoopback() {
     moveTo(QPS_RESET, MASK_STATE, Structs.of(ATTR_SIZE));
-    connect(port, number(), 0);
+    connect(endpoint, 0);
   }
 
-  private void connect(Port remote, int remoteNumber, int rights) {
-    route = "from GID %s (index %s) to GID %s".formatted(port.gid(), port.gidIndex(), remote.gid());
+  private void connect(Endpoint remote, int rights) {
     moveTo(
         QPS_INIT,
         MASK_INIT,
@@ -121,8 +134,9 @@ public final class QueuePair implements AutoCloseable {
         MASK_RTR,
         Structs.of(ATTR_SIZE)
             .putInt(ATTR_PATH_MTU, Math.min(port.mtu(), remote.mtu()))
-            .putInt(ATTR_DEST_QP_NUM, remoteNumber)
-            .put(ATTR_MAX_DEST_RD_ATOMIC, (byte) 1)
+            .putInt(ATTR_DEST_QP_NUM, remote.number())
+            .putInt(ATTR_RQ_PSN, remote.psn())
+            .put(ATTR_MAX_DEST_RD_ATOMIC, (byte) endpoint.maxReads())
             .put(ATTR_MIN_RNR_TIMER, RNR_TIMER_640_MICROS)
             .put(ATTR_AH_PORT_NUM, (byte) port.number())
             .putShort(ATTR_DLID, (short) remote.lid())
@@ -134,54 +148,51 @@ public final class QueuePair implements AutoCloseable {
         QPS_RTS,
         MASK_RTS,
         Structs.of(ATTR_SIZE)
-            .put(ATTR_TIMEOUT, (byte) ACK_TIMEOUT_67_MS)
+            .put(ATTR_TIMEOUT, (byte) ACK_TIMEOUT_268_MS)
+            .putInt(ATTR_SQ_PSN, endpoint.psn())
             .put(ATTR_RETRY_CNT, (byte) RETRIES)
             .put(ATTR_RNR_RETRY, RNR_RETRY_UNLIMITED)
-            .put(ATTR_MAX_RD_ATOMIC, (byte) 1));
+            .put(ATTR_MAX_RD_ATOMIC, (byte) Math.min(maxReadsAsked, remote.maxReads())));
   }
 
-  public void read(Span local, long iova, int rkey) {
-    execute("RDMA read", local, iova, rdma(WR_RDMA_READ, iova, rkey));
-  }
-
-  public void write(Span local, long iova, int rkey) {
-    execute("RDMA write", local, iova, rdma(WR_RDMA_WRITE, iova, rkey));
-  }
-
-  /** The old value lands in {@code local}, which is 8 bytes. */
-  public void fetchAdd(Span local, long iova, int rkey, long addend) {
-    execute("fetch-and-add", local, iova, atomic(WR_ATOMIC_FETCH_AND_ADD, iova, rkey, addend));
-  }
-
-  /** The old value lands in {@code local}, which is 8 bytes. */
-  public void compareSwap(Span local, long iova, int rkey, long expected, long replacement) {
-    execute(
-        "compare-and-swap",
-        local,
-        iova,
-        atomic(WR_ATOMIC_CMP_AND_SWP, iova, rkey, expected).putLong(WR_ATOMIC_SWAP, replacement));
-  }
-
-  /** Posts a {@code struct ibv_send_wr}, which is to complete with this id. */
-  public void post(long id, ByteBuffer request) {
+  @Override
+  public void post(WorkRequest request) {
     checkOpen();
-    request.putLong(WR_ID, id).putInt(WR_SEND_FLAGS, SEND_SIGNALED);
+    entry.setLong(VerbsAbi.SGE_ADDR, request.address());
+    entry.setInt(VerbsAbi.SGE_LENGTH, Math.toIntExact(request.length()));
+    entry.setInt(VerbsAbi.SGE_LKEY, request.lkey());
+    ByteBuffer struct =
+        switch (request.operation()) {
+          case READ -> rdma(WR_RDMA_READ, request.iova(), request.rkey());
+          case WRITE -> rdma(WR_RDMA_WRITE, request.iova(), request.rkey());
+          case FETCH_ADD ->
+              atomic(WR_ATOMIC_FETCH_AND_ADD, request.iova(), request.rkey(), request.operand());
+          case COMPARE_SWAP ->
+              atomic(WR_ATOMIC_CMP_AND_SWP, request.iova(), request.rkey(), request.operand())
+                  .putLong(WR_ATOMIC_SWAP, request.replacement());
+        };
+    post(struct.putLong(WR_SG_LIST, Pointer.nativeValue(entry)).putInt(WR_NUM_SGE, 1));
+  }
+
+  /** Posts a {@code struct ibv_send_wr}, and asks for its completion. */
+  public void post(ByteBuffer request) {
+    checkOpen();
+    request.putInt(WR_SEND_FLAGS, SEND_SIGNALED);
     Ibv.check(
         postSend.invokeInt(new Object[] {qp, Structs.bytes(request), new long[1]}),
         "ibv_post_send");
   }
 
-  /** Reports some of the completions that have come, and returns how many. It does not wait. */
-  public int poll(Completions receiver) {
+  @Override
+  public void poll(IntConsumer statuses) {
     checkOpen();
     int count = pollCq.invokeInt(new Object[] {cq, POLL_BATCH, Structs.bytes(completions)});
     if (count < 0) {
       throw new RdmaException(RdmaException.Reason.UNKNOWN, "ibv_poll_cq returned " + count);
     }
     for (int at = 0; at < count * WC_SIZE; at += WC_SIZE) {
-      receiver.completed(completions.getLong(at + WC_ID), completions.getInt(at + WC_STATUS));
+      statuses.accept(completions.getInt(at + WC_STATUS));
     }
-    return count;
   }
 
   @Override
@@ -190,7 +201,8 @@ public final class QueuePair implements AutoCloseable {
       closed = true;
       Teardown.all(
           () -> Ibv.check(Ibv.ibv_destroy_qp(qp), "ibv_destroy_qp"),
-          () -> Ibv.check(Ibv.ibv_destroy_cq(cq), "ibv_destroy_cq"));
+          () -> Ibv.check(Ibv.ibv_destroy_cq(cq), "ibv_destroy_cq"),
+          entry::close);
     }
   }
 
@@ -214,39 +226,6 @@ public final class QueuePair implements AutoCloseable {
     Ibv.check(
         Ibv.ibv_modify_qp(qp, Structs.bytes(attr.putInt(ATTR_QP_STATE, state)), mask),
         "ibv_modify_qp to state " + state);
-  }
-
-  private void execute(String operation, Span local, long iova, ByteBuffer request) {
-    checkOpen();
-    try (Memory sge = new Memory(VerbsAbi.SGE_SIZE)) {
-      sge.setLong(VerbsAbi.SGE_ADDR, local.address());
-      sge.setInt(VerbsAbi.SGE_LENGTH, local.length());
-      sge.setInt(VerbsAbi.SGE_LKEY, local.key());
-      post(0, request.putLong(WR_SG_LIST, Pointer.nativeValue(sge)).putInt(WR_NUM_SGE, 1));
-    }
-    String what =
-        "%s of %s bytes at iova 0x%x, %s,".formatted(operation, local.length(), iova, route);
-    int status = awaitCompletion(what);
-    if (status != WC_SUCCESS) {
-      boolean refused =
-          status == WC_REM_ACCESS_ERR || status == WC_REM_INV_REQ_ERR || status == WC_LOC_PROT_ERR;
-      throw new RdmaException(
-          refused ? RdmaException.Reason.ACCESS_REFUSED : RdmaException.Reason.UNKNOWN,
-          what + " completed with ibv_wc_status " + status);
-    }
-  }
-
-  private int awaitCompletion(String what) {
-    int[] result = new int[1];
-    long start = System.nanoTime();
-    while (System.nanoTime() - start < timeout.toNanos()) {
-      if (poll((id, status) -> result[0] = status) > 0) {
-        return result[0];
-      }
-      LockSupport.parkNanos(20_000);
-    }
-    throw new RdmaException(
-        RdmaException.Reason.TIMEOUT, what + " did not complete in " + timeout.toSeconds() + " s");
   }
 
   private void checkOpen() {

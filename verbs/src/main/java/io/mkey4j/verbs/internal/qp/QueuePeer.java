@@ -1,13 +1,15 @@
 package io.mkey4j.verbs.internal.qp;
 
+import io.mkey4j.verbs.Completion;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
-import io.mkey4j.verbs.internal.qp.QueuePair.Span;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
+import io.mkey4j.verbs.internal.seam.WorkRequest;
+import io.mkey4j.verbs.internal.seam.WorkRequest.Operation;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -16,30 +18,32 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
-import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** A peer that moves bytes by real RDMA, through a bounce buffer of its own. */
 public final class QueuePeer implements Peer {
+  private static final Duration DEFAULT_TIMEOUT = Duration.ofSeconds(10);
   private static final int BOUNCE_SIZE = 64 << 10;
 
-  private final Supplier<QueuePair> connect;
+  private final Supplier<QueueConnection> connect;
   private final Runnable disconnect;
+  private final Duration timeout;
   private final long address;
   private final ByteBuffer bounce;
   private final Mr mr;
-  private @Nullable QueuePair connection;
+  private @Nullable QueueConnection connection;
   private boolean closed;
 
   /**
    * A peer over any kind of connection.
    *
-   * @param connect makes a connected queue pair; it is called again after an error, which breaks
-   *     one
+   * @param connect makes a connection; it is called again after an error, which breaks one
    * @param disconnect releases the far end of the last connection
    */
-  public QueuePeer(Pd pd, Supplier<QueuePair> connect, Runnable disconnect) {
+  public QueuePeer(
+      Pd pd, Supplier<QueueConnection> connect, Runnable disconnect, Duration timeout) {
+    this.timeout = timeout;
     this.connect = connect;
     this.disconnect = disconnect;
     address = Libc.mapAnonymous(BOUNCE_SIZE);
@@ -56,7 +60,7 @@ public final class QueuePeer implements Peer {
   public static Optional<Peer> open(Pd pd) {
     return pd instanceof Peer.Source source
         ? Optional.of(source.openPeer())
-        : loopback(pd, Port.active(pd), QueuePair.DEFAULT_TIMEOUT);
+        : loopback(pd, Port.active(pd), DEFAULT_TIMEOUT);
   }
 
   /**
@@ -90,7 +94,7 @@ public final class QueuePeer implements Peer {
   }
 
   private static Peer loopback(Pd pd, Port port, Duration timeout) {
-    Deque<QueuePair> ends = new ArrayDeque<>();
+    Deque<QueueConnection> ends = new ArrayDeque<>();
     Runnable disconnect =
         () -> {
           while (!ends.isEmpty()) {
@@ -101,13 +105,14 @@ public final class QueuePeer implements Peer {
         new QueuePeer(
             pd,
             () -> {
-              ends.push(new QueuePair(pd, port, timeout));
-              ends.push(new QueuePair(pd, port, timeout));
-              ends.getFirst().connect(port, ends.getLast().number());
-              ends.getLast().connect(port, ends.getFirst().number());
+              ends.push(QueueConnection.open(pd, port, 1));
+              ends.push(QueueConnection.open(pd, port, 1));
+              ends.getFirst().connect(ends.getLast().address());
+              ends.getLast().connect(ends.getFirst().address());
               return ends.getFirst();
             },
-            disconnect);
+            disconnect,
+            timeout);
     try {
       peer.checkPath(pd);
       return peer;
@@ -130,10 +135,9 @@ public final class QueuePeer implements Peer {
   public byte[] read(int rkey, long iova, int length) {
     byte[] bytes = new byte[length];
     for (int done = 0; done < length; done += BOUNCE_SIZE) {
-      long from = iova + done;
-      Span piece = span(length - done);
-      use(pair -> pair.read(piece, from, rkey));
-      bounce.get(0, bytes, done, piece.length());
+      int piece = Math.min(length - done, BOUNCE_SIZE);
+      run(new WorkRequest(Operation.READ, address, mr.lkey(), iova + done, rkey, piece));
+      bounce.get(0, bytes, done, piece);
     }
     return bytes;
   }
@@ -141,33 +145,52 @@ public final class QueuePeer implements Peer {
   @Override
   public void write(int rkey, long iova, byte[] bytes) {
     for (int done = 0; done < bytes.length; done += BOUNCE_SIZE) {
-      long to = iova + done;
-      Span piece = span(bytes.length - done);
-      bounce.put(0, bytes, done, piece.length());
-      use(pair -> pair.write(piece, to, rkey));
+      int piece = Math.min(bytes.length - done, BOUNCE_SIZE);
+      checkOpen();
+      bounce.put(0, bytes, done, piece);
+      run(new WorkRequest(Operation.WRITE, address, mr.lkey(), iova + done, rkey, piece));
     }
   }
 
   @Override
   public long fetchAdd(int rkey, long iova, long addend) {
-    use(pair -> pair.fetchAdd(span(Long.BYTES), iova, rkey, addend));
+    run(
+        new WorkRequest(
+            Operation.FETCH_ADD, address, mr.lkey(), iova, rkey, Long.BYTES, addend, 0));
     return bounce.getLong(0);
   }
 
   @Override
   public long compareSwap(int rkey, long iova, long expected, long replacement) {
-    use(pair -> pair.compareSwap(span(Long.BYTES), iova, rkey, expected, replacement));
+    run(
+        new WorkRequest(
+            Operation.COMPARE_SWAP,
+            address,
+            mr.lkey(),
+            iova,
+            rkey,
+            Long.BYTES,
+            expected,
+            replacement));
     return bounce.getLong(0);
   }
 
-  /** Runs requests of the caller's own on the connection, such as one through its local key. */
-  public void use(Consumer<QueuePair> request) {
+  /** Runs a request to its end. It may be the caller's own, such as one through its local key. */
+  public void run(WorkRequest request) {
     checkOpen();
     try {
       if (connection == null) {
         connection = connect.get();
       }
-      request.accept(connection);
+      connection.post(0, request, null);
+      List<Completion> completions = connection.await(timeout);
+      if (completions.isEmpty()) {
+        throw new RdmaException(
+            RdmaException.Reason.TIMEOUT,
+            "an %s did not complete in %s s on %s"
+                .formatted(request, timeout.toSeconds(), connection));
+      }
+      completions.get(0).check();
     } catch (Throwable e) {
       Teardown.undo(e, this::dropConnection);
       throw e;
@@ -182,13 +205,8 @@ public final class QueuePeer implements Peer {
     }
   }
 
-  private Span span(int wanted) {
-    checkOpen();
-    return new Span(address, Math.min(wanted, BOUNCE_SIZE), mr.lkey());
-  }
-
   private void dropConnection() {
-    QueuePair broken = connection;
+    QueueConnection broken = connection;
     connection = null;
     Teardown.all(disconnect, broken == null ? () -> {} : broken::close);
   }

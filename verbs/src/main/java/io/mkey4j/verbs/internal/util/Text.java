@@ -39,4 +39,9 @@ public final class Text {
       default -> c == 0xfffe || c == 0xffff;
     };
   }
+
+  /** A GID as {@code ibv_devinfo -v} shows it. */
+  public static String gid(long high, long low) {
+    return "%016x%016x".formatted(high, low).replaceAll("(.{4})(?!$)", "$1:");
+  }
 }

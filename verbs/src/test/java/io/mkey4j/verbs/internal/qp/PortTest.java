@@ -29,6 +29,6 @@ class PortTest {
   }
 
   private static Port roce(int index, boolean version2, long high, long low) {
-    return new Port(1, 0, 3, true, version2, index, high, low);
+    return new Port(1, 0, 3, 1 << 30, true, version2, index, high, low);
   }
 }

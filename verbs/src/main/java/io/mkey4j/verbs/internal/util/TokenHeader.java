@@ -1,8 +1,8 @@
-package io.mkey4j.ksm.internal.spi;
+package io.mkey4j.verbs.internal.util;
 
 import java.nio.ByteBuffer;
 
-/** The frame that tokens share: three letters, a version, and a fixed size. */
+/** The frame that tokens and addresses share: three letters, a version, and a fixed size. */
 public final class TokenHeader {
   private TokenHeader() {}
 

@@ -1,0 +1,178 @@
+package io.mkey4j.ksm;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.mkey4j.testkit.Mapping;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.Completion;
+import io.mkey4j.verbs.Connection;
+import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.RemoteKey;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.LongStream;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+@Tag("contract")
+class ConnectionContractTest extends OnRig {
+  private static final Duration PATIENCE = Duration.ofMinutes(2);
+
+  private KeyDomain near;
+  private KeyDomain far;
+  private Connection farEnd;
+
+  @Test
+  void manyReadsAndWritesCompleteInOrderAndAFullQueuePushesBack() {
+    Connection connection = connect(4);
+    Mapping theirs = random(64 * KIB);
+    Mapping ours = untouched(64 * KIB);
+    RemoteKey remote = far.register(theirs.address(), 64 * KIB, RW).remote();
+    Registration local = near.register(ours.address(), 64 * KIB, Access.LOCAL_WRITE);
+    List<Long> completed = new ArrayList<>();
+    int pushedBack = 0;
+
+    for (int id = 0; id < 20; id++) {
+      RemoteKey part = id == 7 ? RemoteKey.empty(RW) : remote.slice(id * 1000L, 1000);
+      for (; !connection.read(id, part, local, id * 1000L + 3); pushedBack++) {
+        assertThat(connection.inFlight()).isEqualTo(4);
+        collect(connection, completed);
+      }
+    }
+    while (connection.inFlight() > 0) {
+      collect(connection, completed);
+    }
+    connection.write(20, local, 3, remote.slice(40_000, 7000));
+    connection.read(21, remote.slice(0, 1), local, 0);
+    while (connection.inFlight() > 0) {
+      collect(connection, completed);
+    }
+
+    assertThat(pushedBack).isPositive();
+    assertThat(completed).isEqualTo(LongStream.range(0, 22).boxed().toList());
+    assertThat(ours.get(3, 7000))
+        .isEqualTo(theirs.get(0, 7000))
+        .isEqualTo(theirs.get(40_000, 7000));
+    assertThat(ours.get(7003, 1000)).containsOnly(0);
+    assertThat(ours.get(8003, 12_000)).isEqualTo(theirs.get(8000, 12_000));
+    assertThat(connection.await(PATIENCE)).isEmpty();
+  }
+
+  @Test
+  void aRefusedRequestIsNamedAndFailsTheRest() {
+    Connection connection = connect(8);
+    OwnedMemory local = near.allocate(4096, Access.LOCAL_WRITE);
+    RemoteKey good = far.allocate(4096, RW).remote();
+    RemoteKey beyond = RemoteKey.of(good.iova() + 1, 4096, good.rkey(), RW);
+
+    List.of(good, beyond, good)
+        .forEach(key -> connection.read(connection.inFlight() + 70L, key, local, 0));
+    List<Completion> completions = new ArrayList<>();
+    while (connection.inFlight() > 0) {
+      completions.addAll(connection.await(PATIENCE));
+    }
+
+    assertThat(completions).extracting(Completion::id).containsExactly(70L, 71L, 72L);
+    completions.get(0).check();
+    assertThat(failure(Reason.ACCESS_REFUSED, completions.get(1)::check))
+        .hasMessageContainingAll("request 71", "read of 4096 bytes", "from GID", "to GID");
+    assertThat(failure(Reason.CANCELLED, completions.get(2)::check))
+        .hasMessageContainingAll("request 72", "request 71");
+    assertThatThrownBy(() -> connection.read(73, good, local, 0)).hasMessageContaining("broken");
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aKeyOfAnotherProtectionDomainIsRefused(boolean localSide) {
+    Connection connection = connect(1);
+
+    connection.read(
+        1,
+        (localSide ? far : near).allocate(8, RW).remote(),
+        (localSide ? far : near).allocate(8, RW),
+        0);
+
+    assertThat(failure(Reason.ACCESS_REFUSED, connection.await(PATIENCE).get(0)::check))
+        .hasMessageContaining(localSide ? "local key" : "the peer refused");
+  }
+
+  @Test
+  void aPeerThatHasGoneIsATimeout() {
+    Connection connection = connect(1);
+    farEnd.close();
+
+    connection.read(1, far.allocate(8, RW).remote(), near.allocate(8, RW), 0);
+
+    failure(Reason.TIMEOUT, connection.await(PATIENCE).get(0)::check);
+  }
+
+  @Test
+  void misuseIsNamed() {
+    Connection connection = connect(1);
+    Connection fresh = closing(Connection.open(rig().pd()));
+    OwnedMemory readOnly = near.allocate(8, Access.REMOTE_READ);
+    OwnedMemory memory = near.allocate(4, RW);
+    byte[] newer = fresh.address();
+    newer[3] = 2;
+    byte[] damaged = fresh.address();
+    damaged[14] = 9;
+
+    Map<String, Runnable> calls =
+        Map.of(
+            "not connected", () -> fresh.read(1, memory.remote(), memory, 0),
+            "already been called", () -> connection.connect(fresh.address()),
+            "unknown version 2", () -> fresh.connect(newer),
+            "damaged", () -> fresh.connect(damaged),
+            "truncated", () -> fresh.connect(Arrays.copyOf(fresh.address(), 31)),
+            "needs LOCAL_WRITE", () -> connection.read(1, memory.remote(), readOnly, 0),
+            "REMOTE_WRITE", () -> connection.write(1, memory, 0, readOnly.remote()),
+            "outside", () -> connection.read(1, readOnly.remote(), memory, 0),
+            "depth must be", () -> Connection.builder(rig().pd()).depth(0));
+    calls.forEach((cause, call) -> assertThatThrownBy(call::run).hasMessageContaining(cause));
+    assertThat(fresh.address()).hasSize(Connection.ADDRESS_LENGTH);
+    connection.close();
+    assertThatIllegalStateException().isThrownBy(connection::poll);
+  }
+
+  @Test
+  @Tag("softroce")
+  void aTransferBeyondSoftRocesEightMebibytesIsSplit() {
+    Connection connection = connect(1);
+    Mapping theirs = random(9 * MIB);
+    Mapping ours = untouched(9 * MIB);
+
+    connection.read(
+        1,
+        far.register(theirs.address(), 9 * MIB, RW).remote(),
+        near.register(ours.address(), 9 * MIB, RW),
+        0);
+    connection.await(PATIENCE).get(0).check();
+
+    assertThat(ours.get(8 * MIB - 50, 100)).isEqualTo(theirs.get(8 * MIB - 50, 100));
+    assertThat(ours.get(9 * MIB - 1, 1)).isEqualTo(theirs.get(9 * MIB - 1, 1));
+  }
+
+  private Connection connect(int depth) {
+    near = domain(PLAIN);
+    far = closing(KeyDomain.on(rig().newPd(), PLAIN));
+    Connection nearEnd = closing(Connection.builder(near.protectionDomain()).depth(depth).open());
+    farEnd = closing(Connection.open(far.protectionDomain()));
+    nearEnd.connect(farEnd.address());
+    farEnd.connect(nearEnd.address());
+    return nearEnd;
+  }
+
+  private static void collect(Connection connection, List<Long> ids) {
+    for (Completion completion : connection.await(PATIENCE)) {
+      completion.check();
+      ids.add(completion.id());
+    }
+  }
+}

@@ -1,0 +1,71 @@
+package io.mkey4j.spark;
+
+import org.apache.spark.rpc.RpcAddress;
+import org.apache.spark.rpc.RpcCallContext;
+import org.apache.spark.rpc.RpcEndpoint;
+import org.apache.spark.rpc.RpcEndpointRef;
+import org.apache.spark.rpc.RpcEnv;
+import scala.PartialFunction;
+import scala.runtime.AbstractPartialFunction;
+import scala.runtime.BoxedUnit;
+
+/**
+ * Messages over Spark's RPC. They are arrays of the JDK's own types, because Spark decodes them
+ * with a class loader that may not see this jar.
+ */
+final class Rpc {
+  /** Answers a message, whose first element names it. */
+  interface Handler {
+    Object answer(RpcAddress sender, Object[] message);
+
+    default void disconnected(RpcAddress address) {}
+  }
+
+  private Rpc() {}
+
+  static void serve(RpcEnv env, String name, Handler handler) {
+    env.setupEndpoint(
+        name,
+        new RpcEndpoint() {
+          @Override
+          public RpcEnv rpcEnv() {
+            return env;
+          }
+
+          @Override
+          public PartialFunction<Object, BoxedUnit> receiveAndReply(RpcCallContext context) {
+            return new AbstractPartialFunction<>() {
+              @Override
+              public boolean isDefinedAt(Object message) {
+                return message instanceof Object[];
+              }
+
+              @Override
+              public BoxedUnit apply(Object message) {
+                try {
+                  context.reply(handler.answer(context.senderAddress(), (Object[]) message));
+                } catch (RuntimeException e) {
+                  context.sendFailure(new IllegalStateException(e.toString()));
+                }
+                return BoxedUnit.UNIT;
+              }
+            };
+          }
+
+          @Override
+          public void onDisconnected(RpcAddress address) {
+            handler.disconnected(address);
+          }
+        });
+  }
+
+  /** Waits for the answer. Spark throws checked exceptions here without declaring them. */
+  static Object ask(RpcEndpointRef endpoint, Object... message) throws Exception {
+    return endpoint.askSync(message, scala.reflect.ClassTag$.MODULE$.Object());
+  }
+
+  /** Does not wait, and ignores a failure. */
+  static void tell(RpcEndpointRef endpoint, Object... message) {
+    endpoint.ask(message, scala.reflect.ClassTag$.MODULE$.Object());
+  }
+}

@@ -1,0 +1,24 @@
+package io.mkey4j.verbs;
+
+import java.util.Optional;
+
+/** How one request of a {@link Connection} ended. Immutable. */
+public interface Completion {
+  /** The id that the request was posted with. */
+  long id();
+
+  /**
+   * Why it failed; empty if every byte has arrived. The reason is {@code ACCESS_REFUSED} if a key
+   * refused it, {@code TIMEOUT} if the peer did not answer, and {@code CANCELLED} if an earlier
+   * request failed. A request that failed may have moved some of its bytes.
+   */
+  Optional<RdmaException> failure();
+
+  /** Throws the failure, if there is one. */
+  default void check() {
+    Optional<RdmaException> failure = failure();
+    if (failure.isPresent()) {
+      throw failure.get();
+    }
+  }
+}

@@ -1,0 +1,319 @@
+package io.mkey4j.verbs.internal.qp;
+
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.Completion;
+import io.mkey4j.verbs.Connection;
+import io.mkey4j.verbs.MemoryKey;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RdmaException.Reason;
+import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.seam.Endpoint;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.WorkQueue;
+import io.mkey4j.verbs.internal.seam.WorkRequest;
+import io.mkey4j.verbs.internal.seam.WorkRequest.Operation;
+import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Rights;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.net.InetAddress;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import java.util.Optional;
+import java.util.concurrent.locks.LockSupport;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The one implementation of {@link Connection}.
+ *
+ * <p>A transfer is posted as pieces of the largest message, as far as the queue has room, and
+ * polling posts the rest. The monitor guards everything, and is never held while waiting.
+ */
+public final class QueueConnection implements Connection {
+  private static final long SPIN_NANOS = 20_000;
+  private static final long LONGEST_PAUSE_NANOS = 1_000_000;
+
+  private record Done(long id, Optional<RdmaException> failure) implements Completion {}
+
+  private static final class Transfer {
+    final long id;
+    final WorkRequest request;
+
+    // It may keep the memory reachable.
+    @SuppressWarnings("unused")
+    final @Nullable MemoryKey local;
+
+    long posted;
+    int pieces;
+
+    Transfer(long id, WorkRequest request, @Nullable MemoryKey local) {
+      this.id = id;
+      this.request = request;
+      this.local = local;
+    }
+  }
+
+  private final WorkQueue queue;
+  private final int depth;
+  private final Deque<Transfer> active = new ArrayDeque<>();
+  private final List<Completion> done = new ArrayList<>();
+  private int pieces;
+  private @Nullable Endpoint peer;
+  private @Nullable RdmaException broken;
+  private boolean closed;
+
+  private QueueConnection(WorkQueue queue, int depth) {
+    this.queue = queue;
+    this.depth = depth;
+  }
+
+  /** On the likeliest port. Port 0 and GID index -1 stand for any. */
+  public static Connection open(
+      Pd pd, int depth, int port, int gidIndex, @Nullable InetAddress local) {
+    if (pd instanceof WorkQueue.Source source) {
+      return over(source.openWorkQueue(depth), depth);
+    }
+    Port chosen =
+        Port.ranked(Port.active(pd), local).stream()
+            .filter(
+                each ->
+                    (port == 0 || port == each.number())
+                        && (gidIndex < 0 || gidIndex == each.gidIndex()))
+            .findFirst()
+            .orElseThrow(
+                () ->
+                    new RdmaException(
+                        Reason.UNAVAILABLE,
+                        "%s has no active port%s with a GID%s: see ibv_devinfo -v, and for RoCE give its interface an IP address"
+                            .formatted(
+                                pd.deviceName(),
+                                port == 0 ? "" : " " + port,
+                                gidIndex < 0 ? "" : " at index " + gidIndex)));
+    return open(pd, chosen, depth);
+  }
+
+  public static QueueConnection open(Pd pd, Port port, int depth) {
+    return over(new QueuePair(pd, port, depth), depth);
+  }
+
+  private static QueueConnection over(WorkQueue queue, int depth) {
+    try {
+      return new QueueConnection(queue, depth);
+    } catch (Throwable e) {
+      Teardown.undo(e, queue::close);
+      throw e;
+    }
+  }
+
+  @Override
+  public synchronized byte[] address() {
+    checkOpen();
+    return queue.endpoint().encode();
+  }
+
+  @Override
+  public synchronized void connect(byte[] peerAddress) {
+    Endpoint remote = Endpoint.decode(peerAddress);
+    checkOpen();
+    if (peer != null) {
+      throw new IllegalStateException("connect has already been called: open another connection");
+    }
+    peer = remote;
+    try {
+      queue.connect(remote);
+    } catch (RdmaException e) {
+      broken = Errno.explained(e, e.reason(), "cannot connect " + route() + ": " + e.getMessage());
+      throw broken;
+    }
+  }
+
+  @Override
+  public boolean read(long id, RemoteKey source, MemoryKey target, long offset) {
+    Rights.check("the peer's key", source.access(), Access.REMOTE_READ);
+    Rights.check("the local key", target.access(), Access.LOCAL_WRITE);
+    return post(id, Operation.READ, target, offset, source);
+  }
+
+  @Override
+  public boolean write(long id, MemoryKey source, long offset, RemoteKey target) {
+    Rights.check("the peer's key", target.access(), Access.REMOTE_WRITE);
+    return post(id, Operation.WRITE, source, offset, target);
+  }
+
+  /** Posts whatever it is given, so that a self-test can see the card refuse it. */
+  public synchronized boolean post(long id, WorkRequest request, @Nullable MemoryKey local) {
+    checkOpen();
+    if (peer == null) {
+      throw new IllegalStateException("the connection is not connected yet");
+    }
+    if (broken != null) {
+      throw Errno.explained(
+          broken, broken.reason(), "the connection is broken: " + broken.getMessage());
+    }
+    if (pieces == depth || inFlight() >= depth) {
+      return false;
+    }
+    active.add(new Transfer(id, request, local));
+    advance(active.getLast());
+    return true;
+  }
+
+  @Override
+  public synchronized List<Completion> poll() {
+    checkOpen();
+    if (!active.isEmpty()) {
+      try {
+        queue.poll(this::completed);
+      } catch (RdmaException e) {
+        fail(active.peek(), e.reason(), String.valueOf(e.getMessage()));
+      }
+      // Only the newest can be incomplete, since it fills the queue.
+      advance(active.peekLast());
+    }
+    List<Completion> collected = List.copyOf(done);
+    done.clear();
+    return collected;
+  }
+
+  @Override
+  public List<Completion> await(Duration timeout) {
+    long start = System.nanoTime();
+    while (true) {
+      List<Completion> collected = poll();
+      long waited = System.nanoTime() - start;
+      if (!collected.isEmpty()
+          || inFlight() == 0
+          || Duration.ofNanos(waited).compareTo(timeout) >= 0
+          || Thread.currentThread().isInterrupted()) {
+        return collected;
+      }
+      if (waited > SPIN_NANOS) {
+        LockSupport.parkNanos(Math.min(waited / 8, LONGEST_PAUSE_NANOS));
+      }
+    }
+  }
+
+  @Override
+  public synchronized int inFlight() {
+    return active.size() + done.size();
+  }
+
+  @Override
+  public synchronized void close() {
+    closed = true;
+    queue.close();
+    active.clear();
+    done.clear();
+  }
+
+  @Override
+  public synchronized String toString() {
+    return "the connection " + route();
+  }
+
+  private boolean post(
+      long id, Operation operation, MemoryKey local, long offset, RemoteKey remote) {
+    Ranges.checkPartOrNone(offset, remote.length(), local.length());
+    return post(
+        id,
+        new WorkRequest(
+            operation,
+            local.iova() + offset,
+            local.lkey(),
+            remote.iova(),
+            remote.rkey(),
+            remote.length()),
+        local);
+  }
+
+  private void advance(@Nullable Transfer transfer) {
+    try {
+      while (transfer != null && transfer.posted < transfer.request.length() && pieces < depth) {
+        long length = Math.min(queue.maxMessage(), transfer.request.length() - transfer.posted);
+        queue.post(transfer.request.part(transfer.posted, length));
+        transfer.posted += length;
+        transfer.pieces++;
+        pieces++;
+      }
+    } catch (RdmaException e) {
+      fail(transfer, e.reason(), String.valueOf(e.getMessage()));
+    }
+    retire();
+  }
+
+  private void completed(int status) {
+    if (broken != null) {
+      return;
+    }
+    if (status == QueueAbi.WC_SUCCESS) {
+      active.element().pieces--;
+      pieces--;
+      retire();
+      return;
+    }
+    String code = " (ibv_wc_status " + status + ")";
+    switch (status) {
+      case QueueAbi.WC_LOC_PROT_ERR ->
+          fail(active.peek(), Reason.ACCESS_REFUSED, "the local key refused it" + code);
+      case QueueAbi.WC_REM_ACCESS_ERR, QueueAbi.WC_REM_INV_REQ_ERR ->
+          fail(active.peek(), Reason.ACCESS_REFUSED, "the peer refused it" + code);
+      case QueueAbi.WC_RETRY_EXC_ERR ->
+          fail(active.peek(), Reason.TIMEOUT, "the peer did not answer" + code);
+      default -> fail(active.peek(), Reason.UNKNOWN, "it completed with an error" + code);
+    }
+  }
+
+  private void retire() {
+    for (Transfer first = active.peek();
+        first != null && first.pieces == 0 && first.posted == first.request.length();
+        first = active.peek()) {
+      done.add(new Done(first.id, Optional.empty()));
+      active.remove();
+    }
+  }
+
+  // The queue goes first, so that no request is reported while the card may still run it.
+  private void fail(@Nullable Transfer culprit, Reason reason, String why) {
+    RdmaException failure =
+        new RdmaException(
+            reason,
+            "%s, %s, failed: %s"
+                .formatted(
+                    culprit == null
+                        ? "polling"
+                        : "request " + culprit.id + ", an " + culprit.request,
+                    route(),
+                    why));
+    broken = failure;
+    Teardown.undo(failure, queue::close);
+    for (Transfer each : active) {
+      done.add(
+          new Done(
+              each.id,
+              Optional.of(
+                  each.equals(culprit)
+                      ? failure
+                      : Errno.explained(
+                          failure,
+                          Reason.CANCELLED,
+                          "request "
+                              + each.id
+                              + " was dropped, because "
+                              + failure.getMessage()))));
+    }
+    active.clear();
+  }
+
+  private String route() {
+    return "from GID " + queue.endpoint().gid() + (peer == null ? "" : " to GID " + peer.gid());
+  }
+
+  private void checkOpen() {
+    if (closed) {
+      throw new IllegalStateException("the connection is closed");
+    }
+  }
+}

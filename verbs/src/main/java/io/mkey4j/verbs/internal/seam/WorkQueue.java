@@ -1,0 +1,31 @@
+package io.mkey4j.verbs.internal.seam;
+
+import java.util.function.IntConsumer;
+
+/**
+ * The seam under a connection: a queue pair and its completions. Requests complete in order, and
+ * one that fails flushes the rest. One thread at a time.
+ */
+public interface WorkQueue {
+  /** A PD that brings its own queues, in place of libibverbs's. */
+  interface Source {
+    WorkQueue openWorkQueue(int depth);
+  }
+
+  Endpoint endpoint();
+
+  /** The most bytes in one request. */
+  long maxMessage();
+
+  void connect(Endpoint peer);
+
+  void post(WorkRequest request);
+
+  /**
+   * Gives the {@code ibv_wc_status} of some of the completions that have come. It does not wait.
+   */
+  void poll(IntConsumer statuses);
+
+  /** Drops what is in flight. Idempotent. */
+  void close();
+}
