@@ -75,8 +75,7 @@ final class BlockServer implements Rpc.Handler {
     return true;
   }
 
-  @Override
-  public void disconnected(RpcAddress address) {
+  void disconnected(RpcAddress address) {
     sessions.forEach(
         (id, session) -> {
           if (session.reader.equals(address)) {

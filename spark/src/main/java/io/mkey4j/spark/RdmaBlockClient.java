@@ -13,6 +13,8 @@ import org.apache.spark.network.shuffle.BlockStoreClient;
 import org.apache.spark.network.shuffle.DownloadFileManager;
 import org.apache.spark.network.shuffle.MergedBlocksMetaListener;
 import org.apache.spark.network.shuffle.checksum.Cause;
+import org.apache.spark.rpc.RpcAddress;
+import org.apache.spark.rpc.RpcEnv;
 import org.jspecify.annotations.Nullable;
 
 /** What Spark's fetcher calls in place of its own client. It bounds the bytes in flight itself. */
@@ -25,6 +27,7 @@ final class RdmaBlockClient extends BlockStoreClient {
 
   /** {@code connect} is given a host and an executor's id. */
   RdmaBlockClient(
+      RpcEnv rpc,
       BlockStoreClient sparks,
       int threadCount,
       BiFunction<String, String, RemoteExecutor> connect,
@@ -35,6 +38,7 @@ final class RdmaBlockClient extends BlockStoreClient {
     this.threads =
         org.apache.spark.util.ThreadUtils.newDaemonCachedThreadPool(
             "mkey4j-shuffle-fetch", threadCount, 60);
+    Rpc.onDisconnect(rpc, this::disconnected);
   }
 
   @Override
@@ -99,5 +103,15 @@ final class RdmaBlockClient extends BlockStoreClient {
   public void close() {
     threads.shutdownNow();
     executors.values().forEach(RemoteExecutor::disconnect);
+  }
+
+  // Executors come and go, and each would leave a queue pair. A fetch may hold the session, so
+  // this does not wait for it on a thread of the RPC.
+  private void disconnected(RpcAddress address) {
+    for (RemoteExecutor remote : executors.values()) {
+      if (remote.isAt(address) && !threads.isShutdown()) {
+        threads.execute(remote::disconnect);
+      }
+    }
   }
 }

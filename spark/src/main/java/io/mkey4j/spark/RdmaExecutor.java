@@ -66,10 +66,12 @@ final class RdmaExecutor {
               false);
       closers.push(rpc::shutdown);
       Rpc.serve(rpc, BlockServer.NAME, server);
+      Rpc.onDisconnect(rpc, server::disconnected);
       RpcEndpointRef directory =
           RpcUtils.makeDriverRef(Directory.NAME, spark.conf(), spark.rpcEnv());
       RdmaBlockClient client =
           new RdmaBlockClient(
+              rpc,
               blocks.blockStoreClient(),
               options.threads(),
               (remoteHost, id) ->

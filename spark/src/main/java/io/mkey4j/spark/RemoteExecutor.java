@@ -22,6 +22,7 @@ import org.apache.spark.network.shuffle.DownloadFileManager;
 import org.apache.spark.network.shuffle.DownloadFileWritableChannel;
 import org.apache.spark.network.util.MapConfigProvider;
 import org.apache.spark.network.util.TransportConf;
+import org.apache.spark.rpc.RpcAddress;
 import org.apache.spark.rpc.RpcEndpointRef;
 import org.jspecify.annotations.Nullable;
 
@@ -54,7 +55,7 @@ final class RemoteExecutor {
   private final BufferPool pool;
   private final Duration timeout;
   private final LongAdder bytesRead;
-  private @Nullable Session session;
+  private volatile @Nullable Session session;
   private @Nullable String whyNever;
   private boolean hasConnected;
   private boolean hasRead;
@@ -108,6 +109,11 @@ final class RemoteExecutor {
     }
   }
 
+  boolean isAt(RpcAddress address) {
+    Session open = session;
+    return open != null && address.equals(open.server.address());
+  }
+
   /** Closes the connection, after which the card writes to no buffer. */
   synchronized void disconnect() {
     Session old = session;
@@ -122,13 +128,13 @@ final class RemoteExecutor {
     if (whyNever != null) {
       throw new Unavailable(Fallbacks.Kind.PEER, whyNever);
     }
-    if (session == null) {
+    Session open = session;
+    if (open == null) {
       try {
-        session = new Session(UUID.randomUUID(), finder.find(), connections.open());
-        session.connection.connect(
-            (byte[])
-                Rpc.ask(
-                    session.server, BlockServer.CONNECT, session.id, session.connection.address()));
+        open = new Session(UUID.randomUUID(), finder.find(), connections.open());
+        session = open;
+        open.connection.connect(
+            (byte[]) Rpc.ask(open.server, BlockServer.CONNECT, open.id, open.connection.address()));
         hasConnected = true;
       } catch (Exception e) {
         disconnect();
@@ -138,7 +144,7 @@ final class RemoteExecutor {
         throw new Unavailable(Fallbacks.Kind.PEER, why);
       }
     }
-    return session;
+    return open;
   }
 
   private List<RemoteKey> locate(Session open, String[] blockIds) throws Unavailable {

@@ -1,5 +1,7 @@
 package io.mkey4j.spark;
 
+import java.util.UUID;
+import java.util.function.Consumer;
 import org.apache.spark.rpc.RpcAddress;
 import org.apache.spark.rpc.RpcCallContext;
 import org.apache.spark.rpc.RpcEndpoint;
@@ -17,8 +19,6 @@ final class Rpc {
   /** Answers a message, whose first element names it. */
   interface Handler {
     Object answer(RpcAddress sender, Object[] message);
-
-    default void disconnected(RpcAddress address) {}
   }
 
   private Rpc() {}
@@ -51,10 +51,22 @@ final class Rpc {
               }
             };
           }
+        });
+  }
+
+  /** Tells {@code listener} of each process whose RPC connection with {@code env} has ended. */
+  static void onDisconnect(RpcEnv env, Consumer<RpcAddress> listener) {
+    env.setupEndpoint(
+        "mkey4j-disconnects-" + UUID.randomUUID(),
+        new RpcEndpoint() {
+          @Override
+          public RpcEnv rpcEnv() {
+            return env;
+          }
 
           @Override
           public void onDisconnected(RpcAddress address) {
-            handler.disconnected(address);
+            listener.accept(address);
           }
         });
   }

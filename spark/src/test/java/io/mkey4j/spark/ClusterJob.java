@@ -27,7 +27,7 @@ public final class ClusterJob {
       spark.sc().addSparkListener(counted);
       while (!spark.isLocal()
           && !spark.sc().isStopped()
-          && spark.statusTracker().getExecutorInfos().length < 3) {
+          && spark.sc().statusTracker().getExecutorInfos().length < 3) {
         Thread.sleep(200);
       }
 
