@@ -7,7 +7,6 @@ import java.util.List;
 import java.util.Map;
 import org.apache.spark.HashPartitioner;
 import org.apache.spark.SparkConf;
-import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaSparkContext;
@@ -38,7 +37,7 @@ public final class ClusterJob {
           ofEachExecutor(
               spark,
               () ->
-                  SparkEnv.get().shuffleManager() instanceof RdmaShuffleManager rdma
+                  Jobs.shuffleManager() instanceof RdmaShuffleManager rdma
                       ? rdma.rdmaBytesRead()
                       : 0);
       System.out.println("rdmaBytes " + Jobs.sum(rdmaBytes.values()));
@@ -59,7 +58,7 @@ public final class ClusterJob {
                     ofEachExecutor(
                             spark,
                             () ->
-                                ((RdmaShuffleManager) SparkEnv.get().shuffleManager())
+                                ((RdmaShuffleManager) Jobs.shuffleManager())
                                     .domainStats()
                                     .map(DomainStats::pinnedBytes)
                                     .orElse(0L))

@@ -8,8 +8,10 @@ import java.util.Random;
 import java.util.TreeMap;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.apache.spark.SparkEnv;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.shuffle.ShuffleManager;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
@@ -68,5 +70,10 @@ final class Jobs {
       sum += value;
     }
     return sum;
+  }
+
+  @SuppressWarnings("deprecation") // Spark 3.5 has no other way to it.
+  static ShuffleManager shuffleManager() {
+    return SparkEnv.get().shuffleManager();
   }
 }

@@ -18,7 +18,6 @@ import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.apache.spark.HashPartitioner;
 import org.apache.spark.SparkConf;
-import org.apache.spark.SparkEnv;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
@@ -90,7 +89,7 @@ class SimulatedShuffleTest {
             assertThat(device.pinnedBytes()).isPositive();
             // The last release is not waited for, and the pool is trimmed only by a removal.
             while (device.pinnedBytes() > 0) {
-              SparkEnv.get().shuffleManager().unregisterShuffle(0);
+              Jobs.shuffleManager().unregisterShuffle(0);
             }
             return null;
           });
@@ -118,7 +117,7 @@ class SimulatedShuffleTest {
               while (device.liveRegions() < 2) {
                 assertThat(job).isNotDone();
               }
-              SparkEnv.get().shuffleManager().unregisterShuffle(0);
+              Jobs.shuffleManager().unregisterShuffle(0);
               device.holdCompletions(false);
               return job.join();
             });
