@@ -3,11 +3,11 @@ package io.mkey4j.sim;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.sim.internal.KeyTable;
-import io.mkey4j.sim.internal.Right;
 import io.mkey4j.sim.internal.SimHca;
 import io.mkey4j.sim.internal.SimPeer;
 import io.mkey4j.sim.internal.SimWorkQueue;
-import io.mkey4j.sim.internal.Specification;
+import io.mkey4j.sim.internal.command.Right;
+import io.mkey4j.sim.internal.command.Specification;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Memlock;

@@ -2,6 +2,7 @@ package io.mkey4j.sim.internal;
 
 import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
+import io.mkey4j.sim.internal.command.Right;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;

@@ -1,5 +1,7 @@
 package io.mkey4j.sim.internal;
 
+import static io.mkey4j.sim.internal.command.CapabilityPages.CHOSEN_BASE;
+
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Comparator;
@@ -17,8 +19,6 @@ import org.jspecify.annotations.Nullable;
  */
 public final class KeyTable {
   private static final int FIRST_INDEX = 0x800000;
-  static final int CHOSEN_BASE = 0xf00000;
-  static final int LOG_CHOSEN = 12;
   public static final int CAPACITY = CHOSEN_BASE - FIRST_INDEX;
 
   private final int maxKeys;

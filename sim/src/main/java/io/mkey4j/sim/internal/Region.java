@@ -1,5 +1,6 @@
 package io.mkey4j.sim.internal;
 
+import io.mkey4j.sim.internal.command.Right;
 import io.mkey4j.verbs.internal.seam.Mr;
 
 /** A memory region. It is its own handle, so that half a million of them stay small. */

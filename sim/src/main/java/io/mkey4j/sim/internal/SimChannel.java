@@ -3,6 +3,8 @@ package io.mkey4j.sim.internal;
 import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
 import io.mkey4j.mlx5.internal.command.DevxChannel;
+import io.mkey4j.sim.internal.command.CapabilityPages;
+import io.mkey4j.sim.internal.command.Refusal;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import java.nio.ByteBuffer;

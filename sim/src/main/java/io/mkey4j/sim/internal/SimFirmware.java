@@ -1,8 +1,13 @@
 package io.mkey4j.sim.internal;
 
-import static io.mkey4j.sim.internal.CapabilityPages.*;
-import static io.mkey4j.sim.internal.Refusal.*;
+import static io.mkey4j.sim.internal.command.CapabilityPages.*;
+import static io.mkey4j.sim.internal.command.Refusal.*;
 
+import io.mkey4j.sim.internal.command.CapabilityPages;
+import io.mkey4j.sim.internal.command.MkeyCommand;
+import io.mkey4j.sim.internal.command.Refusal;
+import io.mkey4j.sim.internal.command.Right;
+import io.mkey4j.sim.internal.command.Specification;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
@@ -127,7 +132,8 @@ public final class SimFirmware {
   private void checkChosenIndex(int index) {
     if (index != 0) {
       require(
-          device.symmetricKeys() && (index - KeyTable.CHOSEN_BASE) >>> KeyTable.LOG_CHOSEN == 0,
+          device.symmetricKeys()
+              && (index - CapabilityPages.CHOSEN_BASE) >>> CapabilityPages.LOG_CHOSEN == 0,
           BAD_INDEX,
           "the chosen index is not in the reserved range");
       require(keys.at(index) == null, BUSY, "the chosen index is taken");

@@ -1,5 +1,6 @@
 package io.mkey4j.sim.internal;
 
+import io.mkey4j.sim.internal.command.Specification;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 

@@ -3,6 +3,8 @@ package io.mkey4j.sim.internal;
 import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
 import io.mkey4j.sim.RegionHook;
+import io.mkey4j.sim.internal.command.Right;
+import io.mkey4j.sim.internal.command.Specification;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;

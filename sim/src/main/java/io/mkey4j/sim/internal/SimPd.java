@@ -2,6 +2,7 @@ package io.mkey4j.sim.internal;
 
 import io.mkey4j.mlx5.internal.command.DevxChannel;
 import io.mkey4j.mlx5.internal.umr.UmrQueue;
+import io.mkey4j.sim.internal.command.Specification;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;

@@ -1,6 +1,8 @@
 package io.mkey4j.sim.internal;
 
 import io.mkey4j.mlx5.internal.umr.UmrQueue;
+import io.mkey4j.sim.internal.command.CapabilityPages;
+import io.mkey4j.sim.internal.command.Right;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;

@@ -1,5 +1,6 @@
 package io.mkey4j.sim.internal;
 
+import io.mkey4j.sim.internal.command.Right;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;

@@ -37,7 +37,7 @@ final class Layout {
       Stream.of(
               internal("verbs", "util ffi os seam ibv qp"),
               internal("mlx5", "command devx umr"),
-              Stream.of("sim.internal"),
+              Stream.of("sim.internal.command", "sim.internal"),
               internal(
                   "ksm",
                   "lifecycle settings observe spi plan device pin key cache watch pool files domain"

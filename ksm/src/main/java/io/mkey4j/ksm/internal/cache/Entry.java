@@ -3,6 +3,7 @@ package io.mkey4j.ksm.internal.cache;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Span;
 import org.jspecify.annotations.Nullable;
 
 /** A cached registration. The cache's lock guards what is not final. */

@@ -3,6 +3,7 @@ package io.mkey4j.ksm.internal.cache;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.SpanTree;
 import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.LinkedHashMap;

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
 import java.util.List;

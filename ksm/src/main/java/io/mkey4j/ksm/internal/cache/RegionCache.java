@@ -20,6 +20,8 @@ import io.mkey4j.ksm.internal.spi.CachedRange;
 import io.mkey4j.ksm.internal.spi.DirectBuffers;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Span;
+import io.mkey4j.verbs.internal.util.SpanTree;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.verbs.internal.util.SpanTree;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;

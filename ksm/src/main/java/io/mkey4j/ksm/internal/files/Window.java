@@ -1,7 +1,7 @@
 package io.mkey4j.ksm.internal.files;
 
 import io.mkey4j.ksm.OwnedMemory;
-import io.mkey4j.ksm.internal.cache.Span;
+import io.mkey4j.verbs.internal.util.Span;
 import java.nio.file.Path;
 import org.jspecify.annotations.Nullable;
 

@@ -4,8 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.CacheEvent.Cause;
 import io.mkey4j.ksm.CacheEvent.Kind;
-import io.mkey4j.ksm.internal.cache.SpanTree;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
+import io.mkey4j.verbs.internal.util.SpanTree;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashMap;

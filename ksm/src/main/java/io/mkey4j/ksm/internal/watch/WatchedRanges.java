@@ -1,12 +1,12 @@
 package io.mkey4j.ksm.internal.watch;
 
-import io.mkey4j.ksm.internal.cache.Span;
-import io.mkey4j.ksm.internal.cache.SpanTree;
 import io.mkey4j.ksm.internal.cache.Watcher;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.Pagemap;
 import io.mkey4j.verbs.internal.os.Userfaultfd;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Span;
+import io.mkey4j.verbs.internal.util.SpanTree;
 import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.nio.file.Path;
 import org.jspecify.annotations.Nullable;

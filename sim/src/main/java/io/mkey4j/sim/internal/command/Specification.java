@@ -1,4 +1,4 @@
-package io.mkey4j.sim.internal;
+package io.mkey4j.sim.internal.command;
 
 import io.mkey4j.verbs.internal.os.Libc;
 
@@ -27,7 +27,7 @@ public record Specification(
   public record HugePages(long address, long length, long pageSize) {}
 
   /** The page at an address, as far as fork protection cannot split it. */
-  long forkPageAt(long address) {
+  public long forkPageAt(long address) {
     boolean inside = address >= hugePages.address && address - hugePages.address < hugePages.length;
     return inside ? hugePages.pageSize : forkProtectedHugePages ? 2 << 20 : Libc.pageSize();
   }

@@ -1,22 +1,24 @@
-package io.mkey4j.sim.internal;
+package io.mkey4j.sim.internal.command;
 
-import static io.mkey4j.sim.internal.Refusal.*;
+import static io.mkey4j.sim.internal.command.Refusal.*;
 
 import java.nio.ByteBuffer;
 
 /** The answers to QUERY_HCA_CAP. Positions are bytes from the start of a page. */
-final class CapabilityPages {
-  static final int VHCA_ID = 7;
-  static final int MAX_INDIRECTION = 4;
-  static final int ATOMIC_ALIGNMENT = 32;
-  static final int MIN_LOG_ENTITY = 12;
+public final class CapabilityPages {
+  public static final int VHCA_ID = 7;
+  public static final int MAX_INDIRECTION = 4;
+  public static final int ATOMIC_ALIGNMENT = 32;
+  public static final int MIN_LOG_ENTITY = 12;
+  public static final int CHOSEN_BASE = 0xf00000;
+  public static final int LOG_CHOSEN = 12;
 
   private static final int HEADER = 16;
   private static final int PAGE_SIZE = 4096;
 
   private CapabilityPages() {}
 
-  static void query(Specification device, ByteBuffer in, ByteBuffer out) {
+  public static void query(Specification device, ByteBuffer in, ByteBuffer out) {
     require(
         out.capacity() >= HEADER + PAGE_SIZE, BAD_OUTPUT_LENGTH, "the output is below 4112 bytes");
     ByteBuffer page = out.slice(HEADER, PAGE_SIZE);
@@ -55,7 +57,7 @@ final class CapabilityPages {
     }
     page.put(53, (byte) MIN_LOG_ENTITY);
     if (device.symmetricKeys()) {
-      page.putInt(120, 1 << 31 | KeyTable.LOG_CHOSEN << 24 | KeyTable.CHOSEN_BASE); // mkey_by_name
+      page.putInt(120, 1 << 31 | LOG_CHOSEN << 24 | CHOSEN_BASE); // mkey_by_name
     }
   }
 }

@@ -1,4 +1,4 @@
-package io.mkey4j.ksm.internal.cache;
+package io.mkey4j.verbs.internal.util;
 
 import static java.util.Objects.requireNonNull;
 
@@ -52,7 +52,7 @@ public final class SpanTree<S extends Span> {
   }
 
   /** In the order of their starts. */
-  List<S> overlapping(long from, long to) {
+  public List<S> overlapping(long from, long to) {
     List<S> found = new ArrayList<>();
     collect(root, from, to, found);
     return found;

@@ -1,4 +1,4 @@
-package io.mkey4j.sim.internal;
+package io.mkey4j.sim.internal.command;
 
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 
@@ -11,7 +11,7 @@ public enum Right {
   REMOTE_WRITE(VerbsAbi.ACCESS_REMOTE_WRITE),
   REMOTE_ATOMIC(VerbsAbi.ACCESS_REMOTE_ATOMIC);
 
-  final int bit;
+  public final int bit;
 
   Right(int bit) {
     this.bit = bit;
@@ -22,7 +22,7 @@ public enum Right {
    * regions (test_mkey_sig_pipelining_good), and ibv_bind_mw(3) asks for no more. That a key from
    * CREATE_MKEY is the same is inferred.
    */
-  Right below() {
+  public Right below() {
     return switch (this) {
       case REMOTE_READ -> LOCAL_READ;
       case REMOTE_WRITE -> LOCAL_WRITE;
@@ -30,7 +30,7 @@ public enum Right {
     };
   }
 
-  boolean in(int access) {
+  public boolean in(int access) {
     return (access & bit) != 0;
   }
 }

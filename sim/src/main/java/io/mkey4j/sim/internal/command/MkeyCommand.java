@@ -1,6 +1,6 @@
-package io.mkey4j.sim.internal;
+package io.mkey4j.sim.internal.command;
 
-import static io.mkey4j.sim.internal.Refusal.*;
+import static io.mkey4j.sim.internal.command.Refusal.*;
 
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import java.nio.ByteBuffer;
@@ -9,30 +9,30 @@ import java.nio.ByteBuffer;
  * A decoded CREATE_MKEY. It reads whole big-endian words by byte position, where the encoder
  * declares bit fields, so that one mistake cannot be made on both sides.
  */
-final class MkeyCommand {
+public final class MkeyCommand {
   private static final int HEADER = 272;
   private static final int ENTRY = 16;
   private static final int KLM_GROUP = 4;
   private static final int KLM = 2;
   private static final int KSM = 3;
 
-  final int chosenIndex;
-  final int tag;
-  final int pdn;
-  final int access;
-  final boolean ksm;
-  final boolean free;
-  final boolean relaxedWrites;
-  final int logEntity;
-  final long start;
-  final long length;
-  final int count;
+  public final int chosenIndex;
+  public final int tag;
+  public final int pdn;
+  public final int access;
+  public final boolean ksm;
+  public final boolean free;
+  public final boolean relaxedWrites;
+  public final int logEntity;
+  public final long start;
+  public final long length;
+  public final int count;
 
   private final ByteBuffer in;
   // Each field is cleared as it is read, so what remains was not understood.
   private final ByteBuffer unread;
 
-  MkeyCommand(ByteBuffer in) {
+  public MkeyCommand(ByteBuffer in) {
     require(in.capacity() >= HEADER, BAD_INPUT_LENGTH, "the input is shorter than its header");
     this.in = in;
     unread = ByteBuffer.allocate(HEADER).put(0, in, 0, HEADER);
@@ -93,15 +93,15 @@ final class MkeyCommand {
     return (byteCount(entry) | lkey(entry) | address(entry)) == 0;
   }
 
-  long byteCount(int entry) {
+  public long byteCount(int entry) {
     return Integer.toUnsignedLong(in.getInt(HEADER + ENTRY * entry));
   }
 
-  int lkey(int entry) {
+  public int lkey(int entry) {
     return in.getInt(HEADER + ENTRY * entry + 4);
   }
 
-  long address(int entry) {
+  public long address(int entry) {
     return in.getLong(HEADER + ENTRY * entry + 8);
   }
 

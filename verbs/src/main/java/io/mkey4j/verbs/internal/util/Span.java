@@ -1,4 +1,4 @@
-package io.mkey4j.ksm.internal.cache;
+package io.mkey4j.verbs.internal.util;
 
 import org.jspecify.annotations.Nullable;
 
@@ -18,16 +18,16 @@ public class Span {
     this.end = end;
   }
 
-  final long length() {
+  public final long length() {
     return end - start;
   }
 
-  final boolean overlaps(long from, long to) {
+  public final boolean overlaps(long from, long to) {
     return start < to && from < end;
   }
 
   /** Whether this holds the range. It holds no empty or overflowing one. */
-  final boolean contains(long address, long length) {
+  public final boolean contains(long address, long length) {
     return address >= start && length > 0 && length <= end - address;
   }
 }
