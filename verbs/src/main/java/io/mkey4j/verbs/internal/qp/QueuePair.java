@@ -35,7 +35,9 @@ public final class QueuePair implements WorkQueue {
   private static final byte RNR_RETRY_UNLIMITED = 7;
 
   private static final int ACK_TIMEOUT_268_MS = 16;
-  private static final int RETRIES = 7;
+  // Not the maximum: Soft-RoCE never counts 7 down (Linux, rxe_comp.c, COMPST_ERROR_RETRY), so a
+  // request to a dead peer would never complete.
+  private static final int RETRIES = 6;
 
   private final Pd pd;
   private final Port port;
