@@ -4,7 +4,11 @@ import io.mkey4j.verbs.RdmaException;
 import java.util.List;
 import java.util.UUID;
 
-/** One GPU, as a {@link GpuBridge} sees it. */
+/**
+ * One GPU, as a {@link GpuBridge} sees it.
+ *
+ * <p>It is for calling, not implementing: releases add methods. The simulator is the test double.
+ */
 public interface Gpu {
   /** Whose it is. */
   Vendor vendor();
@@ -31,10 +35,7 @@ public interface Gpu {
    *
    * @throws RdmaException with {@code UNSUPPORTED} before CUDA 12.1
    */
-  default void prepareForRdma() {
-    throw new UnsupportedOperationException(
-        getClass().getName() + " does not implement prepareForRdma");
-  }
+  void prepareForRdma();
 
   /**
    * Makes the RDMA writes to this GPU whose completion has been seen visible to its running
@@ -42,8 +43,5 @@ public interface Gpu {
    *
    * @throws RdmaException with {@code UNSUPPORTED} if the driver cannot, and what to do instead
    */
-  default void flushRemoteWrites() {
-    throw new UnsupportedOperationException(
-        getClass().getName() + " does not implement flushRemoteWrites");
-  }
+  void flushRemoteWrites();
 }

@@ -19,6 +19,8 @@ import java.util.Optional;
  * Makes keys for GPU memory in one key domain, under that domain's settings. Safe across threads,
  * and every call leaves the thread's GPU context as it found it. A vendor's library is loaded only
  * when it is named, or is already in the process. The CPU never touches GPU memory.
+ *
+ * <p>It is for calling, not implementing: releases add methods. The simulator is the test double.
  */
 public interface GpuBridge extends AutoCloseable {
   /** A new bridge, which closes with {@code domain} at the latest. */
@@ -57,9 +59,7 @@ public interface GpuBridge extends AutoCloseable {
    *
    * @throws IllegalArgumentException if it overlaps another attachment
    */
-  default RegistrationCache.Attachment attach(long pointer, long length, Access access) {
-    throw new UnsupportedOperationException(getClass().getName() + " does not implement attach");
-  }
+  RegistrationCache.Attachment attach(long pointer, long length, Access access);
 
   /** A key to exactly the range, made anew. It fails as {@link #acquire} does. */
   Registration register(long pointer, long length, Access access);
@@ -69,27 +69,19 @@ public interface GpuBridge extends AutoCloseable {
    *
    * @throws IllegalArgumentException if it is on demand
    */
-  default Registration register(Request request) {
-    throw new UnsupportedOperationException(getClass().getName() + " does not implement requests");
-  }
+  Registration register(Request request);
 
   /** As {@link KeyDomain#registerAsync}, for GPU memory. */
-  default PendingRegistration registerAsync(Request request) {
-    throw new UnsupportedOperationException(getClass().getName() + " does not implement requests");
-  }
+  PendingRegistration registerAsync(Request request);
 
   /** As {@link KeyDomain#registerSegments}, for GPU memory. */
-  default Registrations registerSegments(Request request) {
-    throw new UnsupportedOperationException(getClass().getName() + " does not implement requests");
-  }
+  Registrations registerSegments(Request request);
 
   /**
    * As {@link KeyDomain#registerOnAll}, for GPU memory. Each registration closes with its domain or
    * with this bridge.
    */
-  default Registrations registerOnAll(List<? extends KeyDomain> domains, Request request) {
-    throw new UnsupportedOperationException(getClass().getName() + " does not implement requests");
-  }
+  Registrations registerOnAll(List<? extends KeyDomain> domains, Request request);
 
   /**
    * Lets processes of the same user on this host open a range of one allocation. They get hold of
@@ -103,10 +95,7 @@ public interface GpuBridge extends AutoCloseable {
    * Lets such processes make keys to a range, which may be VMM memory across segments. They get no
    * mapping and, on CUDA, hold only its pages. The token goes stale when any segment is remapped.
    */
-  default GpuExport exportForKeys(long pointer, long length) {
-    throw new UnsupportedOperationException(
-        getClass().getName() + " does not implement exportForKeys");
-  }
+  GpuExport exportForKeys(long pointer, long length);
 
   /**
    * Opens an exported range. If its allocation is cached, the exporter is not asked. A token from
@@ -119,10 +108,7 @@ public interface GpuBridge extends AutoCloseable {
   GpuImport open(byte[] token);
 
   /** As {@link #open}, with no mapping: it needs no GPU, no context and no vendor's library. */
-  default GpuImport openForKeys(byte[] token) {
-    throw new UnsupportedOperationException(
-        getClass().getName() + " does not implement openForKeys");
-  }
+  GpuImport openForKeys(byte[] token);
 
   /** Copies the remaining bytes of {@code source} to device memory, and moves its position. */
   void copyToGpu(long pointer, ByteBuffer source);

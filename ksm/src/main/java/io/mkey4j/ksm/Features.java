@@ -8,7 +8,11 @@ import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
 
-/** What this build of mkey4j has, and what of that works in this process. Immutable. */
+/**
+ * What this build of mkey4j has, and what of that works in this process. Immutable.
+ *
+ * <p>It is for calling, not implementing: releases add methods. The simulator is the test double.
+ */
 public interface Features {
   /** The library's version, such as {@code 0.2.0}. */
   static String version() {
@@ -77,7 +81,5 @@ public interface Features {
    * Why {@code cache.policy=watched} would act as {@code known} here; empty if it works. Each call
    * runs a short trial, which leaves nothing behind.
    */
-  default Optional<String> watchObstacle() {
-    return Optional.of(getClass().getName() + " does not try it");
-  }
+  Optional<String> watchObstacle();
 }

@@ -4,7 +4,11 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 
-/** What {@link KeyDomain#probe} found. Immutable. */
+/**
+ * What {@link KeyDomain#probe} found. Immutable.
+ *
+ * <p>It is for calling, not implementing: releases add methods. The simulator is the test double.
+ */
 public interface Probe {
   /** One device that libibverbs lists. */
   interface Device {
@@ -18,9 +22,7 @@ public interface Probe {
     String explain();
 
     /** The numbers of its ports whose link is up. It makes keys even with none. */
-    default List<Integer> activePorts() {
-      return List.of();
-    }
+    List<Integer> activePorts();
 
     /** The firmware's version; empty unless the device is usable. */
     String firmware();

@@ -5,6 +5,8 @@ import io.mkey4j.ksm.internal.settings.SettingValues;
 /**
  * Immutable settings. {@code ksm.chunk_size} is also the system property {@code
  * mkey4j.ksm.chunk_size} and the environment variable {@code MKEY4J_KSM_CHUNK_SIZE}.
+ *
+ * <p>It is for calling, not implementing: releases add methods. The simulator is the test double.
  */
 public interface Settings {
   /**
@@ -48,9 +50,6 @@ public interface Settings {
    * back: {@code 64 MiB}, {@code yes}, {@code known}.
    *
    * @throws IllegalArgumentException if the name is unknown; the message has the nearest known one
-   * @throws UnsupportedOperationException if these settings do not come from this library
    */
-  default String get(String name) {
-    throw new UnsupportedOperationException(getClass().getName() + " does not implement get");
-  }
+  String get(String name);
 }
