@@ -141,6 +141,27 @@ class SharingTest extends OnStandIns {
     assertThat(exporter.descriptors() - before).isLessThanOrEqualTo(64 + 1);
   }
 
+  // An importer takes a closed connection for a dead exporter.
+  @Test
+  void everyImporterStaysConnected() {
+    start(Flavour.CUDA);
+    exporter.allocate(MIB, 1);
+    byte[] token = exporter.export(0, 8);
+    List<UnixSocket> importers = new ArrayList<>();
+
+    for (int i = 0; i < 600; i++) {
+      UnixSocket importer =
+          closing(UnixSocket.connect(endpointOf(token), null, Duration.ofSeconds(30)));
+      importer.send(token, UnixSocket.NO_DESCRIPTOR);
+      assertThat(importer.receive(64, false).bytes().remaining()).isEqualTo(12);
+      importers.add(importer);
+    }
+
+    assertThat(UnixSocket.awaitAny(importers, 0)).isEmpty();
+    exporter.close();
+    assertThat(UnixSocket.awaitAny(importers, 30_000)).isNotEmpty();
+  }
+
   @ParameterizedTest
   @EnumSource
   void aDeadExportersMemoryIsReleasedUnasked(Flavour driver) throws InterruptedException {

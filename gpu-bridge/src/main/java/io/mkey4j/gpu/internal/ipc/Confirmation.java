@@ -21,7 +21,6 @@ final class Confirmation implements AutoCloseable {
 
   private @Nullable UnixSocket connection;
   private @Nullable Dmabuf dmabuf;
-  private boolean staysOpen;
 
   private Confirmation() {}
 
@@ -55,14 +54,10 @@ final class Confirmation implements AutoCloseable {
     dmabuf = null;
   }
 
-  /**
-   * A connection that ends when the exporter does, which the caller owns; null if there is none.
-   */
+  /** The connection, which ends when the exporter does. The caller now owns it; null once taken. */
   @Nullable UnixSocket takeConnection() {
-    UnixSocket taken = staysOpen ? connection : null;
-    if (taken != null) {
-      connection = null;
-    }
+    UnixSocket taken = connection;
+    connection = null;
     return taken;
   }
 
@@ -88,7 +83,6 @@ final class Confirmation implements AutoCloseable {
     socket.send(token.encode(), UnixSocket.NO_DESCRIPTOR);
     Reply reply = Reply.receive(socket);
     dmabuf = reply.dmabuf();
-    staysOpen = reply.staysOpen();
     reply.check(token);
   }
 

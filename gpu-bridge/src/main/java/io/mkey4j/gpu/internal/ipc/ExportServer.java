@@ -35,7 +35,6 @@ final class ExportServer {
   private static final Logger LOG = LoggerFactory.getLogger(GpuBridge.class);
   private static final long PATIENCE_NANOS = TimeUnit.SECONDS.toNanos(2);
   private static final int MAX_SILENT = 64;
-  private static final int MAX_ANSWERED = 512;
 
   /** Judges a token, and passes the reply on while its descriptor is open. */
   interface Judge {
@@ -159,9 +158,8 @@ final class ExportServer {
         judge.judge(
             token,
             reply -> {
-              boolean keep = reply.verdict() == Reply.VALID && answered.size() < MAX_ANSWERED;
-              new Reply(reply.verdict(), reply.dmabuf(), keep).send(client);
-              if (keep) {
+              reply.send(client);
+              if (reply.verdict() == Reply.VALID) {
                 answered.add(client);
               }
             });

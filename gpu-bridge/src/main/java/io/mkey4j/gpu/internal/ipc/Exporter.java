@@ -189,15 +189,15 @@ public final class Exporter {
     if (export == null
         || !MessageDigest.isEqual(export.token.encode(), token.encode())
         || !export.tryEnter()) {
-      outcome.accept(new Reply(Reply.NOT_ISSUED, null, false));
+      outcome.accept(new Reply(Reply.NOT_ISSUED, null));
       return;
     }
     try {
       Shared shared = (Shared) export.entry.handle();
       outcome.accept(
           shared.memory.isCurrent()
-              ? new Reply(Reply.VALID, shared.dmabuf, false)
-              : new Reply(Reply.FREED, null, false));
+              ? new Reply(Reply.VALID, shared.dmabuf)
+              : new Reply(Reply.FREED, null));
     } finally {
       export.exit();
     }

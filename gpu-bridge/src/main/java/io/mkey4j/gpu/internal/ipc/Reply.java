@@ -10,10 +10,10 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * An exporter's answer to a token: a verdict (4 bytes) and where the token's base lies in the
- * dma-buf (8), with that descriptor. A 13th byte says that the connection stays open for as long as
- * the exporter does; release 0.1.0 neither sends nor reads it.
+ * dma-buf (8), with that descriptor. After a valid one, the connection stays open for as long as
+ * the exporter does.
  */
-record Reply(int verdict, @Nullable Dmabuf dmabuf, boolean staysOpen) {
+record Reply(int verdict, @Nullable Dmabuf dmabuf) {
   static final int VALID = 0;
   static final int NOT_ISSUED = 1;
   static final int FREED = 2;
@@ -23,21 +23,20 @@ record Reply(int verdict, @Nullable Dmabuf dmabuf, boolean staysOpen) {
 
   /** The caller owns the descriptor. */
   static Reply receive(UnixSocket socket) {
-    UnixSocket.Packet packet = socket.receive(SIZE + 1, true);
+    UnixSocket.Packet packet = socket.receive(SIZE, true);
     ByteBuffer in = packet.bytes();
-    boolean whole = in.remaining() >= SIZE;
+    boolean whole = in.remaining() == SIZE;
     return new Reply(
         whole ? in.getInt(0) : NONE,
         packet.descriptor() == UnixSocket.NO_DESCRIPTOR
             ? null
-            : new Dmabuf(packet.descriptor(), whole ? in.getLong(Integer.BYTES) : 0),
-        in.remaining() > SIZE);
+            : new Dmabuf(packet.descriptor(), whole ? in.getLong(Integer.BYTES) : 0));
   }
 
   void send(UnixSocket socket) {
     socket.send(
         Structs.bytes(
-            ByteBuffer.allocate(staysOpen ? SIZE + 1 : SIZE)
+            ByteBuffer.allocate(SIZE)
                 .putInt(verdict)
                 .putLong(dmabuf == null ? 0 : dmabuf.offset())),
         dmabuf == null ? UnixSocket.NO_DESCRIPTOR : dmabuf.fd());
