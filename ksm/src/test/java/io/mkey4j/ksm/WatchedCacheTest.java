@@ -120,6 +120,10 @@ class WatchedCacheTest extends OnRig {
     }
     assertThat(rig().liveRegions()).isZero();
     assertThat(watchedPages()).isZero();
+
+    firstByte(cache, 16 * PAGE, PAGE);
+    assertThat(rig().liveRegions()).as("private memory beside them is kept").isEqualTo(1);
+    assertThat(watchedPages()).isEqualTo(1);
   }
 
   @Test
@@ -128,6 +132,7 @@ class WatchedCacheTest extends OnRig {
     memory.fill((byte) 1);
     firstByte(cache, 0, PAGE);
     firstByte(cache, 2 * PAGE, PAGE);
+    assertThat(cache.stats().regions()).as("entries that can go stale").isEqualTo(2);
     // The predicate runs under the cache's lock, which stops the events from being applied.
     ((RegionCache) cache)
         .dropStale(
@@ -140,6 +145,7 @@ class WatchedCacheTest extends OnRig {
               return Libc.madvise(base, PAGE, LibcAbi.MADV_DONTNEED) != 0;
             });
     assertThat(firstByte(cache, 0, PAGE)).isZero();
+    assertThat(cache.stats().stale()).isEqualTo(2);
   }
 
   @Test
