@@ -29,7 +29,6 @@
       <groupId>com.github.siom79.japicmp</groupId>
       <artifactId>japicmp</artifactId>
       <version>0.27.0</version>
-      <scope>runtime</scope>
     </dependency>
   </dependencies>
 </project>

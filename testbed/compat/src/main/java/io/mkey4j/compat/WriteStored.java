@@ -18,7 +18,7 @@ import java.nio.file.Path;
 import java.util.List;
 
 /**
- * Runs on a released build, so it may use only the API of the first release. Its arguments are that
+ * Runs on a released build, so it may call only what that release has. Its arguments are that
  * build's version, a folder to write to, and a command to run while the exports are open.
  */
 public final class WriteStored {
@@ -46,11 +46,26 @@ public final class WriteStored {
         bridge.copyToGpu(address, ByteBuffer.wrap(content));
         Files.write(
             folder.resolve(vendor + "-token"), bridge.export(address, content.length).token());
+        if (hasKeysOnlyTokens(arguments[0])) {
+          Files.write(
+              folder.resolve(vendor + "-keys-token"),
+              bridge.exportForKeys(address, content.length).token());
+        }
+        Files.writeString(
+            folder.resolve(vendor + ".expected"), describe(vendor, address, content.length));
       }
       List<String> reader = List.of(arguments).subList(2, arguments.length);
       status = new ProcessBuilder(reader).inheritIO().start().waitFor();
     }
     System.exit(status);
+  }
+
+  static boolean hasKeysOnlyTokens(String version) {
+    return !version.equals("0.1.0");
+  }
+
+  static String describe(Vendor vendor, long address, long length) {
+    return "vendor=%s address=0x%x length=%s".formatted(vendor, address, length);
   }
 
   static String describe(long iova, long length, int key, Access access) {

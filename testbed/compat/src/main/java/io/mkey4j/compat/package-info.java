@@ -1,3 +1,3 @@
-/** Has a released build store its data, and this build read it. */
+/** Compares this build with a release: its API, and the data that it stores. */
 @org.jspecify.annotations.NullMarked
 package io.mkey4j.compat;
