@@ -11,7 +11,6 @@ import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.time.Duration;
-import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -63,25 +62,35 @@ class SimulatedTransportTest extends OnRig {
     assertThat(nearCard.violations()).isEmpty();
   }
 
-  @ParameterizedTest
-  @ValueSource(strings = {"created", "pooled"})
-  void aKeyReleasedUnderARequestIsReportedOnItsOwnDevice(String grants) {
-    Connection connection = connect(SimulatedDevice.builder(), PLAIN.with("ksm.grants", grants));
-    Grant remote = far.allocate(8, RW).grant(0, 8, RW);
+  @Test
+  void aLocalKeyReleasedUnderARequestIsReported() {
+    Connection connection = connect(SimulatedDevice.builder(), PLAIN);
     OwnedMemory local = near.allocate(8, RW);
-    connection.read(1, remote.remote(), local, 0);
+    connection.read(1, far.allocate(8, RW).remote(), local, 0);
 
-    remote.close();
     local.close();
 
-    assertThat(List.of(nearCard, farCard))
-        .allSatisfy(
-            card ->
-                assertThat(card.violations())
-                    .singleElement()
-                    .asString()
-                    .contains("under 1 requests in flight"));
+    assertThat(nearCard.violations())
+        .singleElement()
+        .asString()
+        .contains("under 1 requests in flight");
     failure(Reason.ACCESS_REFUSED, connection.poll().get(0)::check);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"created", "pooled"})
+  void aRevocationJustCutsOffAPeersRequest(String grants) {
+    Connection connection = connect(SimulatedDevice.builder(), PLAIN.with("ksm.grants", grants));
+    OwnedMemory beneath = far.allocate(8, RW);
+    Grant remote = beneath.grant(0, 8, RW);
+    connection.read(1, remote.remote(), near.allocate(8, RW), 0);
+
+    remote.close();
+    beneath.close();
+
+    failure(Reason.ACCESS_REFUSED, connection.poll().get(0)::check);
+    assertThat(farCard.violations()).isEmpty();
+    assertThat(nearCard.violations()).isEmpty();
   }
 
   @ParameterizedTest

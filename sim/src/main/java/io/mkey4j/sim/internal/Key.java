@@ -13,7 +13,7 @@ abstract sealed class Key permits Region, ListKey, Alias, UmrKey {
   /** Entries of live keys that name this one. */
   int parents;
 
-  /** Requests in flight that name this one. */
+  /** Requests in flight whose local key this is. */
   int requests;
 
   Key(SimPd pd, int access, long start, long length) {

@@ -112,7 +112,7 @@ public final class KeyTable {
     return true;
   }
 
-  /** Counts a request against the key that it names, if any, until the result runs. */
+  /** Counts a request against the local key that it names, if any, until the result runs. */
   synchronized Runnable beginRequest(int value) {
     Key key = find(value);
     if (key == null) {

@@ -31,11 +31,10 @@ public final class SimWorkQueue implements WorkQueue {
   // All simulated devices of a JVM are on one fabric. A queue's GID is its own, and never repeats.
   private static final Map<Endpoint, SimWorkQueue> FABRIC = new ConcurrentHashMap<>();
 
-  /** A request, and how to stop counting it against its keys. */
-  private record Posted(WorkRequest request, Runnable local, Runnable remote) {
+  /** A request, and how to stop counting it against its local key. */
+  private record Posted(WorkRequest request, Runnable uncount) {
     void end() {
-      local.run();
-      remote.run();
+      uncount.run();
     }
   }
 
@@ -93,12 +92,8 @@ public final class SimWorkQueue implements WorkQueue {
       throw Errno.failure(
           "ibv_post_send", posted.size() == depth ? LibcAbi.ENOMEM : LibcAbi.EINVAL);
     }
-    SimWorkQueue far = responder();
-    posted.add(
-        new Posted(
-            request,
-            pd.hca.keys().beginRequest(request.lkey()),
-            far == null ? () -> {} : far.pd.hca.keys().beginRequest(request.rkey())));
+    // Not against the remote key: its owner may cut a peer off at any time.
+    posted.add(new Posted(request, pd.hca.keys().beginRequest(request.lkey())));
   }
 
   @Override
