@@ -99,6 +99,16 @@ public final class SimulatedDevice {
     return hca.keys().keysCreated();
   }
 
+  /** Work requests that have bound or invalidated a pooled key, ever. Failed ones do not count. */
+  public long keyRequests() {
+    return hca.keyRequests.get();
+  }
+
+  /** The doorbells that were rung for such requests, ever. One may stand for many. */
+  public long keyRequestBatches() {
+    return hca.keyRequestBatches.get();
+  }
+
   /** Bytes charged against the memlock limit: whole pages, once for each region that has them. */
   public long pinnedBytes() {
     return hca.kernel().pinnedBytes();
@@ -106,8 +116,9 @@ public final class SimulatedDevice {
 
   /**
    * Misuse that hardware would let pass, oldest first: a key released under a live key that lists
-   * it, released twice or under a request in flight, or used after its memory was seen to be
-   * replaced. A test should expect none.
+   * it, released twice, released while it is the local key of a request in flight, or used after
+   * its memory was seen to be replaced. A test should expect none. Revoking a key under a peer's
+   * request is no misuse: the request just fails.
    */
   public List<String> violations() {
     return hca.keys().violations();
@@ -195,6 +206,8 @@ public final class SimulatedDevice {
     private boolean relaxedOnly;
     private long maxMessageSize = 1L << 30;
     private boolean markMappings;
+    private boolean pooledKeys = true;
+    private boolean chosenIova = true;
     private Specification.HugePages hugePages = new Specification.HugePages(0, 0, 0);
 
     private Builder() {}
@@ -266,6 +279,18 @@ public final class SimulatedDevice {
     /** If false, a KSM or KLM key cannot have the atomic right. */
     public Builder atomicKsm(boolean enabled) {
       this.atomicKsm = enabled;
+      return this;
+    }
+
+    /** If false, firmware announces that no work request can bind an indirect key. */
+    public Builder pooledKeys(boolean enabled) {
+      this.pooledKeys = enabled;
+      return this;
+    }
+
+    /** If false, a region whose iova is not its address gives EOPNOTSUPP. A dma-buf is exempt. */
+    public Builder chosenIova(boolean enabled) {
+      this.chosenIova = enabled;
       return this;
     }
 
@@ -370,7 +395,9 @@ public final class SimulatedDevice {
               relaxedOnly,
               hugePages,
               maxMessageSize,
-              markMappings));
+              markMappings,
+              pooledKeys,
+              chosenIova));
     }
   }
 }

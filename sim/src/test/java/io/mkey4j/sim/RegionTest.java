@@ -32,6 +32,15 @@ class RegionTest extends Fixture {
     assertThat(device.regionsCreated()).isOne();
   }
 
+  @Test
+  void aDeviceWithoutChosenIovasTakesOnlyTheAddress() {
+    pd.register(base, 8, base + PAGE, 0);
+    use(SimulatedDevice.builder().chosenIova(false));
+    assertErrno(EOPNOTSUPP, () -> pd.register(base, 8, base + PAGE, 0));
+    register(0, 8, 0);
+    assertThat(device.regionsCreated()).isOne();
+  }
+
   @ParameterizedTest
   @ValueSource(booleans = {true, false})
   void missingOrProtectedPagesGiveEfaultAndNoCharge(boolean fault) {

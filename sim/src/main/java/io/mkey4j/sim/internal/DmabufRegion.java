@@ -29,7 +29,7 @@ record DmabufRegion(Mr region, long mapping, long size) implements Mr {
     long mapping = Libc.mmap(0, lead + length, protection, MAP_SHARED, fd, origin + offset - lead);
     try {
       return new DmabufRegion(
-          pd.register(mapping + lead, length, iova, flags), mapping, lead + length);
+          pd.registerAtAnyIova(mapping + lead, length, iova, flags), mapping, lead + length);
     } catch (Throwable e) {
       Libc.munmap(mapping, lead + length);
       throw e;

@@ -11,6 +11,8 @@ public final class SimHca {
   private final SimKernel kernel;
   private final SimFirmware firmware;
   public final AtomicLong bytesMoved = new AtomicLong();
+  public final AtomicLong keyRequests = new AtomicLong();
+  public final AtomicLong keyRequestBatches = new AtomicLong();
   public volatile boolean completionsHeld;
   private final AtomicInteger nextPdn = new AtomicInteger(0x11);
 

@@ -98,6 +98,15 @@ public final class SimPd
   @Override
   public Mr register(long address, long length, long iova, int flags) {
     checkOpen();
+    if (iova != address && !hca.specification().chosenIova()) {
+      throw Errno.failure(
+          "ibv_reg_mr_iova2(address=0x%x, length=%s, iova=0x%x)".formatted(address, length, iova),
+          LibcAbi.EOPNOTSUPP);
+    }
+    return registerAtAnyIova(address, length, iova, flags);
+  }
+
+  Mr registerAtAnyIova(long address, long length, long iova, int flags) {
     return hca.kernel().register(this, address, length, iova, flags | forcedFlags);
   }
 

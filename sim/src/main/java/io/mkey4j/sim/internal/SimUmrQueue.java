@@ -3,24 +3,27 @@ package io.mkey4j.sim.internal;
 import io.mkey4j.mlx5.internal.umr.UmrQueue;
 import io.mkey4j.sim.internal.command.CapabilityPages;
 import io.mkey4j.sim.internal.command.Right;
-import io.mkey4j.verbs.Access;
+import io.mkey4j.sim.internal.command.Specification;
+import io.mkey4j.sim.internal.command.UmrCommand;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.List;
-import java.util.function.BooleanSupplier;
 import java.util.function.IntConsumer;
 import org.jspecify.annotations.Nullable;
 
 /** UMR requests. They run only when they are polled for, so that whoever does not wait is wrong. */
 final class SimUmrQueue implements UmrQueue {
+  private static final int MALFORMED = 2;
   private static final int FLUSHED = 5;
   private static final int BIND_ERROR = 6;
 
   private final SimPd pd;
   private final KeyTable keys;
-  private final Deque<BooleanSupplier> posted = new ArrayDeque<>();
+  private final ByteBuffer slots = ByteBuffer.allocate(DEPTH * SLOT_SIZE);
+  private final Deque<UmrCommand> posted = new ArrayDeque<>();
   private boolean broken;
   private boolean closed;
 
@@ -33,49 +36,33 @@ final class SimUmrQueue implements UmrQueue {
   }
 
   @Override
-  public void postBind(
-      int key, int child, long address, long length, Access access, boolean zeroBased) {
-    // libmlx5 refuses more, in set_bind_wr.
-    if (length > 1L << 31) {
-      throw Errno.failure("ibv_post_send", LibcAbi.EOPNOTSUPP);
-    }
-    post(
-        () -> {
-          Key below = keys.find(child);
-          if (below == null
-              || below.pd != pd
-              || below.depth() >= CapabilityPages.MAX_INDIRECTION
-              || (access.includes(Access.REMOTE_ATOMIC)
-                  && address % CapabilityPages.ATOMIC_ALIGNMENT != 0)) {
-            return false;
-          }
-          ListKey bound =
-              new ListKey(
-                  pd,
-                  access.verbsFlags() | Right.LOCAL_READ.bit,
-                  zeroBased ? 0 : address,
-                  length,
-                  List.of(new ListKey.Entry(0, length, child, address, below)));
-          bound.value = key;
-          return rebind(key, bound);
-        });
+  public int number() {
+    return 0x100 + pd.pdn;
   }
 
   @Override
-  public void postInvalidate(int key) {
-    post(() -> rebind(key, null));
+  public ByteBuffer slots() {
+    return slots;
+  }
+
+  @Override
+  public void post(int count) {
+    if (closed || posted.size() + count > DEPTH) {
+      throw Errno.failure("ibv_wr_complete", closed ? LibcAbi.EINVAL : LibcAbi.ENOMEM);
+    }
+    for (int slot = 0; slot < count; slot++) {
+      byte[] request = new byte[SLOT_SIZE];
+      slots.get(slot * SLOT_SIZE, request);
+      posted.add(new UmrCommand(request));
+    }
+    pd.hca.keyRequestBatches.incrementAndGet();
   }
 
   @Override
   public void poll(IntConsumer statuses) {
-    for (BooleanSupplier request; (request = posted.poll()) != null; ) {
-      int status = FLUSHED;
-      if (!broken) {
-        synchronized (keys) {
-          broken = pd.hca.firmware().requestFaults.next() != 0 || !request.getAsBoolean();
-        }
-        status = broken ? BIND_ERROR : 0;
-      }
+    for (UmrCommand request; (request = posted.poll()) != null; ) {
+      int status = broken ? FLUSHED : run(request);
+      broken = status != 0;
       statuses.accept(status);
     }
   }
@@ -95,20 +82,50 @@ final class SimUmrQueue implements UmrQueue {
     }
   }
 
-  private void post(BooleanSupplier request) {
-    if (closed || posted.size() == DEPTH) {
-      throw Errno.failure("ibv_post_send", closed ? LibcAbi.EINVAL : LibcAbi.ENOMEM);
-    }
-    posted.add(request);
-  }
-
   // The old tag is not compared: UCX binds with tag 251 after an invalidation wrote 0.
-  private boolean rebind(int key, @Nullable ListKey bound) {
-    if (keys.at(key >>> 8) instanceof UmrKey pooled && pooled.pd == pd) {
+  private int run(UmrCommand request) {
+    if (!request.isWellFormed(number())) {
+      return MALFORMED;
+    }
+    synchronized (keys) {
+      if (pd.hca.firmware().requestFaults.next() != 0
+          || !(keys.at(request.index()) instanceof UmrKey pooled)
+          || pooled.pd != pd) {
+        return BIND_ERROR;
+      }
+      ListKey bound = request.frees() ? null : binding(request, pooled);
+      if (bound == null && !request.frees()) {
+        return BIND_ERROR;
+      }
       keys.checkIdle(pooled.bound);
       pooled.rebind(bound);
-      return true;
     }
-    return false;
+    pd.hca.keyRequests.incrementAndGet();
+    return 0;
+  }
+
+  /** What the key is to reach; null if the card refuses that. */
+  private @Nullable ListKey binding(UmrCommand request, UmrKey pooled) {
+    Specification device = pd.hca.specification();
+    // DPDK binds nothing under the first bit (mlx5_regex_dev_probe), and Linux leaves the atomic
+    // right alone under the second (umr_check_mkey_mask). That the card refuses is inferred.
+    if (!device.pooledKeys() || (request.changesAtomic() && !device.atomicKsm())) {
+      return null;
+    }
+    int access = request.access() | (request.changesAtomic() ? 0 : pooled.atomicRight);
+    Key below = keys.find(request.entryKey());
+    if (below == null
+        || below.pd != pd
+        || below.depth() >= CapabilityPages.MAX_INDIRECTION
+        || (Right.REMOTE_ATOMIC.in(access)
+            && request.entryAddress() % CapabilityPages.ATOMIC_ALIGNMENT != 0)) {
+      return null;
+    }
+    ListKey.Entry entry =
+        new ListKey.Entry(
+            0, request.entryBytes(), request.entryKey(), request.entryAddress(), below);
+    ListKey bound = new ListKey(pd, access, request.start(), request.length(), List.of(entry));
+    bound.value = request.index() << 8 | request.tag();
+    return bound;
   }
 }

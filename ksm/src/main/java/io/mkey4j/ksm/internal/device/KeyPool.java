@@ -1,19 +1,18 @@
 package io.mkey4j.ksm.internal.device;
 
-import static java.util.Objects.requireNonNull;
-
 import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.mlx5.internal.command.DevxChannel;
+import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.mlx5.internal.umr.UmrPoster;
+import io.mkey4j.mlx5.internal.umr.UmrRequest;
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -23,8 +22,8 @@ import org.slf4j.LoggerFactory;
  *
  * <p>A key keeps its index, so a revoked rkey stays dead only while its tag is not used again. Idle
  * keys take turns, and the pool grows when {@link ReuseGuard} has no tag for them. A key rejoins
- * them only after its invalidation has completed, and is destroyed if that fails. The monitor
- * guards the idle keys and the opening of the queue, which waits for the first grant.
+ * them only after its invalidation has completed, and is destroyed if either of its requests fails.
+ * The monitor guards the idle keys alone.
  */
 public final class KeyPool {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
@@ -35,67 +34,67 @@ public final class KeyPool {
 
   private final Hca hca;
   private final ReuseGuard guard;
+  private final UmrPoster poster;
+  private final @Nullable PoolTrial trial;
   private final Deque<DevxKey> idle = new ArrayDeque<>(MAX_IDLE + 1);
   private final Set<String> warnings = ConcurrentHashMap.newKeySet();
-  private @Nullable UmrPoster poster;
-  private @Nullable String whyNoQueue;
 
-  KeyPool(Hca hca, ReuseGuard guard) {
+  /** Nothing is made on the device before the first call of {@link #obstacle}. */
+  KeyPool(Hca hca, ReuseGuard guard, boolean needsTrial) {
+    this(hca, guard, needsTrial, System::nanoTime);
+  }
+
+  KeyPool(Hca hca, ReuseGuard guard, boolean needsTrial, LongSupplier clock) {
     this.hca = hca;
     this.guard = guard;
+    poster = UmrPoster.on(hca.pd(), clock);
+    trial = needsTrial ? new PoolTrial(hca, poster, clock) : null;
   }
 
   /**
-   * Why a pooled key cannot show the entry from {@code iova}; null if it can, as far as is known.
+   * Why a pooled key cannot show the entry now; null if it can, as far as is known. The same cause
+   * gives the same text. It opens the queue and runs the trial when they are due, and otherwise
+   * takes no lock.
+   *
+   * @param nested whether the entry names an indirect key
    */
-  public @Nullable String obstacle(KeyLayout.Entry entry, long iova, boolean nested) {
-    if (entry.bytes() > KeyLayout.MAX_ENTRY_BYTES) {
+  public @Nullable String obstacle(KeyLayout.Entry entry, Access access, boolean nested) {
+    Capabilities card = hca.devx().capabilities();
+    if (!card.bindableKeys()) {
+      return "the device cannot bind indirect keys (umr_indirect_mkey_disabled)";
+    } else if (entry.bytes() > KeyLayout.MAX_ENTRY_BYTES) {
       return "a pooled key covers at most 2 GiB";
-    } else if (iova != 0 && iova != entry.address()) {
-      return "a pooled key starts at the memory's own iova or at 0";
-    } else if (nested && hca.devx().capabilities().maxIndirection() < 2) {
+    } else if (nested && card.maxIndirection() < 2) {
       return "a pooled key crosses chunks only where max_indirection is 2 or more";
+    } else if (access.includes(Access.REMOTE_ATOMIC) && !card.atomicKeys()) {
+      return "the device cannot bind the atomic right (umr_modify_atomic_disabled)";
     }
-    return whyUnusable();
-  }
-
-  /** Logs, once for each obstacle, that firmware creates a key instead. */
-  public void fellBack(String obstacle) {
-    if (warnings.add(obstacle)) {
-      LOG.warn(
-          "on {} a grant's key is created by firmware, although ksm.grants is pooled, because {}",
-          hca.name(),
-          obstacle);
-    }
+    String noQueue = poster.obstacle();
+    return noQueue != null || trial == null ? noQueue : trial.obstacle();
   }
 
   /**
-   * A key that shows the entry, once {@link #obstacle} has found none. It is null if the queue
-   * fails, which is then the obstacle. Destroying it revokes it, and may be repeated if that
-   * throws.
+   * Takes a key and queues its bind, once {@link #obstacle} has found none. The caller must revoke
+   * the result, whatever comes of the bind, before it releases the key that the entry names.
    */
-  @Nullable DevxKey bind(KeyLayout.Entry entry, long iova, Access access) {
-    Binding binding = new Binding();
-    try {
-      DevxKey key = binding.choose();
-      if (poster()
-          .run(
-              queue ->
-                  queue.postBind(
-                      key.value(),
-                      entry.lkey(),
-                      entry.address(),
-                      entry.bytes(),
-                      access,
-                      iova == 0))) {
-        return new DevxKey(key.value(), binding);
+  Binding bind(KeyLayout.Entry entry, long iova, Access access) {
+    for (int skips = Math.min(idleKeys(), MAX_SKIPS); ; skips--) {
+      DevxKey reused = skips > 0 ? takeIdle() : null;
+      DevxKey key = reused != null ? reused : hca.createFreeKey();
+      try {
+        int tag = guard.nextTag(key.value());
+        if (tag != ReuseGuard.NO_TAG) {
+          DevxKey tagged = new DevxKey((key.value() & ~0xff) | tag, key.handle());
+          Binding binding = new Binding(tagged, entry, iova, access);
+          poster.submit(binding.bind);
+          return binding;
+        }
+      } catch (Throwable e) {
+        Teardown.undo(e, () -> giveBack(key));
+        throw e;
       }
-    } catch (Throwable e) {
-      Teardown.undo(e, binding::destroy);
-      throw e;
+      giveBack(key);
     }
-    binding.destroy();
-    return null;
   }
 
   synchronized int idleKeys() {
@@ -118,35 +117,13 @@ public final class KeyPool {
 
   /** Releases the queue and the idle keys, once no key is bound. */
   void close() {
-    UmrPoster opened;
-    synchronized (this) {
-      opened = poster;
-    }
-    if (opened != null) {
-      Teardown.all(() -> opened.close("the domain is closed"), this::trim);
-    }
+    Teardown.all(() -> poster.close("the domain is closed"), this::trim);
   }
 
-  private synchronized @Nullable String whyUnusable() {
-    if (poster == null && whyNoQueue == null) {
-      try {
-        poster =
-            UmrPoster.open(
-                hca.pd(),
-                why ->
-                    LOG.warn(
-                        "on {} the queue pair of pooled keys was reset, because {}",
-                        hca.name(),
-                        why));
-      } catch (RdmaException e) {
-        whyNoQueue = "there is no queue pair to bind pooled keys: " + e.getMessage();
-      }
+  private void giveBack(DevxKey key) {
+    if (!putIdle(key)) {
+      guard.free(key);
     }
-    return poster == null ? whyNoQueue : poster.whyClosed();
-  }
-
-  private synchronized UmrPoster poster() {
-    return requireNonNull(poster);
   }
 
   private synchronized @Nullable DevxKey takeIdle() {
@@ -157,42 +134,84 @@ public final class KeyPool {
     return idle.size() < MAX_IDLE && idle.add(key);
   }
 
-  /** One use of a key. It lets go of the key for good, so that it cannot revoke the next holder. */
-  private final class Binding implements DevxChannel.Handle {
-    private @Nullable DevxKey key;
-    private boolean posted;
+  /**
+   * One use of a key. Safe across threads. It lets go of the key for good, so that it cannot revoke
+   * the next holder.
+   */
+  public final class Binding {
+    private final DevxKey key;
+    private final UmrRequest bind;
+    private final UmrRequest invalidation;
+    // What revoking waits for; null before it begins.
+    private volatile @Nullable UmrRequest last;
+    private boolean released;
 
-    /** Takes a key, with the value that it is to have. */
-    DevxKey choose() {
-      for (int skips = Math.min(idleKeys(), MAX_SKIPS); ; skips--) {
-        key = skips > 0 ? takeIdle() : null;
-        if (key == null) {
-          key = hca.createFreeKey();
-        }
-        int tag = guard.nextTag(key.value());
-        if (tag != ReuseGuard.NO_TAG) {
-          key = new DevxKey((key.value() & ~0xff) | tag, key.handle());
-          posted = true;
-          return key;
-        }
-        destroy();
+    private Binding(DevxKey key, KeyLayout.Entry entry, long iova, Access access) {
+      this.key = key;
+      boolean setsAtomic = hca.devx().capabilities().atomicKeys();
+      bind = UmrRequest.bind(key.value(), entry, iova, access, setsAtomic);
+      invalidation = UmrRequest.invalidate(key.value());
+    }
+
+    /** The key, as lkey and rkey. It works only once {@link #await} has given null. */
+    public int value() {
+      return key.value();
+    }
+
+    /** Posts all that is queued and waits: null once bound, or else why it failed. Idempotent. */
+    public @Nullable String await() {
+      return poster.await(bind);
+    }
+
+    /** Queues the invalidation without waiting, so that many share one doorbell. Idempotent. */
+    public void beginRevoke() {
+      lastRequest();
+    }
+
+    /**
+     * Waits until the key is dead, however far the bind got. Idempotent, and it may be repeated if
+     * it throws.
+     */
+    public void revoke() {
+      String failure = poster.await(lastRequest());
+      release(failure == null && !bind.hasFailed());
+      // Of a failed bind the caller has been told.
+      if (failure != null && !bind.hasFailed() && warnings.add(failure)) {
+        LOG.warn(
+            "on {} a pooled key was destroyed in place of being invalidated, because {}",
+            hca.name(),
+            failure);
       }
     }
 
-    @Override
-    public void destroy() {
-      DevxKey held = key;
-      if (held == null) {
-        return;
+    private UmrRequest lastRequest() {
+      UmrRequest known = last;
+      return known != null ? known : queueInvalidation();
+    }
+
+    private synchronized UmrRequest queueInvalidation() {
+      if (last == null) {
+        if (bind.hasFailed()) {
+          // The key is destroyed in any case.
+          last = bind;
+        } else {
+          poster.submit(invalidation);
+          last = invalidation;
+        }
       }
-      boolean free = !posted || poster().run(queue -> queue.postInvalidate(held.value()));
-      if (posted) {
-        guard.revoke(held.value());
+      return last;
+    }
+
+    private synchronized void release(boolean reusable) {
+      if (!released) {
+        guard.revoke(key.value());
+        if (reusable) {
+          giveBack(key);
+        } else {
+          guard.free(key);
+        }
+        released = true;
       }
-      if (!free || !putIdle(held)) {
-        guard.free(held);
-      }
-      key = null;
     }
   }
 }

@@ -12,6 +12,7 @@ import java.nio.ByteBuffer;
  * @param maxIndirection how many indirect keys may lie on the way to a memory region
  * @param atomicAlignment what an atomic key's entry addresses and length are multiples of; 0 if
  *     indirect keys cannot have the atomic right
+ * @param bindableKeys whether a UMR request may fill an indirect key
  */
 public record Capabilities(
     boolean ksm,
@@ -23,7 +24,8 @@ public record Capabilities(
     int symmetricSlots,
     boolean exportableKeys,
     int vhcaId,
-    boolean relaxedOnly) {
+    boolean relaxedOnly,
+    boolean bindableKeys) {
   private static final int LOG_MIN_ENTITY = 12;
 
   public boolean atomicKeys() {
@@ -59,7 +61,8 @@ public record Capabilities(
         (Caps.ALIASABLE_OBJECTS.get(general2) & Caps.ALIASABLE_MKEY) != 0
             && (Caps.EXPORTABLE_OBJECTS.get(general2) & Caps.EXPORTABLE_MKEY) != 0,
         (int) Caps.VHCA_ID.get(general),
-        Caps.RELAXED_ONLY.isSet(general));
+        Caps.RELAXED_ONLY.isSet(general),
+        !Caps.NO_INDIRECT_BINDS.isSet(general));
   }
 
   private static ByteBuffer page(Firmware firmware, int page) {

@@ -28,6 +28,7 @@ public final class Commands {
     public static final Field KSM = general("fixed_buffer_size", 0x108, 1);
     public static final Field LOG_MAX_LIST = general("log_max_klm_list_size", 0x11a, 6);
     public static final Field NO_INDIRECT_ATOMICS = general("umr_modify_atomic_disabled", 0x208, 1);
+    public static final Field NO_INDIRECT_BINDS = general("umr_indirect_mkey_disabled", 0x209, 1);
     public static final Field ATOMIC = general("atomic", 0x21e, 1);
     public static final Field VHCA_ID = general("vhca_id", 0x30, 16);
     // From UCX's ib_mlx5_ifc.h.

@@ -3,7 +3,7 @@ package io.mkey4j.mlx5.internal.devx;
 import io.mkey4j.verbs.internal.ffi.Library;
 
 /** The calls of libmlx5. Pointers are {@code long}s. */
-final class Mlx5dv {
+public final class Mlx5dv {
   static final Library LIBRARY =
       new Library(
           "libmlx5.so.1",
@@ -27,4 +27,9 @@ final class Mlx5dv {
       long context, byte[] in, long inSize, byte[] out, long outSize);
 
   static native int mlx5dv_devx_obj_destroy(long object);
+
+  public static native long mlx5dv_create_qp(
+      long context, byte[] attributes, byte[] directAttributes);
+
+  public static native long mlx5dv_qp_ex_from_ibv_qp_ex(long qp);
 }

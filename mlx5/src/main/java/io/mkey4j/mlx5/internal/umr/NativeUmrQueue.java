@@ -1,27 +1,45 @@
 package io.mkey4j.mlx5.internal.umr;
 
+import static io.mkey4j.mlx5.internal.umr.RawQueueAbi.*;
+
+import com.sun.jna.Function;
 import com.sun.jna.Memory;
+import com.sun.jna.Native;
+import com.sun.jna.NativeLibrary;
+import com.sun.jna.Platform;
 import com.sun.jna.Pointer;
-import io.mkey4j.verbs.Access;
+import io.mkey4j.mlx5.internal.devx.Mlx5dv;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.ffi.Library;
 import io.mkey4j.verbs.internal.ffi.Structs;
-import io.mkey4j.verbs.internal.ibv.VerbsAbi;
+import io.mkey4j.verbs.internal.ibv.Ibv;
+import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.qp.Port;
-import io.mkey4j.verbs.internal.qp.QueueAbi;
 import io.mkey4j.verbs.internal.qp.QueuePair;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.List;
 import java.util.function.IntConsumer;
 
 /**
- * A queue pair that is connected to itself. A bind is posted as that of a type 1 memory window, as
- * UCX posts it; libmlx5 reads only the window's rkey and type, and the region's lkey.
+ * A queue pair that is connected to itself, and posts through {@code mlx5dv_wr_raw_wqe}. Every
+ * argument is boxed beforehand, and no memory is copied to or from the heap.
  */
 final class NativeUmrQueue implements UmrQueue {
-  private final Memory window = new Memory(UmrAbi.MW_SIZE);
-  private final Memory region = new Memory(UmrAbi.MR_SIZE);
+  private final Memory memory = new Memory((long) DEPTH * SLOT_SIZE);
+  private final ByteBuffer slots =
+      Libc.view(Pointer.nativeValue(memory), DEPTH * SLOT_SIZE).order(ByteOrder.BIG_ENDIAN);
+  private final Object[][] slotArguments = new Object[DEPTH][];
+  private final Object[] queueArgument;
   private final QueuePair pair;
+  private final Function start;
+  private final Function add;
+  private final Function complete;
+  private final Function abort;
 
   NativeUmrQueue(Pd pd) {
     List<Port> ports = Port.active(pd);
@@ -29,42 +47,51 @@ final class NativeUmrQueue implements UmrQueue {
       throw new RdmaException(
           RdmaException.Reason.UNAVAILABLE, pd.deviceName() + " has no active port with a GID");
     }
-    window.clear();
-    region.clear();
-    window.setInt(UmrAbi.MW_TYPE, UmrAbi.MW_TYPE_1);
-    pair = new QueuePair(pd, ports.get(0), DEPTH);
+    pair = new QueuePair(pd, ports.get(0), DEPTH, attributes -> create(pd, attributes));
     try {
+      // First, because libmlx5 has another wr_complete until the queue pair is ready to send.
       pair.resetToLoopback();
+      long extended = Ibv.ibv_qp_to_qp_ex(pair.pointer());
+      long direct = Mlx5dv.mlx5dv_qp_ex_from_ibv_qp_ex(extended);
+      long calls = extended + (hasLongMutex() ? LONG_MUTEX_SHIFT : 0);
+      start = Structs.function(Structs.pointerAt(calls + QP_START));
+      complete = Structs.function(Structs.pointerAt(calls + QP_COMPLETE));
+      abort = Structs.function(Structs.pointerAt(calls + QP_ABORT));
+      add = Structs.function(Structs.pointerAt(direct + DV_QP_RAW_WQE));
+      queueArgument = new Object[] {extended};
+      for (int slot = 0; slot < DEPTH; slot++) {
+        slotArguments[slot] =
+            new Object[] {direct, Pointer.nativeValue(memory) + (long) slot * SLOT_SIZE};
+      }
     } catch (Throwable e) {
-      Teardown.undo(e, pair::close);
+      Teardown.undo(e, this::close);
       throw e;
     }
   }
 
   @Override
-  public void postBind(
-      int key, int child, long address, long length, Access access, boolean zeroBased) {
-    window.setInt(UmrAbi.MW_RKEY, key);
-    region.setInt(VerbsAbi.MR_LKEY, child);
-    pair.post(
-        Structs.of(QueueAbi.WR_SIZE)
-            .putInt(QueueAbi.WR_OPCODE, UmrAbi.WR_BIND_MW)
-            .putLong(UmrAbi.WR_WINDOW, Pointer.nativeValue(window))
-            .putInt(UmrAbi.WR_NEW_KEY, key)
-            .putLong(UmrAbi.WR_REGION, Pointer.nativeValue(region))
-            .putLong(UmrAbi.WR_ADDRESS, address)
-            .putLong(UmrAbi.WR_LENGTH, length)
-            .putInt(
-                UmrAbi.WR_RIGHTS,
-                access.verbsFlags() | (zeroBased ? UmrAbi.ACCESS_ZERO_BASED : 0)));
+  public int number() {
+    return pair.endpoint().number();
   }
 
   @Override
-  public void postInvalidate(int key) {
-    pair.post(
-        Structs.of(QueueAbi.WR_SIZE)
-            .putInt(QueueAbi.WR_OPCODE, UmrAbi.WR_LOCAL_INV)
-            .putInt(UmrAbi.WR_OLD_KEY, key));
+  public ByteBuffer slots() {
+    return slots;
+  }
+
+  @Override
+  public void post(int count) {
+    start.invokeVoid(queueArgument);
+    try {
+      for (int slot = 0; slot < count; slot++) {
+        add.invokeVoid(slotArguments[slot]);
+      }
+    } catch (Throwable e) {
+      // The start took libmlx5's lock.
+      Teardown.undo(e, () -> abort.invokeVoid(queueArgument));
+      throw e;
+    }
+    Ibv.check(complete.invokeInt(queueArgument), "ibv_wr_complete");
   }
 
   @Override
@@ -79,8 +106,43 @@ final class NativeUmrQueue implements UmrQueue {
 
   @Override
   public void close() {
-    pair.close();
-    window.close();
-    region.close();
+    try {
+      pair.close();
+    } finally {
+      memory.close();
+    }
+  }
+
+  private static long create(Pd pd, byte[] plainAttributes) {
+    // The extended struct starts as the plain one. Naming binds makes the slots long enough.
+    ByteBuffer attributes =
+        Structs.of(INIT_SIZE)
+            .put(0, plainAttributes)
+            .putInt(INIT_MASK, HAS_PD_AND_OPERATIONS)
+            .putLong(INIT_PD, pd.ibvPd())
+            .putLong(INIT_OPERATIONS, WITH_BIND);
+    ByteBuffer direct =
+        Structs.of(DV_INIT_SIZE)
+            .putLong(DV_INIT_MASK, DV_HAS_OPERATIONS)
+            .putLong(DV_INIT_OPERATIONS, DV_WITH_RAW_WQE);
+    long qp =
+        Mlx5dv.mlx5dv_create_qp(pd.ibvContext(), Structs.bytes(attributes), Structs.bytes(direct));
+    if (qp != 0) {
+      return qp;
+    }
+    RdmaException failure = Errno.failure("mlx5dv_create_qp", Native.getLastError());
+    throw failure.errno() != LibcAbi.EOPNOTSUPP
+        ? failure
+        : Errno.explained(
+            failure,
+            RdmaException.Reason.UNSUPPORTED,
+            failure.getMessage()
+                + "; it needs a device with queue pairs, and rdma-core 36 or later for"
+                + " mlx5dv_wr_raw_wqe");
+  }
+
+  private static boolean hasLongMutex() {
+    return Platform.ARCH.equals("aarch64")
+        && Library.lookUp(NativeLibrary.getProcess(), "gnu_get_libc_version").isPresent();
   }
 }

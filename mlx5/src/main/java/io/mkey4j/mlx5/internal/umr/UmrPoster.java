@@ -1,153 +1,249 @@
 package io.mkey4j.mlx5.internal.umr;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.qp.QueueAbi;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
-import java.time.Duration;
-import java.util.ArrayDeque;
-import java.util.Deque;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
-import java.util.function.Consumer;
+import java.util.function.IntConsumer;
+import java.util.function.LongSupplier;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Runs the UMR requests of many threads on one queue.
+ * Runs the UMR requests of many threads on one queue, in the order in which they were submitted.
  *
- * <p>The lock is held to post or to poll once, never to wait, and whoever polls completes every
- * thread's requests. After an error or a timeout the queue is reset, and each request that was in
- * flight is posted once more, which is harmless if it had run. A second failure closes the queue
- * for good: the caller must then destroy its key, whose state is unknown.
+ * <p>Whoever waits posts all that is queued, as far as there is room, and completes every thread's
+ * requests. The monitor is held to open, post, poll once or reset, never to wait.
+ *
+ * <p>A request that the card refuses fails alone: the queue is reset, and those flushed behind it
+ * are posted again, as in Linux (hw/mlx5/umr.c, mlx5r_umr_post_send_wait). Any other failure, or a
+ * few refusals in a row, closes the queue and fails every request, until {@link #obstacle} opens a
+ * new one after a pause. A failed request never runs later, but the state of its key is unknown.
  */
 public final class UmrPoster {
-  private static final Duration TIMEOUT = Duration.ofSeconds(10);
+  private static final int TIMEOUT_SECONDS = 10;
   private static final long SPIN_NANOS = 50_000;
-  private static final long PAUSE_NANOS = 20_000;
+  private static final long PARK_NANOS = 20_000;
 
-  private static final class Pending {
-    volatile boolean done;
-    @Nullable String failure;
-  }
+  // A reset costs more firmware commands than the key that it saves.
+  private static final int MAX_REFUSALS_IN_A_ROW = 3;
 
-  private final UmrQueue queue;
-  private final Duration timeout;
-  private final Consumer<String> whenReset;
-  private final Deque<Pending> inFlight = new ArrayDeque<>(2 * UmrQueue.DEPTH);
+  private final Supplier<UmrQueue> opener;
+  private final LongSupplier clock;
+  private final Backoff backoff;
+  private final IntConsumer onCompletion = this::completed;
+  private @Nullable UmrQueue queue;
+  // Null exactly while there is a queue.
+  private volatile @Nullable String whyNoQueue = "the queue pair of pooled keys is not open yet";
+  private volatile boolean closed;
+
+  // One list: first the requests in flight, then from `unposted` on the others.
+  private @Nullable UmrRequest oldest;
+  private @Nullable UmrRequest unposted;
+  private @Nullable UmrRequest newest;
+  private int inFlight;
+
   private int firstError;
-  private volatile @Nullable String whyClosed;
+  private int refusalsInARow;
+  private boolean stalled;
+  private long stalledSince;
 
-  UmrPoster(UmrQueue queue, Duration timeout, Consumer<String> whenReset) {
-    this.queue = queue;
-    this.timeout = timeout;
-    this.whenReset = whenReset;
+  UmrPoster(Supplier<UmrQueue> opener, LongSupplier clock) {
+    this.opener = opener;
+    this.clock = clock;
+    this.backoff = new Backoff(clock);
   }
 
-  /**
-   * Opens a queue on the PD.
-   *
-   * @param whenReset is told why a request is being posted again
-   */
-  public static UmrPoster open(Pd pd, Consumer<String> whenReset) {
-    UmrQueue queue =
-        pd instanceof UmrQueue.Source source ? source.openUmrQueue() : new NativeUmrQueue(pd);
+  /** A poster whose queue is not open yet. {@code clock} is like {@link System#nanoTime}. */
+  public static UmrPoster on(Pd pd, LongSupplier clock) {
+    return new UmrPoster(
+        () -> pd instanceof UmrQueue.Source source ? source.openUmrQueue() : new NativeUmrQueue(pd),
+        clock);
+  }
+
+  /** Why requests would fail now, or null. It opens the queue when due, and only then locks. */
+  public @Nullable String obstacle() {
+    String why = whyNoQueue;
+    return why == null || closed || backoff.isPausing() ? why : open();
+  }
+
+  /** Queues a request, which is posted once anybody waits. Without a queue it fails at once. */
+  public synchronized void submit(UmrRequest request) {
+    if (queue == null) {
+      request.failure = whyNoQueue;
+      request.done = true;
+      return;
+    }
+    if (newest == null) {
+      oldest = request;
+    } else {
+      newest.next = request;
+    }
+    newest = request;
+    if (unposted == null) {
+      unposted = request;
+    }
+  }
+
+  /** Waits for a submitted request: null if it has run, or else why it failed. Idempotent. */
+  public @Nullable String await(UmrRequest request) {
+    if (!request.done) {
+      long start = clock.getAsLong();
+      for (long now = start; !advance(request, now); now = clock.getAsLong()) {
+        if (now - start > SPIN_NANOS) {
+          LockSupport.parkNanos(PARK_NANOS);
+        }
+      }
+    }
+    return request.failure;
+  }
+
+  /** Fails every request, now and later. The first reason stays. Idempotent. */
+  public synchronized void close(String why) {
+    if (!closed) {
+      whyNoQueue = why;
+      closed = true;
+      dropQueue(why);
+    }
+  }
+
+  private synchronized @Nullable String open() {
+    if (queue == null && !closed && !backoff.isPausing()) {
+      try {
+        queue = opener.get();
+        whyNoQueue = null;
+      } catch (RdmaException e) {
+        backoff.failed();
+        whyNoQueue = "there is no queue pair to bind pooled keys: " + e.getMessage();
+      }
+    }
+    return whyNoQueue;
+  }
+
+  /** Posts and polls once, and says whether the request has ended. */
+  private synchronized boolean advance(UmrRequest awaited, long now) {
+    if (awaited.done) {
+      return true;
+    }
+    UmrQueue open = requireNonNull(queue);
     try {
-      return new UmrPoster(queue, TIMEOUT, whenReset);
+      post(open);
+      int before = inFlight;
+      open.poll(onCompletion);
+      if (firstError != 0) {
+        recover(open);
+      } else if (inFlight < before) {
+        stalled = false;
+      } else {
+        checkTimeout(now);
+      }
+    } catch (RdmaException e) {
+      pause("the queue pair of pooled keys failed: " + e.getMessage());
     } catch (Throwable e) {
-      Teardown.undo(e, queue::close);
+      // What has been posted is no longer known.
+      Teardown.undo(e, () -> pause("a UMR request was interrupted by an error"));
       throw e;
     }
+    return awaited.done;
   }
 
-  /** Posts one request and waits for it. If it says false, {@link #whyClosed} has the reason. */
-  public boolean run(Consumer<UmrQueue> post) {
-    String failure = attempt(post);
-    if (failure != null && whyClosed == null) {
-      whenReset.accept(failure);
-      failure = attempt(post);
+  private void post(UmrQueue open) {
+    int count = 0;
+    UmrRequest request = unposted;
+    for (; request != null && inFlight + count < UmrQueue.DEPTH; request = request.next) {
+      UmrEncoder.encode(request, open.number(), open.slots(), count++ * UmrQueue.SLOT_SIZE);
     }
-    if (failure != null) {
-      close(failure);
+    if (count > 0) {
+      open.post(count);
+      inFlight += count;
+      unposted = request;
     }
-    return failure == null;
-  }
-
-  public @Nullable String whyClosed() {
-    return whyClosed;
-  }
-
-  /** Fails whatever is in flight. If it throws, it may be called again. */
-  public synchronized void close(String why) {
-    if (whyClosed == null) {
-      whyClosed = why;
-    }
-    try {
-      queue.close();
-    } finally {
-      failAll(why);
-    }
-  }
-
-  private @Nullable String attempt(Consumer<UmrQueue> post) {
-    Pending pending = new Pending();
-    boolean posted = false;
-    long start = System.nanoTime();
-    while (!pending.done) {
-      long waited = System.nanoTime() - start;
-      synchronized (this) {
-        if (pending.done) {
-          break;
-        }
-        if (whyClosed != null) {
-          return whyClosed;
-        }
-        try {
-          if (!posted && inFlight.size() < UmrQueue.DEPTH) {
-            posted = true;
-            inFlight.add(pending);
-            post.accept(queue);
-          }
-          queue.poll(this::completed);
-          if (firstError != 0) {
-            reset("a UMR request completed with ibv_wc_status " + firstError);
-          } else if (!pending.done && waited > timeout.toNanos()) {
-            start = System.nanoTime();
-            reset("a UMR request did not complete in " + timeout.toSeconds() + " s");
-          }
-        } catch (RdmaException e) {
-          reset(String.valueOf(e.getMessage()));
-        } catch (Throwable e) {
-          // The caller is leaving, and nothing of its own may run after that.
-          Teardown.undo(e, () -> reset("a UMR request was interrupted by an error"));
-          throw e;
-        }
-      }
-      if (!pending.done && waited > SPIN_NANOS) {
-        LockSupport.parkNanos(PAUSE_NANOS);
-      }
-    }
-    return pending.failure;
   }
 
   private void completed(int status) {
-    if (firstError == 0 && status == 0) {
-      inFlight.remove().done = true;
-    } else if (firstError == 0) {
-      firstError = status;
+    if (firstError != 0) {
+      return;
+    }
+    firstError = status;
+    if (status == QueueAbi.WC_SUCCESS) {
+      inFlight--;
+      refusalsInARow = 0;
+      backoff.succeeded();
+      endOldest(null);
     }
   }
 
-  private void reset(String why) {
-    firstError = 0;
+  private void recover(UmrQueue open) {
+    String why = "a UMR request completed with ibv_wc_status " + firstError;
+    // These two tell of the queue pair or its link, and nothing of the request.
+    if (firstError == QueueAbi.WC_WR_FLUSH_ERR || firstError == QueueAbi.WC_RETRY_EXC_ERR) {
+      pause(why);
+      return;
+    }
+    requireNonNull(oldest).refused = true;
+    endOldest(why);
+    if (++refusalsInARow == MAX_REFUSALS_IN_A_ROW) {
+      pause(why);
+    } else {
+      open.reset();
+      rewind();
+    }
+  }
+
+  // The time is from before the poll, so that a pause of this thread is not held against the card.
+  private void checkTimeout(long beforePoll) {
+    if (!stalled) {
+      stalled = true;
+      stalledSince = clock.getAsLong();
+    } else if (beforePoll - stalledSince > TimeUnit.SECONDS.toNanos(TIMEOUT_SECONDS)) {
+      pause("a UMR request did not complete in " + TIMEOUT_SECONDS + " s");
+    }
+  }
+
+  private void pause(String why) {
+    if (queue != null) {
+      backoff.failed();
+      whyNoQueue = why;
+      dropQueue(why);
+    }
+  }
+
+  // The queue goes first, so that no request is reported while the card may still run it.
+  private void dropQueue(String why) {
+    UmrQueue open = queue;
+    queue = null;
     try {
-      queue.reset();
-    } catch (Throwable e) {
-      close(why + ", and then the queue pair could not be reset: " + e.getMessage());
+      if (open != null) {
+        open.close();
+      }
+    } finally {
+      while (oldest != null) {
+        endOldest(why);
+      }
+      refusalsInARow = 0;
+      rewind();
     }
-    failAll(why);
   }
 
-  private void failAll(String why) {
-    for (Pending pending; (pending = inFlight.poll()) != null; pending.done = true) {
-      pending.failure = why;
+  private void rewind() {
+    unposted = oldest;
+    inFlight = 0;
+    firstError = 0;
+    stalled = false;
+  }
+
+  private void endOldest(@Nullable String failure) {
+    UmrRequest request = requireNonNull(oldest);
+    oldest = request.next;
+    if (oldest == null) {
+      newest = null;
     }
+    request.next = null;
+    request.failure = failure;
+    request.done = true;
   }
 }

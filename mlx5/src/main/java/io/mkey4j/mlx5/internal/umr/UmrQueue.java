@@ -1,31 +1,33 @@
 package io.mkey4j.mlx5.internal.umr;
 
-import io.mkey4j.verbs.Access;
+import java.nio.ByteBuffer;
 import java.util.function.IntConsumer;
 
 /**
- * The seam of pooled keys: a send queue for UMR requests. They run in order, and one that fails
- * breaks the queue, which then flushes the rest without running them. One thread at a time.
+ * The seam of pooled keys: a send queue that takes UMR requests as bytes. They run in order, and
+ * one that fails breaks the queue, which then flushes the rest without running them. One thread at
+ * a time.
  */
 public interface UmrQueue {
   /** How many requests may be in flight. */
   int DEPTH = 128;
+
+  /** The room for one request, in bytes. */
+  int SLOT_SIZE = 192;
 
   /** A PD that brings its own queue, in place of a queue pair. */
   interface Source {
     UmrQueue openUmrQueue();
   }
 
-  /**
-   * Points a key at {@code length} bytes of key {@code child}, from {@code address} there.
-   *
-   * @param key the key's index, and the tag that it is to have
-   * @param zeroBased whether the key's first byte is named 0, and not {@code address}
-   */
-  void postBind(int key, int child, long address, long length, Access access, boolean zeroBased);
+  /** The queue pair's number, which each request must name. */
+  int number();
 
-  /** Marks a key free, whatever tag it has now. */
-  void postInvalidate(int key);
+  /** Where requests are written: {@link #DEPTH} slots, big-endian. It ends with the queue. */
+  ByteBuffer slots();
+
+  /** Copies the first {@code count} slots to the queue, and rings its doorbell once. */
+  void post(int count);
 
   /**
    * Gives the {@code ibv_wc_status} of completions that have come, oldest first. It does not wait.

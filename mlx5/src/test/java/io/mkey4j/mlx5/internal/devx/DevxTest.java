@@ -39,7 +39,7 @@ class DevxTest {
     channel.page(3).putInt(20, 0x2c);
     channel.page(0x20).putInt(52, 14 << 16).putInt(120, 0x8500_4000);
     assertThat(new Devx(channel).capabilities())
-        .isEqualTo(new Capabilities(true, 1024, 4, 1 << 14, 32, 0x4000, 32, false, 7, false));
+        .isEqualTo(new Capabilities(true, 1024, 4, 1 << 14, 32, 0x4000, 32, false, 7, false, true));
     assertThat(channel.commands)
         .extracting(command -> command.getLong(0))
         .containsExactly(0x0100_0000_0000_0001L, 0x0100_0000_0000_0041L, 0x0100_0000_0000_0007L);
@@ -49,7 +49,7 @@ class DevxTest {
   void aRefusedOptionalPageReadsAsNoCapabilityAndTheListFitsTheIoctl() {
     general.putInt(4, 0x8000_0000).putInt(32, 0x0480_003f).putInt(64, 2);
     assertThat(new Devx(channel).capabilities())
-        .isEqualTo(new Capabilities(true, 4076, 4, 4096, 0, 0, 0, false, 0, false));
+        .isEqualTo(new Capabilities(true, 4076, 4, 4096, 0, 0, 0, false, 0, false, true));
   }
 
   @Test

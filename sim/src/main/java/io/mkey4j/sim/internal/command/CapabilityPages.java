@@ -38,7 +38,8 @@ public final class CapabilityPages {
     page.put(35, (byte) Integer.numberOfTrailingZeros(device.maxListEntries()));
     page.put(55, (byte) 1); // num_ports
     page.put(56, (byte) 30); // log_max_msg
-    page.put(65, (byte) (device.atomicKsm() ? 0 : 0x80)); // umr_modify_atomic_disabled
+    // umr_modify_atomic_disabled, umr_indirect_mkey_disabled
+    page.put(65, (byte) ((device.atomicKsm() ? 0 : 0x80) | (device.pooledKeys() ? 0 : 0x40)));
     page.put(67, (byte) (device.atomics() ? 2 : 0));
     page.put(117, (byte) (device.relaxedOnly() ? 0x40 : 0)); // mkc_order_write_after_write_ro_only
   }

@@ -22,7 +22,9 @@ public record Specification(
     boolean relaxedOnly,
     HugePages hugePages,
     long maxMessageSize,
-    boolean markMappings) {
+    boolean markMappings,
+    boolean pooledKeys,
+    boolean chosenIova) {
   /** A range of huge pages under fork protection; none if it is empty. */
   public record HugePages(long address, long length, long pageSize) {}
 

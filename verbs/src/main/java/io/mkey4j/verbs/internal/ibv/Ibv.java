@@ -44,6 +44,8 @@ public final class Ibv {
 
   public static native long ibv_create_qp(long pd, byte[] attributes);
 
+  public static native long ibv_qp_to_qp_ex(long qp);
+
   public static native int ibv_modify_qp(long qp, byte[] attributes, int mask);
 
   public static native int ibv_destroy_qp(long qp);

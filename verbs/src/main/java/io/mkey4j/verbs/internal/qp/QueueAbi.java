@@ -182,6 +182,9 @@ public final class QueueAbi {
   @InC("IBV_WC_LOC_PROT_ERR")
   public static final int WC_LOC_PROT_ERR = 4;
 
+  @InC("IBV_WC_WR_FLUSH_ERR")
+  public static final int WC_WR_FLUSH_ERR = 5;
+
   @InC("IBV_WC_REM_INV_REQ_ERR")
   public static final int WC_REM_INV_REQ_ERR = 9;
 

@@ -13,18 +13,21 @@ import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.ibv.Ibv;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.ibv.VerbsPd;
+import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.Endpoint;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.IntConsumer;
+import java.util.function.ToLongFunction;
 
 /** A reliable connection and its completion queue. One thread at a time. */
 public final class QueuePair implements WorkQueue {
-  private static final int POLL_BATCH = 16;
+  private static final int POLL_BATCH = 64;
 
   // Every port takes it, and it fits the int of an entry.
   private static final long MAX_MESSAGE = 1L << 30;
@@ -48,7 +51,12 @@ public final class QueuePair implements WorkQueue {
   private final long qp;
   private final com.sun.jna.Function postSend;
   private final com.sun.jna.Function pollCq;
-  private final ByteBuffer completions = Structs.of(POLL_BATCH * WC_SIZE);
+  // Native, so that a poll copies nothing.
+  private final Memory completionMemory = new Memory((long) POLL_BATCH * WC_SIZE);
+  private final ByteBuffer completions =
+      Libc.view(Pointer.nativeValue(completionMemory), POLL_BATCH * WC_SIZE)
+          .order(ByteOrder.nativeOrder());
+  private final Object[] pollArguments;
 
   private boolean closed;
 
@@ -57,6 +65,11 @@ public final class QueuePair implements WorkQueue {
    * pairs.
    */
   public QueuePair(Pd pd, Port port, int depth) {
+    this(pd, port, depth, init -> Ibv.made(Ibv.ibv_create_qp(pd.ibvPd(), init), "ibv_create_qp"));
+  }
+
+  /** {@code create} makes the {@code struct ibv_qp} from a {@code struct ibv_qp_init_attr}. */
+  public QueuePair(Pd pd, Port port, int depth, ToLongFunction<byte[]> create) {
     ByteBuffer device = VerbsPd.queryDevice(pd.ibvContext());
     maxReadsAsked = device.getInt(VerbsAbi.ATTR_MAX_READS_ASKED);
     this.pd = pd;
@@ -64,17 +77,18 @@ public final class QueuePair implements WorkQueue {
     postSend = Structs.function(Structs.pointerAt(pd.ibvContext() + CONTEXT_POST_SEND));
     pollCq = Structs.function(Structs.pointerAt(pd.ibvContext() + CONTEXT_POLL_CQ));
     cq = Ibv.made(Ibv.ibv_create_cq(pd.ibvContext(), depth, 0, 0, 0), "ibv_create_cq");
-    ByteBuffer init =
-        Structs.of(INIT_SIZE)
-            .putLong(INIT_SEND_CQ, cq)
-            .putLong(INIT_RECV_CQ, cq)
-            .putInt(INIT_MAX_SEND_WR, depth)
-            .putInt(INIT_MAX_RECV_WR, 1)
-            .putInt(INIT_MAX_SEND_SGE, 1)
-            .putInt(INIT_MAX_RECV_SGE, 1)
-            .putInt(INIT_QP_TYPE, QPT_RC);
     try {
-      qp = Ibv.made(Ibv.ibv_create_qp(pd.ibvPd(), Structs.bytes(init)), "ibv_create_qp");
+      pollArguments = new Object[] {cq, POLL_BATCH, Pointer.nativeValue(completionMemory)};
+      ByteBuffer init =
+          Structs.of(INIT_SIZE)
+              .putLong(INIT_SEND_CQ, cq)
+              .putLong(INIT_RECV_CQ, cq)
+              .putInt(INIT_MAX_SEND_WR, depth)
+              .putInt(INIT_MAX_RECV_WR, 1)
+              .putInt(INIT_MAX_SEND_SGE, 1)
+              .putInt(INIT_MAX_RECV_SGE, 1)
+              .putInt(INIT_QP_TYPE, QPT_RC);
+      qp = create.applyAsLong(Structs.bytes(init));
     } catch (Throwable e) {
       Ibv.ibv_destroy_cq(cq);
       throw e;
@@ -95,6 +109,12 @@ public final class QueuePair implements WorkQueue {
       Teardown.undo(e, this::close);
       throw e;
     }
+  }
+
+  /** The {@code struct ibv_qp}, until it is closed. */
+  public long pointer() {
+    checkOpen();
+    return qp;
   }
 
   @Override
@@ -173,26 +193,23 @@ public final class QueuePair implements WorkQueue {
               atomic(WR_ATOMIC_CMP_AND_SWP, request.iova(), request.rkey(), request.operand())
                   .putLong(WR_ATOMIC_SWAP, request.replacement());
         };
-    post(struct.putLong(WR_SG_LIST, Pointer.nativeValue(entry)).putInt(WR_NUM_SGE, 1));
-  }
-
-  /** Posts a {@code struct ibv_send_wr}, and asks for its completion. */
-  public void post(ByteBuffer request) {
-    checkOpen();
-    request.putInt(WR_SEND_FLAGS, SEND_SIGNALED);
+    struct
+        .putLong(WR_SG_LIST, Pointer.nativeValue(entry))
+        .putInt(WR_NUM_SGE, 1)
+        .putInt(WR_SEND_FLAGS, SEND_SIGNALED);
     Ibv.check(
-        postSend.invokeInt(new Object[] {qp, Structs.bytes(request), new long[1]}),
-        "ibv_post_send");
+        postSend.invokeInt(new Object[] {qp, Structs.bytes(struct), new long[1]}), "ibv_post_send");
   }
 
   @Override
   public void poll(IntConsumer statuses) {
     checkOpen();
-    int count = pollCq.invokeInt(new Object[] {cq, POLL_BATCH, Structs.bytes(completions)});
+    int count = pollCq.invokeInt(pollArguments);
     if (count < 0) {
       throw new RdmaException(RdmaException.Reason.UNKNOWN, "ibv_poll_cq returned " + count);
     }
-    for (int at = 0; at < count * WC_SIZE; at += WC_SIZE) {
+    // The consumer may close the queue pair, which frees the completions.
+    for (int at = 0; at < count * WC_SIZE && !closed; at += WC_SIZE) {
       statuses.accept(completions.getInt(at + WC_STATUS));
     }
   }
@@ -204,7 +221,8 @@ public final class QueuePair implements WorkQueue {
       Teardown.all(
           () -> Ibv.check(Ibv.ibv_destroy_qp(qp), "ibv_destroy_qp"),
           () -> Ibv.check(Ibv.ibv_destroy_cq(cq), "ibv_destroy_cq"),
-          entry::close);
+          entry::close,
+          completionMemory::close);
     }
   }
 

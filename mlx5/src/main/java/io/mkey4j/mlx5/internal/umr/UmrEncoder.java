@@ -1,0 +1,72 @@
+package io.mkey4j.mlx5.internal.umr;
+
+import static io.mkey4j.mlx5.internal.umr.WqeAbi.*;
+
+import io.mkey4j.mlx5.internal.command.Commands.CreateKey;
+import io.mkey4j.mlx5.internal.command.KeyLayout;
+import io.mkey4j.verbs.Access;
+import java.nio.ByteBuffer;
+
+/**
+ * Writes the bytes that libmlx5 posts to bind a type 1 memory window and to invalidate a key
+ * (providers/mlx5/qp.c, set_bind_wr), with two differences.
+ *
+ * <p>libmlx5 starts a key at its entry's address or at 0, and we at any. And it always changes the
+ * atomic right, which Linux does only on a card that lets it (hw/mlx5/umr.c, umr_check_mkey_mask).
+ */
+final class UmrEncoder {
+  private static final int UMR_AT = CONTROL_SIZE;
+  private static final int KEY_AT = UMR_AT + UMR_SIZE;
+  private static final int LIST_AT = KEY_AT + KEY_SIZE;
+  private static final int SEGMENT_SIZE = 16;
+
+  private static final long BIND_MASK =
+      SETS_FREE
+          | SETS_TAG
+          | SETS_START
+          | SETS_LENGTH
+          | SETS_LOCAL_WRITE
+          | SETS_REMOTE_READ
+          | SETS_REMOTE_WRITE;
+
+  private UmrEncoder() {}
+
+  /** Fills the slot that starts at byte {@code at}. The queue adds the request's index. */
+  static void encode(UmrRequest request, int queueNumber, ByteBuffer out, int at) {
+    for (int word = 0; word < UmrQueue.SLOT_SIZE; word += Long.BYTES) {
+      out.putLong(at + word, 0);
+    }
+    KeyLayout.Entry entry = request.entry;
+    int size = entry == null ? LIST_AT : LIST_AT + BLOCK_SIZE;
+    // The fence keeps an invalidation behind the bind of its key. Linux gives every request one.
+    out.putInt(at + CONTROL_OPCODE, OPCODE_UMR)
+        .putInt(at + CONTROL_QPN_SEGMENTS, queueNumber << 8 | size / SEGMENT_SIZE)
+        .put(at + CONTROL_FLAGS, (byte) (WANTS_COMPLETION | SMALL_FENCE))
+        .putInt(at + CONTROL_KEY, request.key);
+    if (entry == null) {
+      out.put(at + UMR_AT + UMR_FLAGS, (byte) (FLAG_INLINE | FLAG_OFFSET | FLAG_CHECK_QPN))
+          .putLong(at + UMR_AT + UMR_MASK, SETS_FREE | SETS_TAG | SETS_QPN)
+          .put(at + KEY_AT + KEY_FREE, (byte) IS_FREE)
+          .putInt(at + KEY_AT + KEY_QPN_TAG, CreateKey.ANY_QP << 8);
+      return;
+    }
+    out.put(at + UMR_AT + UMR_FLAGS, (byte) (FLAG_INLINE | FLAG_OFFSET))
+        .putShort(at + UMR_AT + UMR_ENTRIES, (short) (BLOCK_SIZE / ENTRY_SIZE))
+        .putLong(at + UMR_AT + UMR_MASK, BIND_MASK | (request.setsAtomic ? SETS_ATOMIC : 0))
+        .put(at + KEY_AT + KEY_RIGHTS, rights(request.access))
+        .putInt(at + KEY_AT + KEY_QPN_TAG, CreateKey.ANY_QP << 8 | (request.key & 0xff))
+        .putLong(at + KEY_AT + KEY_START, request.iova)
+        .putLong(at + KEY_AT + KEY_LENGTH, entry.bytes())
+        .putInt(at + LIST_AT + ENTRY_BYTES, (int) entry.bytes())
+        .putInt(at + LIST_AT + ENTRY_KEY, entry.lkey())
+        .putLong(at + LIST_AT + ENTRY_ADDRESS, entry.address());
+  }
+
+  private static byte rights(Access access) {
+    return (byte)
+        ((access.includes(Access.LOCAL_WRITE) ? RIGHT_LOCAL_WRITE : 0)
+            | (access.includes(Access.REMOTE_READ) ? RIGHT_REMOTE_READ : 0)
+            | (access.includes(Access.REMOTE_WRITE) ? RIGHT_REMOTE_WRITE : 0)
+            | (access.includes(Access.REMOTE_ATOMIC) ? RIGHT_ATOMIC : 0));
+  }
+}
