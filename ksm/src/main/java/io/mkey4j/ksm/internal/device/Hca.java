@@ -30,6 +30,7 @@ import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
@@ -66,6 +67,7 @@ public final class Hca {
   private final String whyNoKsm;
   private final @Nullable String whyNoKlm;
   private final @Nullable String whyRemoteChunks;
+  private final Set<String> fallbacks = ConcurrentHashMap.newKeySet();
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
@@ -74,7 +76,7 @@ public final class Hca {
   public Hca(Pd pd, SettingValues settings, LongPredicate relief) {
     Ternary wanted = settings.get(CoreSettings.DEVX);
     this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
-    boolean wantsPool = settings.get(CoreSettings.GRANTS) == GrantKeys.POOLED;
+    GrantKeys grants = settings.get(CoreSettings.GRANTS);
     this.pd = pd;
     this.relief = relief;
     this.relaxedOnly = Mlx5.adoptOrdering(pd);
@@ -104,8 +106,11 @@ public final class Hca {
     }
     devx = proved;
     guard = proved == null ? null : new ReuseGuard(pd, proved);
-    pool = guard != null && wantsPool ? new KeyPool(this, guard) : null;
-    if (wantsPool && pool == null) {
+    pool =
+        guard != null && grants != GrantKeys.CREATED
+            ? new KeyPool(this, guard, grants == GrantKeys.AUTO)
+            : null;
+    if (grants == GrantKeys.POOLED && pool == null) {
       LOG.warn(
           "on {} each grant is a registration of its own, although ksm.grants is pooled, because"
               + " there is no KSM: {}",
@@ -293,13 +298,34 @@ public final class Hca {
     return key;
   }
 
-  /** A pooled key, or null if {@link KeyPool#obstacle} now has one. */
-  public @Nullable DevxKey bindKey(KeyLayout.Entry entry, long iova, Access access) {
+  /** A pooled key; or null, and {@code whenFailed} is told why. */
+  public @Nullable DevxKey bindKey(
+      KeyLayout.Entry entry, long iova, Access access, Consumer<String> whenFailed) {
     KeyLayout layout = new KeyLayout(iova, entry.bytes(), 0, List.of(entry));
     KeyLog.entries(layout, showKeys);
     Consumer<DevxKey> destroy = this::destroyUnguardedKey;
-    DevxKey key = requireNonNull(pool).bind(entry, iova, access);
-    return key == null ? null : counted(layout, access, key, destroy);
+    KeyPool.Binding binding = requireNonNull(pool).bind(entry, iova, access);
+    DevxKey key;
+    try {
+      String failure = binding.await();
+      if (failure != null) {
+        binding.revoke();
+        whenFailed.accept(failure);
+        return null;
+      }
+      key = new DevxKey(binding.value(), binding::revoke);
+    } catch (Throwable e) {
+      Teardown.undo(e, binding::revoke);
+      throw e;
+    }
+    return counted(layout, access, key, destroy);
+  }
+
+  /** Logs, once for each obstacle, that firmware creates a key instead. */
+  public void fellBack(String obstacle) {
+    if (fallbacks.add(obstacle)) {
+      LOG.warn("on {} a grant's key is created by firmware, because {}", name(), obstacle);
+    }
   }
 
   DevxKey createFreeKey() {

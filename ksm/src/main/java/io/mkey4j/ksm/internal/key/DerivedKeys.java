@@ -81,14 +81,15 @@ public final class DerivedKeys {
     String explanation = INDIRECT;
     if (pool != null) {
       // A pooled key has one entry, so across chunks it points at the key that joins them.
-      boolean nested = entries.size() > 1 || (iova != 0 && iova != entries.get(0).address());
+      boolean nested = entries.size() > 1;
       KeyLayout.Entry entry =
           nested
               ? new KeyLayout.Entry(length, pinned.lkey(), pinned.iova() + offset)
               : entries.get(0);
+      String[] obstacle = {pool.obstacle(entry, access, nested)};
       DevxKey key =
-          pool.obstacle(entry, iova, nested) == null
-              ? resources.pooledKey(entry, iova, access)
+          obstacle[0] == null
+              ? resources.pooledKey(entry, iova, access, why -> obstacle[0] = why)
               : null;
       if (key != null) {
         return new TrackedGrant(
@@ -101,7 +102,7 @@ public final class DerivedKeys {
             resources,
             INDIRECT + ", pooled and bound by a work request");
       }
-      explanation = created(hca, requireNonNull(pool.obstacle(entry, iova, nested)));
+      explanation = created(hca, requireNonNull(obstacle[0]));
     }
     int key = resources.list(iova, entries, access);
     return new TrackedGrant(reason, iova, length, access, key, key, resources, explanation);
@@ -113,7 +114,7 @@ public final class DerivedKeys {
     if (pool == null) {
       return INDIRECT;
     }
-    pool.fellBack(obstacle);
+    hca.fellBack(obstacle);
     return INDIRECT + ", created by firmware because " + obstacle;
   }
 

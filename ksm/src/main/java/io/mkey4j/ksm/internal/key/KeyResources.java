@@ -67,12 +67,14 @@ final class KeyResources {
   }
 
   /** Null if the pool has just failed. */
-  @Nullable DevxKey pooledKey(KeyLayout.Entry entry, long iova, Access access) {
+  @Nullable DevxKey pooledKey(
+      KeyLayout.Entry entry, long iova, Access access, Consumer<String> whenFailed) {
     indirect = true;
     return this.<@Nullable DevxKey>own(
         () ->
             hca.counters()
-                .<@Nullable DevxKey>countingFailure(() -> hca.bindKey(entry, iova, access)),
+                .<@Nullable DevxKey>countingFailure(
+                    () -> hca.bindKey(entry, iova, access, whenFailed)),
         hca::destroyUnguardedKey);
   }
 

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.settings;
 
 /** The values of {@code ksm.grants}. */
 public enum GrantKeys {
+  AUTO,
   CREATED,
   POOLED
 }
