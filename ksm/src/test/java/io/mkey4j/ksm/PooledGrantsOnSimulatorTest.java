@@ -15,9 +15,21 @@ class PooledGrantsOnSimulatorTest extends PooledGrantsTest {
   }
 
   @Override
-  void failNextTwoRequests() {
+  void failManyRequests() {
     device.failKeyRequest(1);
     device.failKeyRequest(2);
+    device.failKeyRequest(3);
+  }
+
+  @Test
+  void aGrantCostsTwoWorkRequests() {
+    Registration pool = domain(PLAIN.withStrict("ksm.grants", "auto")).allocate(4096, RW);
+    pool.grant(0, 8, RW).close();
+    long before = device.keyRequests();
+
+    pool.grant(0, 8, RW).close();
+
+    assertThat(device.keyRequests() - before).isEqualTo(2);
   }
 
   @Test

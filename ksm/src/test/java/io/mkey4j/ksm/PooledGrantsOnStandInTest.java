@@ -24,7 +24,7 @@ class PooledGrantsOnStandInTest extends PooledGrantsTest {
   }
 
   @Override
-  void failNextTwoRequests() {
+  void failManyRequests() {
     rig().set("NO_UMR", 1);
   }
 
@@ -34,7 +34,7 @@ class PooledGrantsOnStandInTest extends PooledGrantsTest {
     Grant grant =
         domain(PLAIN.withStrict("ksm.grants", "pooled")).allocate(4096, RW).grant(0, 8, RW);
 
-    assertThat(grant.explain()).contains("created by firmware", "ibv_create_qp");
+    assertThat(grant.explain()).contains("created by firmware", "mlx5dv_create_qp");
     assertThat(read(grant, 0, 1)).containsExactly(0);
   }
 

@@ -20,14 +20,13 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** What only pooled grants promise. Each subclass runs it on one model. */
 abstract class PooledGrantsTest extends OnRig {
-  private static final Settings POOLED = CHUNKED.withStrict("ksm.grants", "pooled");
-
   private final Mapping memory = random(4 * MIB);
   private KeyDomain domain;
 
   abstract void failNextRequest();
 
-  abstract void failNextTwoRequests();
+  /** Fails at least the next three. */
+  abstract void failManyRequests();
 
   @Test
   void onceWarmNoGrantMakesAFirmwareCommand() {
@@ -58,7 +57,7 @@ abstract class PooledGrantsTest extends OnRig {
     Map<Integer, Integer> revokedAt = new HashMap<>();
     for (int made = 0; made < 6000; made++) {
       // Runs of one kind use up an index's tags, and the trimming hands that index to the other.
-      try (Grant grant = made / 300 % 2 == 0 ? pool.grant(0, 8, RW) : pool.rebased(0, 8, RW, 77)) {
+      try (Grant grant = made / 300 % 2 == 0 ? pool.grant(0, 8, RW) : gathered(pool, 0)) {
         assertThat(made - revokedAt.getOrDefault(grant.rkey(), -9999)).isGreaterThan(1024);
         revokedAt.put(grant.rkey(), made);
       }
@@ -84,58 +83,94 @@ abstract class PooledGrantsTest extends OnRig {
   }
 
   @Test
-  void aFailedBindOrInvalidationIsRepeatedOnAFreshQueue() {
+  void aFailedBindGivesACreatedKeyAndTheNextIsPooledAgain() {
     Registration pool = pool();
     Grant bystander = pool.grant(50, 8, RW);
     failNextRequest();
-    Grant grant = pool.grant(5, MIB + 9, RW);
-    assertShowsExactly(grant, memory, 5);
-    RemoteKey revoked = grant.remote();
 
-    failNextRequest();
-    grant.close();
+    assertFallsBack(() -> pool.grant(5, MIB + 9, RW), 5, "ibv_wc_status 6");
 
-    assertDead(revoked);
+    assertThat(rig().liveKeys()).as("joining, pooled and created").isEqualTo(3);
     assertShowsExactly(bystander, memory, 50);
     assertThat(pool.grant(0, 8, RW).explain()).contains("bound by a work request");
   }
 
   @Test
-  void whenTheQueueStaysBrokenKeysAreDestroyedAndGrantsGoOnVisibly() {
+  void aKeyWhoseInvalidationFailsIsDestroyed() {
     Registration pool = pool();
-    List<Grant> open = List.of(pool.grant(0, 8, RW), pool.grant(8, 8, RW));
+    Grant bystander = pool.grant(50, 8, RW);
+    Grant grant = pool.grant(5, MIB + 9, RW);
+    RemoteKey revoked = grant.remote();
+    failNextRequest();
+
+    try (LogCapture log = LogCapture.of("io.mkey4j", org.slf4j.event.Level.WARN)) {
+      grant.close();
+      assertThat(log.lines()).singleElement().asString().contains("destroyed", "ibv_wc_status 6");
+    }
+
+    assertDead(revoked);
+    assertThat(rig().liveKeys()).as("the joining key and the bystander").isEqualTo(2);
+    assertShowsExactly(bystander, memory, 50);
+    assertThat(pool.grant(0, 8, RW).explain()).contains("bound by a work request");
+  }
+
+  @Test
+  void whenTheQueueStaysBrokenEveryKeyIsDestroyed() {
+    Registration pool = pool();
+    List<Grant> open = IntStream.range(0, 3).mapToObj(at -> pool.grant(at, 8, RW)).toList();
     List<RemoteKey> revoked = open.stream().map(Grant::remote).toList();
 
-    failNextTwoRequests();
+    failManyRequests();
     open.forEach(Grant::close);
 
     revoked.forEach(this::assertDead);
     assertThat(rig().liveKeys()).as("the joining key").isEqualTo(1);
-    assertFallsBack(() -> pool.grant(3, 8, RW), 3, "ibv_wc_status 6");
+    assertShowsExactly(pool.grant(3, 8, RW), memory, 3);
+  }
+
+  @ParameterizedTest
+  @ValueSource(longs = {0, 77, 0x3fed_cba9_8765_4321L})
+  void aPooledKeyStartsAtAnyIova(long iova) {
+    Registration pool = pool();
+    for (int length : new int[] {8, 2 * MIB}) {
+      Grant grant = pool.rebased(3, length, RW, iova);
+
+      assertThat(grant.explain()).contains("bound by a work request");
+      assertThat(grant.iova()).isEqualTo(iova);
+      assertShowsExactly(grant, memory, 3);
+    }
   }
 
   @Test
-  void aBindThatFailsTwiceGivesACreatedKey() {
+  void aGatheredKeyIsCreated() {
     Registration pool = pool();
-    failNextTwoRequests();
 
-    assertFallsBack(() -> pool.grant(3, 8, RW), 3, "ibv_wc_status 6");
-    assertThat(rig().liveKeys()).isEqualTo(2);
+    assertFallsBack(() -> gathered(pool, 9), 9, "cannot gather");
   }
 
   @Test
-  void whatAPooledKeyCannotExpressIsCreated() {
-    Registration pool = pool();
+  void underAutoKeysArePooledOnceTheTrialHasPassed() {
+    Grant grant = pool("auto").grant(3, 8, RW);
 
-    assertFallsBack(() -> pool.rebased(3, 8, RW, 77), 3, "own iova or at 0");
-    assertFallsBack(() -> domain.gather(List.of(Piece.of(pool, 9, 8)), RW, 0), 9, "cannot gather");
-    assertThat(pool.rebased(3, 2 * MIB, RW, 0).explain()).contains("bound by a work request");
+    assertThat(grant.explain()).contains("bound by a work request");
+    assertShowsExactly(grant, memory, 3);
+  }
+
+  @Test
+  void underAutoAFailedTrialLeavesKeysToFirmware() {
+    Registration pool = pool("auto");
+    failNextRequest();
+
+    assertFallsBack(() -> pool.grant(3, 8, RW), 3, "the trial of a pooled key failed");
+
+    assertThat(pool.grant(3, 8, RW).explain()).contains("the trial of a pooled key failed");
   }
 
   @Test
   void threadsShareTheQueueThroughAFailure() {
     Registration pool = pool();
     CountDownLatch started = new CountDownLatch(4);
+    CountDownLatch armed = new CountDownLatch(1);
     List<CompletableFuture<Void>> threads =
         IntStream.range(0, 4)
             .mapToObj(
@@ -147,24 +182,38 @@ abstract class PooledGrantsTest extends OnRig {
                             try (Grant grant = pool.grant(thread * 1000L + i, 8, RW)) {
                               assertThat(read(grant, 0, 8))
                                   .isEqualTo(memory.get(thread * 1000L + i, 8));
-                              assertThat(grant.explain()).contains("bound by a work request");
                               revoked = grant.remote();
                             }
                             assertDead(revoked);
                             if (i == 0) {
                               started.countDown();
+                              // Or all might be done before the failure is due.
+                              await(armed);
                             }
                           }
                         },
                         task -> new Thread(task).start()))
             .toList();
     await(started);
-    failNextRequest();
-    threads.forEach(CompletableFuture::join);
+    try (LogCapture log = LogCapture.of("io.mkey4j", org.slf4j.event.Level.WARN)) {
+      failNextRequest();
+      armed.countDown();
+      threads.forEach(CompletableFuture::join);
+      assertThat(log.lines()).singleElement().asString().contains("ibv_wc_status 6");
+    }
+    assertThat(pool.grant(0, 8, RW).explain()).contains("bound by a work request");
+  }
+
+  private Grant gathered(Registration pool, long offset) {
+    return domain.gather(List.of(Piece.of(pool, offset, 8)), RW, 0);
   }
 
   private Registration pool() {
-    domain = domain(POOLED);
+    return pool("pooled");
+  }
+
+  private Registration pool(String grants) {
+    domain = domain(CHUNKED.withStrict("ksm.grants", grants));
     return domain.register(memory.address(), 4 * MIB, RW);
   }
 
@@ -177,8 +226,7 @@ abstract class PooledGrantsTest extends OnRig {
       Grant grant = make.get();
       assertShowsExactly(grant, memory, offset);
       assertThat(grant.explain()).contains("created by firmware", why);
-      assertThat(log.lines())
-          .anyMatch(line -> line.contains("ksm.grants is pooled") && line.contains(why));
+      assertThat(log.lines()).anyMatch(line -> line.contains(why));
     }
   }
 }

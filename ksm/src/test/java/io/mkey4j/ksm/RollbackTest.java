@@ -34,6 +34,7 @@ class RollbackTest {
         "segments",
         "grant",
         "pooled",
+        "auto",
         "atomic",
         "symmetric",
         "export",
@@ -70,6 +71,7 @@ class RollbackTest {
   public static final class EveryStep implements ToIntFunction<String> {
     private static final int SIZE = 256 << 10;
     private static final Access RW = Access.REMOTE_READ_WRITE;
+    private static final List<String> POOLING = List.of("pooled", "auto");
     private static final Settings SETTINGS =
         Settings.defaults()
             .with("ksm.threads", "2")
@@ -97,7 +99,7 @@ class RollbackTest {
             KeyDomain domain =
                 KeyDomain.on(
                     device.protectionDomain(),
-                    SETTINGS.with("ksm.grants", call.equals("pooled") ? "pooled" : "created"))) {
+                    SETTINGS.with("ksm.grants", POOLING.contains(call) ? call : "created"))) {
           Deque<AutoCloseable> open = new ArrayDeque<>();
           Callable<AutoCloseable> work = prepare(call, device, domain, memory.address(), open);
           Throwable failure = null;
@@ -129,7 +131,7 @@ class RollbackTest {
             assertThat(domain.stats().keys()).isZero();
             // Placeholders after an import, and idle pooled keys, stay until the domain closes.
 
-            if (call.equals("import") || call.equals("pooled")) {
+            if (call.equals("import") || POOLING.contains(call)) {
               domain.close();
             }
             assertThat(device.liveRegions()).isEqualTo(domain.stats().regions());
@@ -179,7 +181,7 @@ class RollbackTest {
         case "map" -> () -> domain.map(file, 1, 100, Access.REMOTE_READ);
         case "onAll" -> () -> KeyDomain.registerOnAll(List.of(domain, domain), request);
         case "segments" -> () -> domain.registerSegments(request);
-        case "grant", "pooled" -> () -> whole.grant(5, SIZE / 2, RW);
+        case "grant", "pooled", "auto" -> () -> whole.grant(5, SIZE / 2, RW);
         case "atomic" -> whole::atomicKey;
         case "symmetric" -> () -> whole.symmetricKey(3, RW, 0);
         case "export" -> () -> whole.export(RW);

@@ -1,0 +1,317 @@
+package io.mkey4j.ksm.internal.device;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.mkey4j.ksm.OnRig;
+import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.mlx5.internal.command.KeyLayout;
+import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.testkit.Mapping;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.seam.Mr;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Batches, the trial and recovery, on a clock that the test moves. */
+class KeyPoolTest extends OnRig {
+  private static final long HIGH = 0x3fed_cba9_8765_4321L;
+
+  private final AtomicLong skipped = new AtomicLong();
+  private final Mapping memory = random(8 * KIB);
+  private Mr region;
+  private KeyPool pool;
+
+  @Test
+  void manyKeysAreBoundWithOneDoorbellAndRevokedWithAnother() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    open(false);
+
+    bindAndRevoke(100);
+
+    assertThat(device.keyRequests()).isEqualTo(200);
+    assertThat(device.keyRequestBatches()).isEqualTo(2);
+  }
+
+  @Test
+  @Tag("standin")
+  void aBatchMayBeLongerThanTheQueueAndWrapItsRing() {
+    open(true);
+
+    bindAndRevoke(1000);
+  }
+
+  @Test
+  void aFailedBindFailsAloneAndItsKeyIsDestroyed() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    open(false);
+    device.failKeyRequest(2);
+
+    assertOnlyTheSecondFails();
+  }
+
+  @Test
+  @Tag("standin")
+  void aFailedBindFailsAloneOnARealQueuePair() {
+    open(false);
+    rig().set("FAIL_UMR", 2);
+
+    assertOnlyTheSecondFails();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"0, 1", "1, 0", "2, 0"})
+  void aBindThatNobodyAwaitedIsRevoked(int failing, int idle) {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    open(false);
+    if (failing != 0) {
+      device.failKeyRequest(failing);
+    }
+    KeyPool.Binding binding = bind(0);
+
+    binding.revoke();
+    binding.revoke();
+
+    assertDead(binding);
+    assertThat(binding.await() != null).isEqualTo(failing == 1);
+    assertThat(pool.idleKeys()).isEqualTo(idle);
+    assertThat(device.liveKeys()).isEqualTo(idle);
+  }
+
+  @Test
+  void threadsThatRevokeAtOnceInvalidateOnce() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    open(false);
+    List<KeyPool.Binding> bindings = IntStream.range(0, 2000).mapToObj(this::bind).toList();
+    CountDownLatch start = new CountDownLatch(1);
+    List<CompletableFuture<Void>> threads =
+        IntStream.range(0, 4)
+            .mapToObj(
+                thread ->
+                    CompletableFuture.runAsync(
+                        () -> {
+                          await(start);
+                          bindings.forEach(
+                              thread % 2 == 0
+                                  ? KeyPool.Binding::beginRevoke
+                                  : KeyPool.Binding::revoke);
+                        },
+                        task -> new Thread(task).start()))
+            .toList();
+
+    start.countDown();
+    threads.forEach(CompletableFuture::join);
+
+    assertThat(device.keyRequests()).isEqualTo(4000);
+    assertThat(pool.idleKeys()).isEqualTo(2000);
+  }
+
+  @Test
+  void theTrialRunsOnceAndLeavesNothing() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    create(true);
+    long pinned = device.pinnedBytes();
+
+    assertThat(obstacle()).isNull();
+    skipPause();
+    assertThat(obstacle()).isNull();
+
+    assertThat(device.keyRequests()).isEqualTo(2);
+    assertThat(device.pinnedBytes()).isEqualTo(pinned);
+    assertNothingIsLeft();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"1, the bind failed", "2, the invalidation failed"})
+  void aRefusalInTheTrialIsFinal(int failing, String why) {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    create(true);
+    device.failKeyRequest(failing);
+
+    assertFinal(why, () -> {});
+  }
+
+  @ParameterizedTest
+  @Tag("standin")
+  @CsvSource({
+    "18, a read beside the key was allowed",
+    "20, a read after the invalidation was allowed",
+    "22, a read through the key gave wrong bytes",
+    "23, a read through the key was refused",
+    "24, a read through the key was refused"
+  })
+  void aFlawedCardFailsTheTrialForGood(int flaw, String why) {
+    create(true);
+    rig().set("FLAW", flaw);
+
+    assertFinal(why, () -> rig().set("FLAW", 0));
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aTrialThatMetAShortageIsRepeated(boolean ofKeys) {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    create(true);
+    if (ofKeys) {
+      device.failKeyCreation(1);
+    } else {
+      device.failRegistration(1, LibcAbi.ENOMEM);
+    }
+
+    assertPasses(ofKeys ? "status 0xf" : "ENOMEM", () -> {});
+
+    assertThat(device.keyRequests()).as("the trial's and the test's").isEqualTo(4);
+  }
+
+  @ParameterizedTest
+  @Tag("standin")
+  @CsvSource({
+    "PORT_DOWN, 1, no active port",
+    "NO_QUEUES, 1, rdma-core 36 or later",
+    "FAIL_CREATE_MKEY, 1, status 0xf",
+    "FAIL_REG_MR, 2, ENOMEM"
+  })
+  void whatMayPassIsTriedAgain(String standinSwitch, int value, String why) {
+    create(true);
+    rig().set(standinSwitch, value);
+
+    assertPasses(why, () -> rig().set(standinSwitch, 0));
+  }
+
+  @Test
+  @Tag("standin")
+  void aQueueThatRefusesEverythingIsOpenedAgain() {
+    open(true);
+    rig().set("NO_UMR", 1);
+    for (int i = 0; i < 3; i++) {
+      KeyPool.Binding binding = bind(0);
+      assertThat(binding.await()).isNotNull();
+      binding.revoke();
+    }
+
+    assertPasses("ibv_wc_status 6", () -> rig().set("NO_UMR", 0));
+  }
+
+  @Test
+  void theSimulatorsCapabilityBitsAreHeeded() {
+    assertHeedsBits(
+        () -> simulate(SimulatedDevice.builder().atomicKsm(false)),
+        () -> simulate(SimulatedDevice.builder().pooledKeys(false)));
+  }
+
+  @Test
+  @Tag("standin")
+  void theStandInsCapabilityBitsAreHeeded() {
+    assertHeedsBits(() -> rig().set("NO_ATOMIC_KSM", 1), () -> rig().set("NO_INDIRECT_UMR", 1));
+  }
+
+  private void assertHeedsBits(Runnable noAtomics, Runnable noBinds) {
+    noAtomics.run();
+    open(true);
+    assertThat(pool.obstacle(entry(0), Access.REMOTE_ATOMIC, false))
+        .contains("umr_modify_atomic_disabled");
+    bindAndRevoke(1);
+
+    noBinds.run();
+    create(false);
+    assertThat(obstacle()).contains("umr_indirect_mkey_disabled");
+  }
+
+  private void assertOnlyTheSecondFails() {
+    List<KeyPool.Binding> bindings = List.of(bind(0), bind(1), bind(2));
+
+    assertShows(bindings.get(2), 2);
+    assertShows(bindings.get(0), 0);
+    assertThat(bindings.get(1).await()).contains("ibv_wc_status 6");
+
+    bindings.forEach(KeyPool.Binding::revoke);
+    assertThat(rig().liveKeys()).isEqualTo(2);
+    assertThat(obstacle()).isNull();
+  }
+
+  private void assertFinal(String why, Runnable mend) {
+    String verdict = obstacle();
+    assertThat(verdict).contains("the trial of a pooled key failed", why);
+    assertNothingIsLeft();
+    mend.run();
+    skipPause();
+    assertThat(obstacle()).isEqualTo(verdict);
+  }
+
+  private void assertPasses(String why, Runnable mend) {
+    String first = obstacle();
+    assertThat(first).contains(why);
+    assertNothingIsLeft();
+    mend.run();
+    assertThat(obstacle()).as("during the pause").isEqualTo(first);
+    skipPause();
+    assertThat(obstacle()).isNull();
+    bindAndRevoke(1);
+  }
+
+  private void assertNothingIsLeft() {
+    assertThat(rig().liveKeys()).isZero();
+    assertThat(rig().liveRegions()).as("the test's own").isEqualTo(1);
+  }
+
+  private void bindAndRevoke(int count) {
+    List<KeyPool.Binding> bindings = IntStream.range(0, count).mapToObj(this::bind).toList();
+    for (int i = 0; i < count; i++) {
+      assertShows(bindings.get(i), i);
+    }
+    bindings.forEach(KeyPool.Binding::beginRevoke);
+    bindings.forEach(KeyPool.Binding::revoke);
+    bindings.forEach(this::assertDead);
+    assertThat(pool.idleKeys()).isEqualTo(count);
+  }
+
+  private void assertShows(KeyPool.Binding binding, int offset) {
+    assertThat(binding.await()).isNull();
+    assertThat(rig().peer().read(binding.value(), HIGH, 16)).isEqualTo(memory.get(offset, 16));
+    assertRefused(() -> rig().peer().read(binding.value(), HIGH + 16, 1));
+  }
+
+  private void assertDead(KeyPool.Binding binding) {
+    assertRefused(() -> rig().peer().read(binding.value(), HIGH, 1));
+  }
+
+  private KeyPool.Binding bind(int offset) {
+    return pool.bind(entry(offset), HIGH, RW);
+  }
+
+  private KeyLayout.Entry entry(int offset) {
+    return new KeyLayout.Entry(16, region.lkey(), memory.address() + offset);
+  }
+
+  private String obstacle() {
+    return pool.obstacle(entry(0), RW, false);
+  }
+
+  private void skipPause() {
+    skipped.addAndGet(TimeUnit.MINUTES.toNanos(2));
+  }
+
+  private void open(boolean needsTrial) {
+    create(needsTrial);
+    assertThat(obstacle()).isNull();
+  }
+
+  private void create(boolean needsTrial) {
+    Hca hca = ((Domain) domain(PLAIN.withStrict("ksm.grants", "created"))).hca();
+    region =
+        hca.pd()
+            .register(memory.address(), 8 * KIB, memory.address(), Access.LOCAL_WRITE.verbsFlags());
+    closing(region::release);
+    pool = new KeyPool(hca, new ReuseGuard(hca.pd(), hca.devx()), needsTrial, skipped::get);
+    closing(pool::close);
+  }
+}
