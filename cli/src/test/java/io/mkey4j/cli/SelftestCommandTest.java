@@ -122,6 +122,7 @@ class SelftestCommandTest {
             "passed   strategy.chunked",
             "passed   lkey.chunked",
             "passed   key.gathered",
+            "passed   key.pooled",
             "passed   bytes-moved",
             " 0 failed")
         .doesNotContain("skipped  firmware.");
@@ -150,12 +151,33 @@ class SelftestCommandTest {
     "18, pooled-bind",
     "19, pooled-nested",
     "20, pooled-invalidate",
-    "21, pooled-tags"
+    "21, pooled-tags",
+    "22, pooled-any-iova",
+    "23, pooled-high-iova",
+    "24, pooled-local-children"
   })
   void firmwareThatBreaksARuleFailsItsCheck(String flaw, String rule) {
     ProcessResult result = ChildJvm.of(Main.class, "selftest").env("STANDIN_FLAW", flaw).run();
     assertThat(result.exitCode()).isEqualTo(1);
     assertThat(result.stdout()).contains("failed   firmware." + rule, "passed   strategy.direct");
+  }
+
+  @Test
+  @Tag("standin")
+  void aFailedTrialOfPooledKeysFailsItsCheck() {
+    ProcessResult result = ChildJvm.of(Main.class, "selftest").env("STANDIN_FLAW", "20").run();
+    assertThat(result.stdout()).containsPattern("failed +key.pooled .*the trial of a pooled key");
+  }
+
+  @Test
+  @Tag("standin")
+  void firmwareThatAnnouncesNoBindsSkipsThePooledChecks() {
+    ProcessResult result =
+        ChildJvm.of(Main.class, "selftest", "--require", "ksm")
+            .env("STANDIN_NO_INDIRECT_UMR", "1")
+            .run();
+    assertThat(result.exitCode()).as(result.stdout()).isZero();
+    assertThat(result.stdout()).contains("skipped  firmware.pooled-bind");
   }
 
   @Test
@@ -264,7 +286,9 @@ class SelftestCommandTest {
         (Pd)
             Proxy.newProxyInstance(
                 Pd.class.getClassLoader(),
-                new Class<?>[] {Pd.class, DevxChannel.Source.class, UmrQueue.Source.class},
+                new Class<?>[] {
+                  Pd.class, DevxChannel.Source.class, UmrQueue.Source.class, Peer.Source.class
+                },
                 (proxy, method, arguments) -> {
                   try {
                     return method.getName().equals("devx")

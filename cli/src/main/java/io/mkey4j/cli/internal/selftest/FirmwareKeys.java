@@ -5,7 +5,6 @@ import io.mkey4j.ksm.ExportedKey;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.KeyKind;
-import io.mkey4j.ksm.Registration;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.mlx5.internal.devx.Devx;
@@ -20,6 +19,8 @@ import java.util.stream.IntStream;
 final class FirmwareKeys {
   private static final int E = CheckFixture.CHUNK;
   private static final long FAR = 1L << 40;
+  // Every bit that a random address may have, above those of a huge page.
+  private static final long HIGH = (1L << 62) - (1L << 21);
   private static final Access RW = Access.REMOTE_READ_WRITE;
 
   private FirmwareKeys() {}
@@ -50,9 +51,14 @@ final class FirmwareKeys {
         rule("local-children", b -> window(b, 0, 0, b.at(0), RW, Access.LOCAL_WRITE)),
         rule("chosen-index", FirmwareKeys::chosen),
         rule("export-import", FirmwareKeys::imported),
-        rule("pooled-bind", b -> pooled(b, 5001, 1001, true)),
-        rule("pooled-nested", b -> pooled(b, 77, 2 * E, false)),
-        rule("pooled-invalidate", b -> pooled(b, 0, 4096, false)));
+        rule("pooled-bind", b -> pooled(b, 5001, 1001, RW, b.at(LibraryKeys.START + 5001))),
+        rule("pooled-nested", b -> pooled(b, 77, 2 * E, RW, b.at(LibraryKeys.START + 77))),
+        rule(
+            "pooled-invalidate",
+            b -> pooled(b, 0, 4096, Access.REMOTE_READ, b.at(LibraryKeys.START))),
+        rule("pooled-any-iova", b -> pooled(b, 5001, 9001, RW, FAR + 12345)),
+        rule("pooled-high-iova", b -> pooled(b, 0, 4096, RW, HIGH + LibraryKeys.START)),
+        rule("pooled-local-children", FirmwareKeys::pooledOverLocal));
   }
 
   private static KeyCase rule(String name, Function<CheckFixture, Offer> make) {
@@ -148,13 +154,17 @@ final class FirmwareKeys {
         List.of(new Offer.Extent(9L * size, size), new Offer.Extent(size, 3L * size)));
   }
 
-  private static Offer pooled(CheckFixture fixture, int offset, int length, boolean zeroBased) {
-    Registration pool = LibraryKeys.withPooledGrants(fixture);
-    Grant grant =
-        zeroBased
-            ? pool.rebased(offset, length, RW, 0)
-            : pool.grant(offset, length, Access.REMOTE_READ);
+  private static Offer pooled(
+      CheckFixture fixture, int offset, int length, Access access, long iova) {
+    Grant grant = LibraryKeys.withPooledGrants(fixture).rebased(offset, length, access, iova);
     return LibraryKeys.derived(fixture, LibraryKeys.checkPooled(grant), LibraryKeys.START + offset);
+  }
+
+  private static Offer pooledOverLocal(CheckFixture fixture) {
+    Grant grant =
+        LibraryKeys.localRegion(fixture, "pooled")
+            .rebased(0, 4096, RW, fixture.at(LibraryKeys.START));
+    return LibraryKeys.derived(fixture, LibraryKeys.checkPooled(grant), LibraryKeys.START);
   }
 
   private static Offer chosen(CheckFixture fixture) {

@@ -12,6 +12,7 @@ import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
 import java.util.Optional;
 
@@ -45,6 +46,7 @@ final class LibraryKeys {
                     pool(b, KeyKind.REBASED, RW).rebased(0, LENGTH, RW, START % Libc.pageSize()),
                     START)),
         new KeyCase("key.grant-only", "verbs", LibraryKeys::grantOnly),
+        new KeyCase("key.pooled", "ksm", LibraryKeys::pooledAfterTrial),
         new KeyCase("key.atomic", "verbs", LibraryKeys::atomic),
         new KeyCase("key.gathered", "ksm", LibraryKeys::gathered),
         new KeyCase(
@@ -81,12 +83,20 @@ final class LibraryKeys {
         fixture, fixture.domain(Plan.Strategy.CHUNKED, "pooled"), Plan.Strategy.CHUNKED, RW);
   }
 
+  /** One region with only local rights, in a domain with this value of {@code ksm.grants}. */
+  static Registration localRegion(CheckFixture fixture, String grants) {
+    fixture.devx();
+    return fixture.register(
+        fixture.domain(Plan.Strategy.DIRECT, grants),
+        Request.of(fixture.at(START), LENGTH, Access.LOCAL_WRITE).grantOnly(RW));
+  }
+
   /** Fails unless the grant's key is a pooled one. */
   static Grant checkPooled(Grant grant) {
     if (grant.explain().contains("created by firmware") || !grant.isIndirect()) {
       String why = "the key is " + grant.explain();
       grant.close();
-      throw why.contains("max_indirection")
+      throw why.contains("max_indirection") || why.contains("umr_indirect_mkey_disabled")
           ? new Skip(why, true)
           : why.contains("EOPNOTSUPP") ? new Skip(why, false) : new Failure(why);
     }
@@ -144,6 +154,11 @@ final class LibraryKeys {
     return derived(fixture, local.grant(77, LENGTH - 99, RW), START + 77);
   }
 
+  private static Offer pooledAfterTrial(CheckFixture fixture) {
+    Grant grant = localRegion(fixture, "auto").grant(77, 5001, RW);
+    return derived(fixture, checkPooled(grant), START + 77);
+  }
+
   private static Offer atomic(CheckFixture fixture) {
     if (!fixture.allRights().includes(Access.REMOTE_ATOMIC)) {
       throw new Skip("the device has no atomic keys", true);
@@ -181,11 +196,12 @@ final class LibraryKeys {
     fixture.later(attachment::close);
     cache.acquire(fixture.at(0), CheckFixture.SIZE, RW).close();
     long hits = cache.stats().hits();
-    try (Lease lease = cache.acquire(fixture.at(0), CheckFixture.SIZE, RW)) {
-      if (cache.stats().hits() != hits + 1) {
-        throw new Failure("a second acquire of attached memory missed the cache");
-      }
-      return Offer.of(lease.remote(), 0);
+    Lease lease = cache.acquire(fixture.at(0), CheckFixture.SIZE, RW);
+    // Where peers are trusted, the key outlives the lease, and ends with the attachment.
+    fixture.later(() -> Teardown.all(lease::close, attachment::close));
+    if (cache.stats().hits() != hits + 1) {
+      throw new Failure("a second acquire of attached memory missed the cache");
     }
+    return Offer.of(lease.remote(), 0);
   }
 }
