@@ -21,6 +21,7 @@
     <module>arrow</module>
     <module>spark</module>
     <module>bom</module>
+    <module>testbed/contract</module>
     <module>testbed/stress</module>
     <module>testbed/compat</module>
     <module>cli</module>

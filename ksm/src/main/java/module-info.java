@@ -16,6 +16,8 @@ module io.mkey4j.ksm {
       io.mkey4j.gpu;
   exports io.mkey4j.ksm.internal.spi to
       io.mkey4j.gpu;
+  exports io.mkey4j.ksm.internal.lease to
+      io.mkey4j.gpu;
 
   uses io.mkey4j.ksm.internal.settings.Component;
 }

@@ -48,8 +48,8 @@ public final class RegisteredRootAllocator extends RootAllocator {
 
   /**
    * The key to a range of a buffer of this allocator or a child, which may be a slice or have been
-   * transferred. It has the pool's rights, and its rkey reaches the whole arena; {@link
-   * Lease#grant} narrows both. A length of 0 gives an empty lease.
+   * transferred. It has the pool's rights; {@link Lease#grant} gives fewer. A length of 0 gives an
+   * empty lease.
    *
    * @throws IllegalArgumentException if the bytes are not this allocator's
    * @throws IndexOutOfBoundsException if the range is not within the capacity

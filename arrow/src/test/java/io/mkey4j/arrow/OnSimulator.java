@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.Access;
@@ -28,10 +29,12 @@ abstract class OnSimulator {
     assertThat(device.violations()).isEmpty();
   }
 
-  /** What a peer reads, which must be what a local work request reads. */
+  /** What a peer reads, which for a lease must be what a local work request reads. */
   final byte[] read(MemoryKey key) {
     byte[] bytes = device.read(key.rkey(), key.iova(), (int) key.length());
-    assertThat(device.readLocal(key.lkey(), key.iova(), bytes.length)).isEqualTo(bytes);
+    if (key instanceof Lease) {
+      assertThat(device.readLocal(key.lkey(), key.iova(), bytes.length)).isEqualTo(bytes);
+    }
     return bytes;
   }
 }

@@ -7,12 +7,15 @@ import io.mkey4j.examples.Example.Needs;
 import io.mkey4j.testkit.ChildJvm;
 import io.mkey4j.testkit.ProcessResult;
 import io.mkey4j.verbs.internal.util.SystemFiles;
+import io.mkey4j.verbs.internal.util.Threads;
 import java.io.IOException;
+import java.net.ServerSocket;
 import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
@@ -58,7 +61,8 @@ class DocsTest {
       value = {
         "domain.noSuchMethod(); | page.md:3",
         "assert length == 0 : \"untrue\"; | untrue",
-        "post(address, 12345); | 12345",
+        "post(address, 12345); | local key",
+        "send(peerKey); | reaches further",
         "pool.close(); send(peerKey); | key"
       })
   void aWrongExampleFails(String code, String message) {
@@ -67,20 +71,35 @@ class DocsTest {
   }
 
   @Test
+  @Tag("contract")
+  void theReadmesFirstExampleSendsAnExactKey() throws IOException {
+    assertRuns(inReadme("domain.pool(").replacing("KeyDomain.open()", "openOnRig()"));
+  }
+
+  @Test
+  void theReadmesProgramMovesBytesBetweenTwoSimulators() throws Exception {
+    runOnTwoThreads(
+        inReadme("class Transfer")
+            .replacing(
+                "KeyDomain.open()",
+                "KeyDomain.on(SimulatedDevice.builder().build().protectionDomain(),"
+                    + " Settings.defaults())"));
+  }
+
+  // Each process has a stand-in of its own.
+  @Test
+  @Tag("standin")
+  void theReadmesProgramMovesBytesBetweenTwoThreadsOnTheStandIn() throws Exception {
+    runOnTwoThreads(inReadme("class Transfer"));
+  }
+
+  @Test
   @Tag("softroce")
   void theReadmesProgramMovesBytesBetweenTwoProcesses() throws Exception {
-    Example.all().stream()
-        .filter(example -> example.code().contains("class Transfer"))
-        .findFirst()
-        .orElseThrow()
-        .compile(folder);
+    inReadme("class Transfer").compile(folder);
     Process owner = ChildJvm.of(Launcher.class, folder.toString(), "7471").start();
     try {
-      // Port 0x1d2f, listening.
-      while (owner.isAlive()
-          && Stream.of("tcp", "tcp6")
-              .flatMap(table -> SystemFiles.lines(Path.of("/proc/net", table)).stream())
-              .noneMatch(line -> line.matches(".*:1D2F \\S+ 0A .*"))) {
+      while (owner.isAlive() && !isListening(7471)) {
         owner.waitFor(200, TimeUnit.MILLISECONDS);
       }
       ProcessResult reader =
@@ -101,6 +120,43 @@ class DocsTest {
       main.setAccessible(true);
       main.invoke(null, (Object) Arrays.copyOfRange(arguments, 1, arguments.length));
     }
+  }
+
+  private void runOnTwoThreads(Example program) throws Exception {
+    program
+        .replacing(
+            "System.out.println(memory.view().getLong());",
+            "if (memory.view().getLong() != 42) throw new AssertionError();")
+        .compile(folder);
+    int port;
+    try (ServerSocket free = new ServerSocket(0)) {
+      port = free.getLocalPort();
+    }
+    FutureTask<Object> owner =
+        new FutureTask<>(
+            () -> {
+              Launcher.main(new String[] {folder.toString(), "" + port});
+              return null;
+            });
+    Threads.daemon("owner", owner).start();
+    while (!owner.isDone() && !isListening(port) && !Thread.interrupted()) {
+      Thread.onSpinWait();
+    }
+    Launcher.main(new String[] {folder.toString(), "" + port, "127.0.0.1"});
+    owner.get();
+  }
+
+  private static boolean isListening(int port) {
+    return Stream.of("tcp", "tcp6")
+        .flatMap(table -> SystemFiles.lines(Path.of("/proc/net", table)).stream())
+        .anyMatch(line -> line.matches(".*:%04X \\S+ 0A .*".formatted(port)));
+  }
+
+  private static Example inReadme(String words) throws IOException {
+    return Example.all().stream()
+        .filter(example -> example.code().contains(words))
+        .findFirst()
+        .orElseThrow();
   }
 
   private void assertRuns(Example example) {

@@ -1,5 +1,7 @@
 package io.mkey4j.examples;
 
+import static org.assertj.core.api.Assertions.assertThat;
+
 import java.io.IOException;
 import java.io.StringWriter;
 import java.net.URL;
@@ -67,6 +69,11 @@ record Example(String page, int line, String code) {
                 new Example(
                     page, (int) text.substring(0, block.start(1)).lines().count(), block.group(1)))
         .toList();
+  }
+
+  Example replacing(String old, String replacement) {
+    assertThat(code).contains(old);
+    return new Example(page, line, code.replace(old, replacement));
   }
 
   Needs needs() {

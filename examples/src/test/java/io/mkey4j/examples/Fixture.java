@@ -6,16 +6,18 @@ import com.ibm.disni.verbs.IbvPd;
 import com.ibm.disni.verbs.IbvSendWR;
 import com.sun.jna.Pointer;
 import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.testkit.Rig;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.Connection;
+import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
+import java.time.Duration;
 import java.util.List;
 
 /** What an example may take for granted. Closing it fails on a leaked or misused key. */
@@ -36,7 +38,7 @@ public abstract class Fixture implements AutoCloseable {
 
   protected abstract void run() throws Exception;
 
-  /** Uses each right of the key, at both ends, from a peer of either domain. */
+  /** Uses each right of the key, at both ends and past them, from a peer of either domain. */
   protected final void send(RemoteKey key) {
     assertThat(key.access().isRemote()).as("%s has remote rights", key).isTrue();
     try {
@@ -46,13 +48,18 @@ public abstract class Fixture implements AutoCloseable {
     }
   }
 
-  /** Reads through the key. No peer can where it has only local rights: the cache must know it. */
+  /** Sends a byte from the local key, in either domain. */
   protected final void post(long iova, int lkey) {
-    if (!reads(rig.peer(), iova, lkey) && !reads(rig.peer(otherPd), iova, lkey)) {
-      try (Lease same = domain.cache().acquire(iova, 1, Access.LOCAL_READ)) {
-        assertThat(lkey).isEqualTo(same.lkey());
-      }
+    try {
+      sendByte(domain, iova, lkey);
+    } catch (RdmaException refused) {
+      sendByte(otherDomain, iova, lkey);
     }
+  }
+
+  /** What {@code KeyDomain.open} gives on a host with the rig's device. */
+  protected final KeyDomain openOnRig() {
+    return KeyDomain.on(rig.pd(), Settings.defaults());
   }
 
   protected final void createQueuePairs(long context, long pd) {
@@ -82,6 +89,20 @@ public abstract class Fixture implements AutoCloseable {
     }
   }
 
+  private static void sendByte(KeyDomain from, long iova, int lkey) {
+    try (OwnedMemory target = from.allocate(1, Access.REMOTE_WRITE);
+        Connection near = Connection.open(from.protectionDomain());
+        Connection far = Connection.open(from.protectionDomain())) {
+      near.connect(far.address());
+      far.connect(near.address());
+      near.write(1, new Entry(iova, 1, lkey, 0, Access.LOCAL_READ), 0, target.remote());
+      near.await(Duration.ofSeconds(30)).get(0).check();
+    }
+  }
+
+  private record Entry(long iova, long length, int lkey, int rkey, Access access)
+      implements MemoryKey {}
+
   private static void use(Peer peer, RemoteKey key) {
     for (long at : new long[] {key.iova(), key.iova() + key.length() - 1}) {
       byte[] content = {42};
@@ -94,6 +115,13 @@ public abstract class Fixture implements AutoCloseable {
           assertThat(read).isEqualTo(content);
         }
       }
+    }
+    if (key.access().includes(Access.REMOTE_READ)) {
+      assertThat(
+              reads(peer, key.iova() - 1, key.rkey())
+                  || reads(peer, key.iova() + key.length(), key.rkey()))
+          .as("%s reaches further", key)
+          .isFalse();
     }
     if (key.access().includes(Access.REMOTE_ATOMIC)) {
       long before = peer.fetchAdd(key.rkey(), key.iova(), 1);

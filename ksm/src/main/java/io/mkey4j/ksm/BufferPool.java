@@ -7,8 +7,8 @@ import io.mkey4j.verbs.RdmaException;
  * Hands out registered buffers from arenas that are registered once, and that grow on demand up to
  * {@code pool.max_bytes}. Safe across threads.
  *
- * <p>Buffers are not zeroed: they hold whatever their last owner left. A buffer's rkey reaches its
- * whole arena, so give a peer that you do not trust with all of it a {@link Lease#grant}.
+ * <p>If the pool's rights let a peer read, each buffer starts as zeros, unless {@code
+ * ksm.trust_peers} is {@code yes}. Otherwise it holds whatever its last owner left.
  */
 public interface BufferPool extends AutoCloseable {
   /**

@@ -21,6 +21,12 @@ public interface DomainStats {
   /** How many registrations and keys the device or the kernel has refused, or were cancelled. */
   Map<RdmaException.Reason, Long> failures();
 
+  /**
+   * How often it has taken each slower or weaker way, by name: {@code created_key}, {@code
+   * own_region} or {@code own_address}. The log gives the causes. Later releases may add names.
+   */
+  Map<String, Long> fallbacks();
+
   /** The wall-clock time that its successful registrations have spent in a phase. */
   Duration time(Phase phase);
 

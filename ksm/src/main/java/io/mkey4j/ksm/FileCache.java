@@ -4,15 +4,15 @@ import io.mkey4j.verbs.Access;
 import java.nio.file.Path;
 
 /**
- * Serves blocks of files for remote reads. The blocks of one file share one mapping and key, or in
- * a file beyond {@code files.max_bytes} those of one window. Safe across threads. Its name is
- * {@code files}, and the key of its events is the offset in the file.
+ * Serves blocks of files for remote reads. The blocks of one file share one mapping and
+ * registration, or in a file beyond {@code files.max_bytes} those of one window. Safe across
+ * threads. Its name is {@code files}, and the key of its events is the offset in the file.
  */
 public interface FileCache extends ObservableCache {
   /**
    * A {@link Access#REMOTE_READ} key to a block of the file as it is now. A file that was replaced,
    * appended to or truncated is mapped anew; a lease that is already open keeps the pages that it
-   * has. The rkey reaches the rest of the mapping, and {@link Lease#grant} the block alone.
+   * has.
    *
    * @param length may be 0
    * @throws IllegalArgumentException if the block is not within the file

@@ -7,6 +7,15 @@ import io.mkey4j.verbs.MemoryKey;
  * stays registered. It also closes with the registration that it came from.
  */
 public interface Grant extends MemoryKey, AutoCloseable {
+  /**
+   * The key for local entries.
+   *
+   * @throws IllegalStateException if this came from {@code grant} with a remote right: such a key
+   *     is for the peer alone
+   */
+  @Override
+  int lkey();
+
   /** How the key was made, with any fallback and what follows from it. */
   String explain();
 
@@ -15,9 +24,7 @@ public interface Grant extends MemoryKey, AutoCloseable {
    * it is a registration of its own: it pins the memory again, and the driver may reuse its value
    * as soon as it is closed.
    */
-  default boolean isIndirect() {
-    return false;
-  }
+  boolean isIndirect();
 
   /** Destroys the key before it returns. Idempotent, from any thread. */
   @Override

@@ -18,6 +18,9 @@ import java.util.function.UnaryOperator;
 /**
  * Makes keys on one protection domain. Safe across threads. After {@link #close}, every call that
  * would use the device throws {@link IllegalStateException}.
+ *
+ * <p>This and the other interfaces of the library are for calling, not for implementing: the
+ * simulator is the test double.
  */
 public interface KeyDomain extends AutoCloseable {
   /** Finds out which devices can be used, and why the others cannot. Never throws. */
@@ -118,19 +121,14 @@ public interface KeyDomain extends AutoCloseable {
    *     called twice
    * @throws IllegalArgumentException if it returns a request for another range or other rights
    */
-  default OwnedMemory map(
-      Path file, long offset, long length, Access access, UnaryOperator<Request> options) {
-    throw new UnsupportedOperationException(
-        getClass().getName() + " does not implement options for map");
-  }
+  OwnedMemory map(
+      Path file, long offset, long length, Access access, UnaryOperator<Request> options);
 
   /**
    * A new pool of buffers with these rights. It pins nothing yet, and closes with the domain at the
    * latest.
    */
-  default BufferPool pool(Access access) {
-    throw new UnsupportedOperationException(getClass().getName() + " does not implement pool");
-  }
+  BufferPool pool(Access access);
 
   /**
    * A pool that a peer can reach only through grants, as with {@link Request#grantOnly}.
@@ -139,14 +137,10 @@ public interface KeyDomain extends AutoCloseable {
    * @param grants the most that a grant may allow
    * @throws IllegalArgumentException as {@link Request#grantOnly(Access)} does
    */
-  default BufferPool pool(Access local, Access grants) {
-    throw new UnsupportedOperationException(getClass().getName() + " does not implement pool");
-  }
+  BufferPool pool(Access local, Access grants);
 
   /** This domain's cache of mapped files. */
-  default FileCache files() {
-    throw new UnsupportedOperationException(getClass().getName() + " does not implement files");
-  }
+  FileCache files();
 
   /**
    * Registers a range under as few keys as the device allows: one, unless it has no KSM and the

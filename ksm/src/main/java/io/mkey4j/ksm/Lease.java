@@ -1,20 +1,58 @@
 package io.mkey4j.ksm;
 
+import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.MemoryKey;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.RemoteKey;
+import java.util.Collection;
+import java.util.List;
 
 /**
- * The use of a cached key. Its rkey has exactly the remote rights asked, but may reach the rest of
- * a cached range that was registered with them. It ends early if its domain is closed, or the
- * {@link OwnedMemory} whose key it shares. Safe across threads.
+ * The use of registered bytes: a pooled buffer, a block of a file or a range from a cache. It ends
+ * early if its domain is closed, or the pool or {@link OwnedMemory} that it lies in. Safe across
+ * threads. Leases come from this library; applications do not implement it.
+ *
+ * <p>A key for a peer reaches exactly these bytes with exactly these rights. It is made when first
+ * asked for, and is dead when {@link #close} returns. Only {@code ksm.trust_peers=yes} widens it.
  *
  * <p>A pool or a file can give an empty lease. It pins nothing; its iova, lkey and rkey are 0, its
- * {@link #remote} key is {@link io.mkey4j.verbs.RemoteKey#empty}, and its grant is empty too.
+ * {@link #remote} key is {@link RemoteKey#empty}, and its grant is empty too.
  */
 public interface Lease extends MemoryKey, AutoCloseable {
   /**
-   * A key to exactly this lease's bytes, as {@link Registration#grant} makes. It closes with the
-   * lease at the latest.
+   * The {@link #remote} key of each lease, in order. Where keys are pooled, they share one wait for
+   * the card.
+   */
+  static List<RemoteKey> remoteAll(List<? extends Lease> leases) {
+    return BackedLease.remoteAll(leases);
+  }
+
+  /** Closes each lease, going on past a failure. Where keys are pooled, they share one wait. */
+  static void closeAll(Collection<? extends Lease> leases) {
+    BackedLease.closeAll(leases);
+  }
+
+  /**
+   * The key to send to a peer, the same on each call. Its iova is random, so that a guess or a late
+   * request misses.
+   *
+   * @throws IllegalStateException if the lease has no remote right
+   * @throws RdmaException if the device refuses the key
+   */
+  @Override
+  RemoteKey remote();
+
+  /**
+   * A second key like {@link #remote}'s, for code that pairs it with {@link #iova}. Its address is
+   * not random.
+   */
+  @Override
+  int rkey();
+
+  /**
+   * Another key like {@link #remote}'s, which can be closed before the lease.
    *
    * @throws IllegalArgumentException if the rights are more than the lease has
    */
@@ -28,11 +66,13 @@ public interface Lease extends MemoryKey, AutoCloseable {
    * @throws IllegalArgumentException if the part is empty or out of range, or the rights are more
    *     than the lease has
    */
-  default Grant grant(long offset, long length, Access access) {
-    throw new UnsupportedOperationException(getClass().getName() + " does not implement grant");
-  }
+  Grant grant(long offset, long length, Access access);
 
-  /** Closes its grants, and gives the key back. Idempotent, from any thread. */
+  /**
+   * Revokes its keys, and then gives the bytes back; under a {@link Connection}'s request, once
+   * that has ended. If a key cannot be revoked this throws, and nobody else gets the bytes until a
+   * later call succeeds. Idempotent, from any thread.
+   */
   @Override
   void close();
 }

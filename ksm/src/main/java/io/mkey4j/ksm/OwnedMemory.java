@@ -5,7 +5,7 @@ import java.nio.ByteBuffer;
 
 /**
  * A registration that owns its memory. Closing it releases the key and then the pages, at once.
- * Leases within it share its key when the rights match. Safe across threads.
+ * Leases within it need no registration. Safe across threads.
  */
 public interface OwnedMemory extends Registration {
   /**

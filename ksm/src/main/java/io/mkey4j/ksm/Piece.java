@@ -50,18 +50,6 @@ public final class Piece {
     return key;
   }
 
-  /**
-   * The registration that it is part of.
-   *
-   * @throws IllegalStateException if it is part of a lease
-   */
-  public Registration registration() {
-    if (key instanceof Registration registration) {
-      return registration;
-    }
-    throw new IllegalStateException("this is a piece of a lease: use key()");
-  }
-
   /** Where in that it starts. */
   public long offset() {
     return offset;

@@ -12,16 +12,17 @@ public interface Registration extends MemoryKey, AutoCloseable {
   Plan plan();
 
   /**
-   * A key to exactly {@code length} bytes from {@code offset}, at the same iova as here. With KSM
-   * it pins nothing, and once it is closed its rkey does not come back within the domain's next
-   * 1,024 DevX keys. Otherwise it is a registration of its own, and {@link Grant#explain} says so.
+   * A key to exactly {@code length} bytes from {@code offset}. With a remote right its iova is
+   * random, and it is for the peer alone. With KSM it pins nothing, and once it is closed its rkey
+   * does not come back within the domain's next 1,024 DevX keys. Otherwise it is a registration of
+   * its own, and {@link Grant#explain} says so.
    *
    * @throws IllegalArgumentException if the part is out of range, or the rights are more than this
    *     has
    */
   Grant grant(long offset, long length, Access access);
 
-  /** A {@link #grant} whose first byte a peer names as {@code iova}, which hides our addresses. */
+  /** A {@link #grant} whose first byte is named {@code iova}, and which has an lkey. */
   Grant rebased(long offset, long length, Access access, long iova);
 
   /**

@@ -2,7 +2,6 @@ package io.mkey4j.ksm;
 
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
-import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 
 /**
@@ -48,17 +47,7 @@ public interface RegistrationCache extends ObservableCache {
    *
    * @throws IllegalArgumentException as {@link Request#of(ByteBuffer, Access)} does
    */
-  default Attachment attach(ByteBuffer buffer, Access access) {
-    Request range = Request.of(buffer, access);
-    Attachment attached = attach(range.address(), range.length(), access);
-    return () -> {
-      try {
-        attached.close();
-      } finally {
-        Reference.reachabilityFence(buffer);
-      }
-    };
-  }
+  Attachment attach(ByteBuffer buffer, Access access);
 
   /**
    * Forgets every entry that overlaps the range. Idle ones are released before this returns, also

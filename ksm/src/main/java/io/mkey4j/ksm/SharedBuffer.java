@@ -1,7 +1,8 @@
 package io.mkey4j.ksm;
 
-import io.mkey4j.ksm.internal.pool.RangeLease;
+import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 
@@ -43,11 +44,15 @@ public final class SharedBuffer {
    */
   public Lease lease(long offset, long length) {
     Ranges.checkPartOrNone(offset, length, buffer.length());
-    Lease lease = new RangeLease(buffer, offset, length, this::drop);
     if (references.getAndUpdate(count -> count == 0 ? 0 : count + 1) == 0) {
       throw new IllegalStateException("the buffer has been released");
     }
-    return lease;
+    try {
+      return BackedLease.of(buffer).part(offset, length, this::drop);
+    } catch (Throwable e) {
+      Teardown.undo(e, this::drop);
+      throw e;
+    }
   }
 
   /** Drops the maker's reference. Doing so again does nothing. */

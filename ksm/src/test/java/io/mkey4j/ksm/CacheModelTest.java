@@ -13,7 +13,10 @@ import java.util.stream.Stream;
 import net.jqwik.api.ForAll;
 import net.jqwik.api.Property;
 
-/** Random operations against a list that is searched from end to end. */
+/**
+ * Random operations against a list that is searched from end to end. Peers are trusted, so that
+ * entries differ in all rights.
+ */
 class CacheModelTest {
   private static final List<Access> RIGHTS =
       List.of(Access.LOCAL_WRITE, Access.REMOTE_READ, Access.REMOTE_READ_WRITE);
@@ -41,7 +44,10 @@ class CacheModelTest {
     try (Mapping memory = Mapping.anonymous(2 * SPACE);
         KeyDomain domain =
             KeyDomain.on(
-                device.protectionDomain(), Settings.defaults().with("cache.policy", "manual"))) {
+                device.protectionDomain(),
+                Settings.defaults()
+                    .with("cache.policy", "manual")
+                    .with("ksm.trust_peers", "yes"))) {
       RegistrationCache cache = domain.cache();
       for (int step = 0; step < 400; step++) {
         long from = memory.address() + random.nextInt(SPACE);

@@ -100,16 +100,16 @@ class CacheTest extends OnRig {
     touch(3, 1, Access.LOCAL_WRITE);
     touch(3, 1, Access.REMOTE_READ);
     touch(7, 2, Access.REMOTE_READ);
-    assertThat(cache.stats().hits()).isEqualTo(1);
-    assertThat(rig().liveRegions()).isEqualTo(2);
+    assertThat(cache.stats().hits()).isEqualTo(2);
+    assertThat(rig().liveRegions()).isEqualTo(1);
     attached.close();
     attached.close();
     assertThat(rig().liveRegions()).isZero();
   }
 
   @Test
-  void mergingSpreadsNoRemoteRight() {
-    open(MANUAL);
+  void mergingSpreadsNoRemoteRightEvenAmongTrustedPeers() {
+    open(MANUAL.with("ksm.trust_peers", "yes"));
     touch(0, 2, Access.LOCAL_WRITE);
     touch(2, 2, RW);
     try (Lease lease = acquire(1, 2, Access.REMOTE_READ)) {

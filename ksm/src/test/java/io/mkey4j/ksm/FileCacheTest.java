@@ -18,6 +18,8 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -115,18 +117,14 @@ class FileCacheTest extends OnRig {
           await(proceed);
           return 0;
         });
-    List<Thread> readers =
-        Stream.generate(() -> new Thread(() -> files.acquire(file, 0, 9).close()))
-            .limit(4)
-            .toList();
+    List<FutureTask<Lease>> reads =
+        Stream.generate(() -> new FutureTask<>(() -> files.acquire(file, 0, 9))).limit(4).toList();
+    List<Thread> readers = reads.stream().map(Thread::new).toList();
     readers.forEach(Thread::start);
-    while (readers.stream().filter(reader -> reader.getState() == Thread.State.WAITING).count()
-        < 3) {
-      Thread.onSpinWait();
-    }
+    awaitWaiting(readers, 3);
     proceed.countDown();
-    for (Thread reader : readers) {
-      reader.join();
+    for (FutureTask<Lease> read : reads) {
+      read.get(60, TimeUnit.SECONDS).close();
     }
     assertThat(List.of(files.stats().misses(), files.stats().hits(), device.liveRegions()))
         .containsExactly(1L, 3L, 1L);
@@ -174,7 +172,7 @@ class FileCacheTest extends OnRig {
 
   private Path file(String name, int size) throws IOException {
     byte[] content = new byte[size];
-    new Random(size).nextBytes(content);
+    new Random(name.hashCode()).nextBytes(content);
     return Files.write(folder.resolve(name), content);
   }
 

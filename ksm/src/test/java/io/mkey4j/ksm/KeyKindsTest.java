@@ -20,7 +20,7 @@ import org.junit.jupiter.api.Test;
 class KeyKindsTest extends OnRig {
   @Test
   void eachKindIsLoggedWithItsReasonAndClosesWithItsRegistration() {
-    KeyDomain domain = domain(CHUNKED);
+    KeyDomain domain = domain(CHUNKED.with("ksm.grants", "created"));
     Registration pool = domain.allocate(2 * MIB, RW.plus(Access.REMOTE_ATOMIC));
     domain.supports(KeyKind.EXPORTED);
     try (LogCapture log = LogCapture.of("io.mkey4j.keys", org.slf4j.event.Level.TRACE)) {

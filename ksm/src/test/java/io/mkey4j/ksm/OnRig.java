@@ -13,6 +13,7 @@ import java.lang.management.ManagementFactory;
 import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.Deque;
+import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
@@ -28,7 +29,9 @@ public abstract class OnRig {
   protected static final Settings PLAIN =
       Settings.defaults()
           .with("ksm.threads", "4")
-          .withStrict("ksm.grants", System.getProperty("testbed.grants", "created"));
+          .withStrict("ksm.grants", System.getProperty("testbed.grants", "auto"));
+
+  protected static final Settings CREATED = PLAIN.with("ksm.grants", "created");
 
   /** Cut into chunks of 1 MiB where there is KSM, and prefaulted below 16 of them. */
   protected static final Settings CHUNKED =
@@ -127,6 +130,16 @@ public abstract class OnRig {
       assertThat(latch.await(60, TimeUnit.SECONDS)).as("the latch opened").isTrue();
     } catch (InterruptedException e) {
       throw new AssertionError(e);
+    }
+  }
+
+  /** Returns once so many of the threads wait, with no time limit of their own. */
+  protected static void awaitWaiting(List<Thread> threads, int count) {
+    long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(60);
+    while (threads.stream().filter(each -> each.getState() == Thread.State.WAITING).count()
+        < count) {
+      assertThat(System.nanoTime() - deadline).as("%s threads came to wait", count).isNegative();
+      Thread.onSpinWait();
     }
   }
 

@@ -47,7 +47,7 @@ class OwnedMemoryTest extends OnRig {
     Lease lease = domain.cache().acquire(memory.address() + 9, 9, Access.LOCAL_WRITE);
     domain.cache().acquire(memory.address(), 9, Access.REMOTE_READ).close();
     assertThat(lease.lkey()).isEqualTo(memory.lkey());
-    assertThat(domain.cache().stats().regions()).isEqualTo(1);
+    assertThat(rig().liveRegions()).isEqualTo(1);
 
     memory.close();
 

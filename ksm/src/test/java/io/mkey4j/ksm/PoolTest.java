@@ -181,7 +181,8 @@ class PoolTest extends OnRig {
   @Test
   void threadsThatHandBuffersOnNeverShareBytesAndStayWithinTheLimit() throws Exception {
     BufferPool pool = pool(PLAIN.with("pool.max_bytes", "4m"));
-    BlockingQueue<PooledBuffer> handed = new ArrayBlockingQueue<>(16);
+    record Stamped(PooledBuffer buffer, long stamp) {}
+    BlockingQueue<Stamped> handed = new ArrayBlockingQueue<>(16);
     ExecutorService threads = Executors.newFixedThreadPool(6);
     closing(threads::shutdown);
     List<Callable<Void>> work =
@@ -194,12 +195,15 @@ class PoolTest extends OnRig {
                         PooledBuffer buffer =
                             pool.take(16 + random.nextInt(1 << random.nextInt(17)));
                         ByteBuffer view = buffer.view();
-                        view.putLong(0, step).putLong(view.limit() - 8, step);
-                        for (PooledBuffer older; !handed.offer(buffer); ) {
+                        Stamped mine = new Stamped(buffer, (long) seed << 32 | step);
+                        view.putLong(0, mine.stamp).putLong(view.limit() - 8, mine.stamp);
+                        for (Stamped older; !handed.offer(mine); ) {
                           if ((older = handed.poll()) != null) {
-                            assertThat(older.view().getLong(0))
-                                .isEqualTo(older.view().getLong((int) older.length() - 8));
-                            older.close();
+                            ByteBuffer theirs = older.buffer.view();
+                            assertThat(
+                                    List.of(theirs.getLong(0), theirs.getLong(theirs.limit() - 8)))
+                                .containsOnly(older.stamp);
+                            older.buffer.close();
                           }
                         }
                         if (step % 500 == 0) {
@@ -212,7 +216,7 @@ class PoolTest extends OnRig {
     for (Future<Void> done : threads.invokeAll(work)) {
       done.get();
     }
-    handed.forEach(PooledBuffer::close);
+    handed.forEach(left -> left.buffer.close());
     assertThat(pool.stats().liveBytes()).isZero();
     assertThat(pool.trim()).isEqualTo(4 * MIB);
   }

@@ -142,13 +142,6 @@ abstract class PooledGrantsTest extends OnRig {
   }
 
   @Test
-  void aGatheredKeyIsCreated() {
-    Registration pool = pool();
-
-    assertFallsBack(() -> gathered(pool, 9), 9, "cannot gather");
-  }
-
-  @Test
   void underAutoKeysArePooledOnceTheTrialHasPassed() {
     Grant grant = pool("auto").grant(3, 8, RW);
 

@@ -18,6 +18,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.RepeatedTest;
+import org.junit.jupiter.api.RepetitionInfo;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -27,17 +28,18 @@ class RevocationTest extends OnRig {
   @ValueSource(ints = {1, 2, 16, 255, 256, 1500})
   void aRevokedValueIsNotEvenBrieflyMadeAgainAndAGrantCostsOneCommand(int mostOpen) {
     SimulatedDevice device = simulate(SimulatedDevice.builder());
-    Registration pool = domain(PLAIN).allocate(4096, RW);
+    Registration pool = domain(CREATED).allocate(4096, RW);
     long before = device.keysCreated();
     churn(pool, new Random(mostOpen), mostOpen, 20_000);
     assertThat(device.keysCreated() - before).isBetween(20_000L, 20_400L);
     assertThat(device.liveKeys()).as("placeholders").isLessThan(20);
   }
 
-  @Test
-  void placeholdersGiveWayWhenTheDeviceRunsOut() {
+  @ParameterizedTest
+  @ValueSource(strings = {"created", "auto"})
+  void placeholdersGiveWayWhenTheDeviceRunsOut(String keys) {
     SimulatedDevice device = simulate(SimulatedDevice.builder().maxKeys(8));
-    KeyDomain domain = domain(PLAIN);
+    KeyDomain domain = domain(PLAIN.with("ksm.grants", keys));
     Registration pool = domain.allocate(4096, RW);
     churn(pool, new Random(1), 1, 900);
     assertThat(device.liveKeys()).isPositive();
@@ -48,14 +50,19 @@ class RevocationTest extends OnRig {
       failure(RdmaException.Reason.OUT_OF_KEYS, () -> pool.grant(0, 8, RW));
       grants.get(0).close();
       IntStream.range(0, 600).forEach(i -> pool.grant(0, 8, RW).close());
-      assertThat(log.lines()).singleElement().asString().contains("revoked rkey has come back");
+      assertThat(log.lines())
+          .hasSize(keys.equals("auto") ? 2 : 1)
+          .last()
+          .asString()
+          .contains("revoked rkey has come back");
     }
   }
 
   @RepeatedTest(25)
-  void aRevokedKeyNeverReachesAGrantOfAnotherThread() {
+  void aRevokedKeyNeverReachesAGrantOfAnotherThread(RepetitionInfo repetition) {
     simulate(SimulatedDevice.builder());
-    Registration pool = domain(PLAIN).allocate(4096, RW);
+    Registration pool =
+        domain(repetition.getCurrentRepetition() % 2 == 0 ? CREATED : PLAIN).allocate(4096, RW);
     AtomicInteger made = new AtomicInteger();
     Map<Integer, Integer> revokedAt = new ConcurrentHashMap<>();
     Stream.generate(

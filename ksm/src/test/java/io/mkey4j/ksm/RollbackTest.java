@@ -47,6 +47,10 @@ class RollbackTest {
         "hit",
         "attach",
         "leaseGrant",
+        "remote",
+        "rkey",
+        "remoteAll",
+        "shared",
         "pool",
         "take",
         "bufferGrant",
@@ -71,7 +75,7 @@ class RollbackTest {
   public static final class EveryStep implements ToIntFunction<String> {
     private static final int SIZE = 256 << 10;
     private static final Access RW = Access.REMOTE_READ_WRITE;
-    private static final List<String> POOLING = List.of("pooled", "auto");
+    private static final List<String> POOLING = List.of("pooled", "auto", "remote", "remoteAll");
     private static final Settings SETTINGS =
         Settings.defaults()
             .with("ksm.threads", "2")
@@ -99,7 +103,11 @@ class RollbackTest {
             KeyDomain domain =
                 KeyDomain.on(
                     device.protectionDomain(),
-                    SETTINGS.with("ksm.grants", POOLING.contains(call) ? call : "created"))) {
+                    SETTINGS.with(
+                        "ksm.grants",
+                        call.equals("auto")
+                            ? call
+                            : POOLING.contains(call) ? "pooled" : "created"))) {
           Deque<AutoCloseable> open = new ArrayDeque<>();
           Callable<AutoCloseable> work = prepare(call, device, domain, memory.address(), open);
           Throwable failure = null;
@@ -165,7 +173,8 @@ class RollbackTest {
         }
       }
       byte[] token = call.equals("import") ? whole.export(RW).token() : new byte[0];
-      PooledBuffer buffer = opened(open, pool.take(call.equals("bufferGrant") ? 9 : 0));
+      PooledBuffer buffer =
+          opened(open, pool.take(List.of("bufferGrant", "remoteAll").contains(call) ? 9 : 0));
       // With no buffer open, every arena must go.
       open.addFirst(
           () -> {
@@ -188,22 +197,31 @@ class RollbackTest {
         case "import" -> () -> domain.importKey(token);
         case "gather" ->
             () -> domain.gather(List.of(Piece.of(whole, 1, 9), Piece.of(lease)), RW, 0);
-        case "flush" ->
-            () -> {
-              domain.flushKey();
-              return () -> {};
-            };
+        case "flush" -> () -> nothingToClose(domain.flushKey());
         case "miss", "hit" -> () -> cache.acquire(address, 100, RW);
         case "merge" -> () -> cache.acquire(address + 50, 100, RW);
         case "evict" -> () -> cache.acquire(address + 8192, 100, RW);
         case "attach" -> () -> cache.attach(address, 100, RW);
         case "leaseGrant" -> () -> lease.grant(RW);
+        case "remote" -> () -> nothingToClose(lease.remote());
+        case "rkey" -> () -> nothingToClose(lease.rkey());
+        case "remoteAll" -> () -> nothingToClose(Lease.remoteAll(List.of(lease, buffer)));
+        case "shared" -> {
+          SharedBuffer shared = SharedBuffer.take(pool, 9);
+          open.push(shared::release);
+          yield () -> shared.lease(1, 2);
+        }
         case "pool" -> () -> domain.pool(RW);
         case "take" -> () -> pool.take(100);
         case "bufferGrant" -> () -> buffer.grant(RW);
         case "file" -> () -> domain.files().acquire(file, 5, 100);
         default -> () -> KeyDomain.on(device.protectionDomain(), SETTINGS);
       };
+    }
+
+    private static AutoCloseable nothingToClose(Object result) {
+      assertThat(result).isNotNull();
+      return () -> {};
     }
 
     private static <T extends AutoCloseable> T opened(Deque<AutoCloseable> open, T resource) {

@@ -19,7 +19,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class ShortageTest extends OnRig {
-  private static final Settings MANUAL = PLAIN.with("cache.policy", "manual");
+  private static final Settings MANUAL = CREATED.with("cache.policy", "manual");
 
   private final long base = untouched(64 * MIB).address();
 

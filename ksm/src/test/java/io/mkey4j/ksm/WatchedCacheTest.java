@@ -25,7 +25,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 class WatchedCacheTest extends OnRig {
   private static final int PAGE = 4096;
   private static final Settings WATCHED = PLAIN.withStrict("cache.policy", "watched");
-  private static final Settings REMOTE = WATCHED.withStrict("cache.watch_remote", "yes");
+  // A lease's own region would show the new pages, whatever its entry holds.
+  private static final Settings REMOTE = WATCHED.withStrict("ksm.trust_peers", "yes");
 
   private final Mapping memory = untouched(MIB);
   private final long base = memory.address();

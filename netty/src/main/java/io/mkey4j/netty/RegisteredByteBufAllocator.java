@@ -40,8 +40,8 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator {
 
   /**
    * The key to a range of one of this pool's buffers, or of any view of one. It has the pool's
-   * rights, even for a read-only view, and its rkey reaches the whole arena; {@link Lease#grant}
-   * narrows both. A length of 0 gives an empty lease.
+   * rights, even for a read-only view; {@link Lease#grant} gives fewer. A length of 0 gives an
+   * empty lease.
    *
    * @throws IllegalArgumentException if a byte is not in this pool, or the range spans components
    *     of a composite

@@ -150,8 +150,8 @@ final class BlockServer implements Rpc.Handler {
       try {
         for (String name : names) {
           leases.add(lease(name));
-          out.put(leases.get(leases.size() - 1).remote().encode());
         }
+        Lease.remoteAll(leases).forEach(key -> out.put(key.encode()));
         return keys;
       } catch (RdmaException e) {
         release(number);
@@ -165,7 +165,7 @@ final class BlockServer implements Rpc.Handler {
     // The release of one batch may be handled after the request for the next.
     synchronized void release(long number) {
       if (number == batch) {
-        leases.forEach(Lease::close);
+        Lease.closeAll(leases);
         leases.clear();
       }
     }

@@ -46,7 +46,8 @@ public interface Connection extends AutoCloseable {
 
   /**
    * Starts reading all of {@code source}, which may be empty or of any length, into {@code target}
-   * from {@code offset} on. Keep both keys open until it completes or this is closed.
+   * from {@code offset} on. A lease keeps its bytes until the request ends, even if it is closed
+   * first. Keep any other key open until then.
    *
    * @param id what its completion is to carry
    * @return false, with nothing done, if the queue is full: collect completions and try again

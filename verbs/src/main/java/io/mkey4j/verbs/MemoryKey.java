@@ -6,7 +6,7 @@ package io.mkey4j.verbs;
  * IllegalStateException}.
  */
 public interface MemoryKey {
-  /** The unsigned address by which work requests, local and remote, name the first byte. */
+  /** The unsigned address that goes with {@link #lkey} and {@link #rkey} for the first byte. */
   long iova();
 
   /** The number of bytes. */
@@ -26,7 +26,7 @@ public interface MemoryKey {
   Access access();
 
   /**
-   * The value to send to a peer.
+   * The value to send to a peer. Its iova and rkey need not be this key's own.
    *
    * @throws IllegalStateException if the key has no remote right
    */

@@ -1,5 +1,6 @@
 package io.mkey4j.verbs;
 
+import io.mkey4j.verbs.internal.util.Iovas;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -165,9 +166,9 @@ public final class RemoteKey {
     return Objects.hash(iova, length, rkey, access.verbsFlags());
   }
 
-  /** Leaves out the rkey, which is a secret. */
+  /** Leaves out the rkey and a random iova, which are secrets. */
   @Override
   public String toString() {
-    return "RemoteKey[iova=0x%x length=%s access=%s]".formatted(iova, length, access);
+    return "RemoteKey[iova=%s length=%s access=%s]".formatted(Iovas.shown(iova), length, access);
   }
 }

@@ -110,8 +110,8 @@ class ArchitectureTest {
   }
 
   @Test
-  void otherModulesSeeOnlyTheFirstPackagesOfKsm() {
-    List<String> shared = internal("ksm", "lifecycle settings observe spi").toList();
+  void otherModulesSeeOnlyTheSharedPackagesOfKsm() {
+    List<String> shared = internal("ksm", "lifecycle settings observe spi lease").toList();
     forbid(
         (from, to) ->
             isInternal(to)

@@ -12,8 +12,8 @@ import io.mkey4j.gpu.GpuLease;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
+import io.mkey4j.gpu.internal.ipc.DeviceLease;
 import io.mkey4j.gpu.internal.ipc.Exporter;
-import io.mkey4j.gpu.internal.ipc.GpuCacheLease;
 import io.mkey4j.gpu.internal.ipc.ImportedMemory;
 import io.mkey4j.gpu.internal.ipc.Importer;
 import io.mkey4j.gpu.internal.ipc.IpcHandleCache;
@@ -134,7 +134,7 @@ public final class Bridge extends Resource
   @Override
   public GpuLease acquire(long pointer, long length, Access access) {
     Lease attached = keys.tryLent(pointer, length, access);
-    return attached != null ? new GpuCacheLease(attached) : lookUp(pointer, length, access);
+    return attached != null ? new DeviceLease(attached, null) : lookUp(pointer, length, access);
   }
 
   @Override
@@ -150,7 +150,7 @@ public final class Bridge extends Resource
           if (mapping == null && !attachments.contains(pointer, length)) {
             keys.dropStale(pointer, length, local(pointer, length).checked()::outdates);
           }
-          return GpuCacheLease.acquire(keys, pointer, length, access, mapping);
+          return DeviceLease.acquire(keys, pointer, length, access, mapping);
         });
   }
 

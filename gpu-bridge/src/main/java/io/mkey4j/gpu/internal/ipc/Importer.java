@@ -233,7 +233,7 @@ public final class Importer {
       if (!entry.retain()) {
         throw new IllegalStateException("the import of " + token + " is closed");
       }
-      return GpuCacheLease.acquire(keys, address, length(), access, entry);
+      return DeviceLease.acquire(keys, address, length(), access, entry);
     }
 
     @Override

@@ -8,7 +8,7 @@ import io.mkey4j.verbs.internal.util.Stripes;
 /**
  * How a cache is set up.
  *
- * @param watchRemote whether watched entries may have remote rights
+ * @param trustPeers whether entries have the remote rights of their leases
  * @param leakSites whether each lease records its stack, for which each hit takes the lock
  * @param stripes how many threads can hit without sharing a cache line: a power of two
  */
@@ -16,7 +16,7 @@ public record CacheOptions(
     CachePolicy policy,
     int maxRegions,
     long maxBytes,
-    boolean watchRemote,
+    boolean trustPeers,
     boolean leakSites,
     int stripes) {
   public static CacheOptions from(SettingValues settings, CachePolicy policy) {
@@ -25,7 +25,7 @@ public record CacheOptions(
         policy,
         settings.get(CoreSettings.CACHE_MAX_REGIONS),
         settings.get(CoreSettings.CACHE_MAX_BYTES),
-        settings.get(CoreSettings.CACHE_WATCH_REMOTE),
+        settings.get(CoreSettings.TRUST_PEERS),
         settings.get(CoreSettings.LEAK_SITES),
         Stripes.COUNT);
   }

@@ -23,7 +23,7 @@ final class Entry extends Span {
   boolean retired;
 
   /** Its key is gone, or about to go. */
-  boolean dead;
+  volatile boolean dead;
 
   /** Its open {@link Hold}s. Leases in the rings come on top of these. */
   int holds;
@@ -48,7 +48,9 @@ final class Entry extends Span {
     this.watch = watch;
   }
 
-  /** Whether a key with rights {@code has} serves {@code asked}: remote rights must be equal. */
+  /**
+   * Whether rights {@code has} serve {@code asked}. Remote ones, for trusted peers, must be equal.
+   */
   static boolean serves(Access has, Access asked) {
     return has.includes(asked) && (!asked.isRemote() || sameRemoteRights(has, asked));
   }

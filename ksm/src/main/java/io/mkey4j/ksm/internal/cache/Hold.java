@@ -5,17 +5,15 @@ import static java.util.Objects.requireNonNull;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import java.nio.ByteBuffer;
-import java.util.HashSet;
-import java.util.Set;
-import java.util.function.Consumer;
+import java.util.function.IntSupplier;
 import org.jspecify.annotations.Nullable;
 
 /** Leases on one entry that are counted under the cache's lock, which guards this. */
 final class Hold {
   final Entry entry;
 
-  /** Whether it is a lease on the whole of a {@code LEASED} entry. */
-  final boolean vouches;
+  /** Whether it is an open lease on the whole of a {@code LEASED} entry. */
+  private boolean vouches;
 
   final RegionCache cache;
   private final @Nullable Throwable site;
@@ -25,7 +23,7 @@ final class Hold {
   @SuppressWarnings("unused")
   private @Nullable ByteBuffer buffer;
 
-  private final Set<Long> leases = new HashSet<>(0);
+  private int leases;
   private boolean kept;
   private Reaper.@Nullable Watch leakWatch;
 
@@ -43,47 +41,39 @@ final class Hold {
   }
 
   /**
-   * Counts the leases that {@code fill} lists. They all refer to {@code ref}, as nothing else does.
+   * Counts the leases that {@code found} finds. They all refer to {@code ref}, as nothing else
+   * does.
    */
-  void open(EntryRef ref, Consumer<Set<Long>> fill) {
+  void open(EntryRef ref, IntSupplier found) {
     Reaper.Watch watch = Reaper.watch(ref, this::dropped);
     try {
-      fill.accept(leases);
+      cache.openHolds.add(this);
+      leases += found.getAsInt();
     } finally {
-      if (leases.isEmpty()) {
+      if (leases == 0) {
         watch.cancel();
+        cache.openHolds.remove(this);
       } else {
         leakWatch = watch;
         entry.holds++;
         entry.vouchers += vouches ? 1 : 0;
-        cache.openHolds.add(this);
       }
     }
   }
 
-  /** The same for one lease that is in no ring. */
-  void openOne(EntryRef ref) {
-    open(ref, ids -> ids.add(0L));
+  /** Says whether nothing vouches for the entry's memory any more, now that this does not. */
+  boolean endVouching() {
+    boolean last = vouches && --entry.vouchers == 0;
+    vouches = false;
+    return last;
   }
 
-  /** Ends one lease, if it is open. This and {@link #isAlive} take the cache's lock. */
-  void close(LeaseSlot slot, long stamp) {
-    cache.closeLease(this, slot, stamp);
-  }
-
-  boolean isAlive(LeaseSlot slot, long stamp) {
-    synchronized (cache.lock) {
-      return !entry.dead && leases.contains(slot.idOf(stamp));
-    }
-  }
-
-  /** Says whether the lease was open, and was the last. */
-  boolean remove(long id) {
-    if (!leases.remove(id) || !leases.isEmpty()) {
+  /** Ends one lease, if any is open, and says whether it was the last. */
+  boolean remove() {
+    if (leases == 0 || --leases > 0) {
       return false;
     }
     entry.holds--;
-    entry.vouchers -= vouches ? 1 : 0;
     end();
     cache.openHolds.remove(this);
     return true;
@@ -116,7 +106,7 @@ final class Hold {
   public String toString() {
     return "%s on the cached range [address=0x%x length=%s access=%s]"
         .formatted(
-            leases.size() == 1 ? "a lease" : "each of " + leases.size() + " leases",
+            leases == 1 ? "a lease" : "each of " + leases + " leases",
             entry.start,
             entry.length(),
             entry.access());

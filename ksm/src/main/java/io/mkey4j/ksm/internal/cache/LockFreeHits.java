@@ -4,7 +4,6 @@ import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.verbs.Access;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
@@ -29,7 +28,7 @@ final class LockFreeHits {
   private int lastTag;
   private Reaper.@Nullable Watch nextSweep;
   private long lastSweep = System.nanoTime() - SWEEP_INTERVAL_NANOS;
-  private Set<Long> openAtLastSweep = Set.of();
+  private Map<Integer, Integer> openAtLastSweep = Map.of();
 
   LockFreeHits(Object lock, int stripes, Function<Entry, Hold> newHold) {
     this.lock = lock;
@@ -44,7 +43,7 @@ final class LockFreeHits {
       do {
         lastTag = lastTag % Integer.MAX_VALUE + 1;
       } while (byTag.containsKey(lastTag));
-      entry.shared = new EntryRef(newHold.apply(entry), lastTag);
+      entry.shared = new EntryRef(newHold.apply(entry), rings, lastTag);
       byTag.put(lastTag, entry);
     }
     table.put(entry.shared, asked.verbsFlags());
@@ -61,7 +60,7 @@ final class LockFreeHits {
     }
     ref.disable();
     // If this fails the entry still has its tag, and the next call finishes the work.
-    ref.hold.open(ref, leases -> rings.takeOver(ref, leases));
+    ref.hold.open(ref, () -> rings.count(ref));
     entry.shared = null;
     entry.used |= ref.takeUsed();
     byTag.remove(ref.tag);
@@ -84,16 +83,16 @@ final class LockFreeHits {
       nextSweep = null;
       if (System.nanoTime() - lastSweep >= SWEEP_INTERVAL_NANOS) {
         lastSweep = System.nanoTime();
-        Map<Long, Integer> open = rings.open();
-        openAtLastSweep.stream()
-            .map(open::get)
-            .filter(Objects::nonNull)
+        Map<Integer, Integer> open = rings.open();
+        open.entrySet().stream()
+            .filter(openAtLastSweep.entrySet()::contains)
+            .map(Map.Entry::getValue)
             .distinct()
             .map(byTag::get)
             .filter(Objects::nonNull)
             .limit(ENTRIES_PER_SWEEP)
             .forEach(this::disable);
-        openAtLastSweep = open.keySet();
+        openAtLastSweep = open;
       }
       if (!byTag.isEmpty()) {
         scheduleSweep();

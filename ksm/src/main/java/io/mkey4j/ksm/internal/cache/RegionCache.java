@@ -8,7 +8,9 @@ import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.RegistrationCache;
-import io.mkey4j.ksm.internal.key.LeaseGrants;
+import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.lease.BackedLease;
+import io.mkey4j.ksm.internal.lease.Backing;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
@@ -40,8 +42,8 @@ import org.jspecify.annotations.Nullable;
  * lease closes). A hit finds an {@link EntryRef} in the {@link HitTable} and stamps a slot of its
  * thread's {@link LeaseRings}, with no lock and no write that another thread reads. The first hit
  * on an entry, and every change, takes the one lock, and leaves its releases and events in {@link
- * DeferredActions}, which run once the lock is free. Whoever needs to know an entry's leases moves
- * them from the rings to a {@link Hold}.
+ * DeferredActions}, which run once the lock is free. Whoever needs to know an entry's leases counts
+ * those in the rings in a {@link Hold}.
  */
 public final class RegionCache implements RegistrationCache {
   private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE);
@@ -60,6 +62,8 @@ public final class RegionCache implements RegistrationCache {
   // The parts that a hit uses, each a load nearer than through its owner.
   private final HitTable hitTable;
   private final LeaseRings rings;
+  // Keeps of a lease's rights those that its entry has.
+  private final int entryRights;
 
   private final SpanTree<Attached> attachments = new SpanTree<>();
   private final List<Miss> misses = new ArrayList<>();
@@ -87,6 +91,7 @@ public final class RegionCache implements RegistrationCache {
     this.releases = new Releases(lock, pinner);
     this.hitTable = hits.table;
     this.rings = hits.rings;
+    this.entryRights = options.trustPeers() ? -1 : Access.LOCAL_WRITE.verbsFlags();
   }
 
   @Override
@@ -100,14 +105,14 @@ public final class RegionCache implements RegistrationCache {
   }
 
   private Lease acquire(long address, long length, Access access, @Nullable ByteBuffer buffer) {
-    EntryRef ref = hitTable.guess(address, length, access.verbsFlags());
+    EntryRef ref = hitTable.guess(address, length, access.verbsFlags() & entryRights);
     Lease lease = ref == null ? null : quickHit(ref, address, length, access, buffer);
     return lease != null ? lease : lookUp(address, length, access, buffer);
   }
 
   /** The usual hit, if it is on an entry from {@link #lend}; otherwise null. */
   public @Nullable Lease tryLent(long address, long length, Access access) {
-    EntryRef ref = hitTable.guess(address, length, access.verbsFlags());
+    EntryRef ref = hitTable.guess(address, length, access.verbsFlags() & entryRights);
     return ref == null || !ref.lent ? null : quickHit(ref, address, length, access, null);
   }
 
@@ -115,20 +120,20 @@ public final class RegionCache implements RegistrationCache {
   private @Nullable Lease quickHit(
       EntryRef ref, long address, long length, Access access, @Nullable ByteBuffer buffer) {
     LeaseRings.Ring ring = rings.current();
-    return ref.admits(ring.stripeBit) && !events.wanted()
-        ? CacheLease.take(ref, ring.next(), address, length, access, buffer)
+    return ref.admits(ring.bit) && !events.wanted()
+        ? ring.take(ring.next(), ref, address, length, access, buffer)
         : null;
   }
 
   /** Every other hit that needs no lock. */
   private Lease lookUp(long address, long length, Access access, @Nullable ByteBuffer buffer) {
     LeaseRings.Ring ring = rings.current();
-    LeaseSlot slot = ring.nextFree();
-    EntryRef ref = hitTable.find(address, length, access.verbsFlags());
+    int slot = ring.nextFree();
+    EntryRef ref = hitTable.find(address, length, access.verbsFlags() & entryRights);
     // Settling disables a stale entry.
-    if (ref != null && (!ref.watched || requireNonNull(watcher).settle())) {
-      ref.noteHit(ring.stripeBit);
-      Lease lease = CacheLease.take(ref, slot, address, length, access, buffer);
+    if (ref != null && slot >= 0 && (!ref.watched || requireNonNull(watcher).settle())) {
+      ref.noteHit(ring.bit);
+      Lease lease = ring.take(slot, ref, address, length, access, buffer);
       if (lease != null) {
         try {
           events.uncountedHit(address, length);
@@ -139,7 +144,7 @@ public final class RegionCache implements RegistrationCache {
         }
       }
     }
-    return search(address, length, access, buffer, slot == LeaseSlot.NONE);
+    return search(address, length, access, buffer, slot < 0);
   }
 
   @Override
@@ -234,29 +239,8 @@ public final class RegionCache implements RegistrationCache {
     return after;
   }
 
-  /**
-   * Grants for an open lease. They hold its entry themselves, so the two may close in any order.
-   */
-  LeaseGrants grantsOver(Lease lease, Entry entry, @Nullable ByteBuffer buffer) {
-    EntryRef ref = new EntryRef(new Hold(this, entry, false, buffer, null), 0);
-    Runnable release = () -> CacheLease.close(ref);
-    synchronized (lock) {
-      if (entry.dead) {
-        throw CacheLease.closed();
-      }
-      ref.hold.openOne(ref);
-    }
-    try {
-      return LeaseGrants.over(
-          pinner.context(),
-          lease,
-          entry.pinned,
-          entry.owner != null ? entry.owner : domain,
-          release);
-    } catch (Throwable e) {
-      Teardown.undo(e, release);
-      throw e;
-    }
+  KeyContext context() {
+    return pinner.context();
   }
 
   @Override
@@ -336,22 +320,34 @@ public final class RegionCache implements RegistrationCache {
     events.removeListener(listener);
   }
 
-  /** Closes a lease that is in no ring. */
-  void closeLease(Hold hold, LeaseSlot slot, long stamp) {
+  /** Notes that a lease is closed, although its entry may still be in use. */
+  void endVouching(Hold hold) {
+    change(after -> endVouching(hold, after));
+  }
+
+  // The bytes that only this lease covered may be freed next, so the entry must not be found.
+  private static void endVouching(Hold hold, DeferredActions after) {
+    if (hold.endVouching() && !hold.entry.retired) {
+      after.retire(hold.entry, Kind.STALE, null);
+    }
+  }
+
+  /** Ends a lease that a hold counts. */
+  void closeLease(Hold hold) {
     Entry entry = hold.entry;
     change(
         after -> {
-          if (!hold.remove(slot.idOf(stamp))) {
+          if (!hold.remove()) {
+            if (entry.dead) {
+              after.retryRefused(entry.start, entry.end);
+            }
             return;
           }
+          endVouching(hold, after);
           if (entry.retired) {
             if (entry.holds == 0) {
               after.release(entry);
             }
-          } else if (hold.vouches && entry.vouchers == 0) {
-            // The bytes that only this lease covered may be freed next, so the entry must not be
-            // found.
-            after.retire(entry, Kind.STALE, null);
           } else if (entry.holds == 0) {
             table.enqueue(entry);
             after.evictWhileOverLimit();
@@ -364,8 +360,14 @@ public final class RegionCache implements RegistrationCache {
       long address, long length, Access access, @Nullable ByteBuffer buffer, boolean crowded) {
     Ranges.checkAddress(address, length);
     Asked asked =
-        new Asked(address, length, access, buffer, crowded, Leaks.site(options.leakSites()));
-    boolean mustSettle = watcher != null && (options.watchRemote() || !asked.access.isRemote());
+        new Asked(
+            address,
+            length,
+            Access.fromVerbsFlags(access.verbsFlags() & entryRights),
+            buffer,
+            crowded,
+            Leaks.site(options.leakSites()));
+    boolean mustSettle = watcher != null;
     boolean settled = false;
     while (true) {
       EntryRef hit = null;
@@ -399,10 +401,9 @@ public final class RegionCache implements RegistrationCache {
           if (hit != null) {
             events.event(Kind.HIT, address, length);
           }
-          return new CacheLease(
-              ref, LeaseSlot.NONE, LeaseSlot.NO_STAMP, address, length, access, buffer);
+          return new BackedLease(ref, Backing.NO_TICKET, address, length, access, buffer);
         } catch (Throwable e) {
-          Teardown.undo(e, () -> CacheLease.close(ref));
+          Teardown.undo(e, () -> ref.giveBack(Backing.NO_TICKET, length));
           throw e;
         }
       }
@@ -424,8 +425,8 @@ public final class RegionCache implements RegistrationCache {
 
   private EntryRef hold(Entry entry, Asked asked) {
     boolean vouches = entry.retention == Retention.LEASED && asked.length == entry.length();
-    EntryRef ref = new EntryRef(new Hold(this, entry, vouches, asked.buffer, asked.site), 0);
-    ref.hold.openOne(ref);
+    EntryRef ref = new EntryRef(new Hold(this, entry, vouches, asked.buffer, asked.site), rings, 0);
+    ref.hold.open(ref, () -> 1);
     return ref;
   }
 
@@ -512,7 +513,7 @@ public final class RegionCache implements RegistrationCache {
         return ref;
       } catch (Throwable e) {
         if (ref != null) {
-          ref.hold.remove(0);
+          ref.hold.remove();
         }
         after.retireSilently(entry);
         throw e;

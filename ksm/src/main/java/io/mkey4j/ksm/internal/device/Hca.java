@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.internal.observe.DomainCounters;
+import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.GrantKeys;
@@ -30,7 +31,6 @@ import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
 import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
@@ -67,7 +67,6 @@ public final class Hca {
   private final String whyNoKsm;
   private final @Nullable String whyNoKlm;
   private final @Nullable String whyRemoteChunks;
-  private final Set<String> fallbacks = ConcurrentHashMap.newKeySet();
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
@@ -107,16 +106,9 @@ public final class Hca {
     devx = proved;
     guard = proved == null ? null : new ReuseGuard(pd, proved);
     pool =
-        guard != null && grants != GrantKeys.CREATED
-            ? new KeyPool(this, guard, grants == GrantKeys.AUTO)
-            : null;
-    if (grants == GrantKeys.POOLED && pool == null) {
-      LOG.warn(
-          "on {} each grant is a registration of its own, although ksm.grants is pooled, because"
-              + " there is no KSM: {}",
-          name(),
-          problem);
-    }
+        guard == null || grants == GrantKeys.CREATED
+            ? null
+            : new KeyPool(this, guard, grants == GrantKeys.AUTO);
     whyNoKsm = problem;
     whyNoKlm =
         proved == null
@@ -184,7 +176,7 @@ public final class Hca {
     return relaxedOnly;
   }
 
-  /** Null unless there is KSM, and {@code ksm.grants} is {@code pooled}. */
+  /** Null unless there is KSM, and {@code ksm.grants} is not {@code created}. */
   public @Nullable KeyPool pool() {
     return pool;
   }
@@ -298,34 +290,25 @@ public final class Hca {
     return key;
   }
 
-  /** A pooled key; or null, and {@code whenFailed} is told why. */
-  public @Nullable DevxKey bindKey(
-      KeyLayout.Entry entry, long iova, Access access, Consumer<String> whenFailed) {
+  /**
+   * Queues the bind of a pooled key, for which {@link KeyPool#obstacle} has found none. Null if the
+   * pool has no key.
+   */
+  public KeyPool.@Nullable Binding bindKey(KeyLayout.Entry entry, long iova, Access access) {
     KeyLayout layout = new KeyLayout(iova, entry.bytes(), 0, List.of(entry));
     KeyLog.entries(layout, showKeys);
-    Consumer<DevxKey> destroy = this::destroyUnguardedKey;
+    Consumer<KeyPool.Binding> revoke = this::revokeKey;
     KeyPool.Binding binding = requireNonNull(pool).bind(entry, iova, access);
-    DevxKey key;
-    try {
-      String failure = binding.await();
-      if (failure != null) {
-        binding.revoke();
-        whenFailed.accept(failure);
-        return null;
-      }
-      key = new DevxKey(binding.value(), binding::revoke);
-    } catch (Throwable e) {
-      Teardown.undo(e, binding::revoke);
-      throw e;
-    }
-    return counted(layout, access, key, destroy);
+    return binding == null ? null : counted(layout, access, binding.value(), binding, revoke);
   }
 
-  /** Logs, once for each obstacle, that firmware creates a key instead. */
-  public void fellBack(String obstacle) {
-    if (fallbacks.add(obstacle)) {
-      LOG.warn("on {} a grant's key is created by firmware, because {}", name(), obstacle);
-    }
+  public void revokeKey(KeyPool.Binding binding) {
+    binding.revoke();
+    keys.decrementAndGet();
+  }
+
+  public void fellBack(Fallback fallback, String why) {
+    counters.fellBack(name(), fallback, why);
   }
 
   DevxKey createFreeKey() {
@@ -338,7 +321,7 @@ public final class Hca {
     keys.decrementAndGet();
   }
 
-  /** For a key at a chosen index, or a pooled one. */
+  /** For a key at a chosen index. */
   public void destroyUnguardedKey(DevxKey key) {
     key.destroy();
     keys.decrementAndGet();
@@ -364,7 +347,8 @@ public final class Hca {
   private DevxKey logged(
       KeyLayout layout, Access access, Supplier<DevxKey> maker, Consumer<DevxKey> destroy) {
     KeyLog.entries(layout, showKeys);
-    return counted(layout, access, explained(maker), destroy);
+    DevxKey key = explained(maker);
+    return counted(layout, access, key.value(), key, destroy);
   }
 
   private DevxKey explained(Supplier<DevxKey> maker) {
@@ -377,10 +361,10 @@ public final class Hca {
     }
   }
 
-  private DevxKey counted(KeyLayout layout, Access access, DevxKey key, Consumer<DevxKey> destroy) {
+  private <K> K counted(KeyLayout layout, Access access, int value, K key, Consumer<K> destroy) {
     keys.incrementAndGet();
     try {
-      KeyLog.created(name(), layout, access, key.value(), showKeys);
+      KeyLog.created(name(), layout, access, value, showKeys);
       return key;
     } catch (Throwable e) {
       Teardown.undo(e, () -> destroy.accept(key));

@@ -76,9 +76,11 @@ public final class KeyPool {
   /**
    * Takes a key and queues its bind, once {@link #obstacle} has found none. The caller must revoke
    * the result, whatever comes of the bind, before it releases the key that the entry names.
+   *
+   * @return null if a full device keeps giving keys whose tags are all spent
    */
-  Binding bind(KeyLayout.Entry entry, long iova, Access access) {
-    for (int skips = Math.min(idleKeys(), MAX_SKIPS); ; skips--) {
+  @Nullable Binding bind(KeyLayout.Entry entry, long iova, Access access) {
+    for (int skips = Math.min(idleKeys(), MAX_SKIPS); skips > -MAX_SKIPS; skips--) {
       DevxKey reused = skips > 0 ? takeIdle() : null;
       DevxKey key = reused != null ? reused : hca.createFreeKey();
       try {
@@ -95,6 +97,7 @@ public final class KeyPool {
       }
       giveBack(key);
     }
+    return null;
   }
 
   synchronized int idleKeys() {

@@ -109,7 +109,12 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     this.registrar = new Registrar(hca, workers, settings, kernel);
     this.context =
         new KeyContext(
-            this, hca, registrar, new KeySupport(hca), settings.get(CoreSettings.LEAK_SITES));
+            this,
+            hca,
+            registrar,
+            new KeySupport(hca),
+            settings.get(CoreSettings.LEAK_SITES),
+            settings.get(CoreSettings.TRUST_PEERS));
     this.keys = new DomainKeys(context);
     CachePolicy policy = settings.get(CoreSettings.CACHE_POLICY);
     this.watcher = policy == CachePolicy.WATCHED ? MemoryWatcher.instance() : null;
@@ -128,7 +133,12 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
             settings.get(CoreSettings.FILES_MAX_BYTES),
             (owner, file, offset, length) ->
                 memory.map(
-                    owner, file, offset, length, Access.REMOTE_READ, UnaryOperator.identity()));
+                    owner,
+                    file,
+                    offset,
+                    length,
+                    context.beneath(Access.REMOTE_READ),
+                    UnaryOperator.identity()));
     files.dependOn(self);
     reclaimers.add(files);
     if (watcher != null) {
@@ -235,7 +245,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
   @Override
   public OwnedMemory allocate(long length, Access access) {
-    return memory.allocate(this, length, access, null, "allocate");
+    return memory.allocate(this, length, access, "allocate");
   }
 
   @Override
@@ -268,7 +278,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
                 access,
                 grantOnly == null ? access : access.plus(grantOnly),
                 settings.get(CoreSettings.POOL_MAX_BYTES),
-                (owner, length) -> memory.allocate(owner, length, access, grantOnly, "pool"),
+                (owner, length) -> memory.allocate(owner, length, context.beneath(access), "pool"),
                 reclaimers));
   }
 

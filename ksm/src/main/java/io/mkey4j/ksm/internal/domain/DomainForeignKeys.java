@@ -81,7 +81,10 @@ final class DomainForeignKeys implements ForeignKeys {
 
   @Override
   public Resource lend(Request request) {
-    return register(domain, specOf(request), () -> false, Foreign::lend);
+    RegistrationSpec spec = specOf(request);
+    Access beneath = domain.context().beneath(spec.access());
+    return register(
+        domain, spec.part(0, spec.length(), beneath, spec.reason()), () -> false, Foreign::lend);
   }
 
   @Override

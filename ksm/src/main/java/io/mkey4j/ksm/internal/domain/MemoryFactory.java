@@ -20,7 +20,6 @@ import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.LongFunction;
 import java.util.function.UnaryOperator;
-import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -41,13 +40,8 @@ final class MemoryFactory {
     this.cache = cache;
   }
 
-  OwnedMemory allocate(
-      Resource owner, long length, Access access, @Nullable Access grantOnly, String reason) {
-    LongFunction<Request> request =
-        address -> {
-          Request plain = Request.of(address, length, access).reason(reason);
-          return grantOnly == null ? plain : plain.grantOnly(grantOnly);
-        };
+  OwnedMemory allocate(Resource owner, long length, Access access, String reason) {
+    LongFunction<Request> request = address -> Request.of(address, length, access).reason(reason);
     return owner.whileOpen(() -> own(owner, OwnedMapping.allocate(length), request, 0));
   }
 

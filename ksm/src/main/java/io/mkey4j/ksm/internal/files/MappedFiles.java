@@ -11,11 +11,15 @@ import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.internal.device.Reclaimer;
 import io.mkey4j.ksm.internal.files.WindowTable.Changes;
-import io.mkey4j.ksm.internal.key.EmptyLease;
 import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.lease.BackedLease;
+import io.mkey4j.ksm.internal.lease.Backing;
+import io.mkey4j.ksm.internal.lease.EmptyBacking;
+import io.mkey4j.ksm.internal.lease.MemoryBacking;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
 import io.mkey4j.verbs.Access;
@@ -83,7 +87,13 @@ public final class MappedFiles extends Resource implements FileCache, Reclaimer 
             }
             try {
               return length == 0
-                  ? new EmptyLease(context, this, Access.REMOTE_READ, Access.REMOTE_READ)
+                  ? new BackedLease(
+                      new EmptyBacking(context, this, Access.REMOTE_READ),
+                      Backing.NO_TICKET,
+                      0,
+                      0,
+                      Access.REMOTE_READ,
+                      null)
                   : lease(name, version, offset, length);
             } catch (RdmaException | IllegalArgumentException e) {
               // The file may have shrunk under the window, and still hold the block.
@@ -170,12 +180,14 @@ public final class MappedFiles extends Resource implements FileCache, Reclaimer 
         }
 
         Throwable site = Leaks.site(context.recordsLeakSites());
-        return new FileLease(
-            requireNonNull(window.memory),
-            offset - window.start,
+        OwnedMemory memory = requireNonNull(window.memory);
+        return new BackedLease(
+            new WindowUse(window, memory, () -> dropped(file, offset, length, site)),
+            Backing.NO_TICKET,
+            memory.address() + offset - window.start,
             length,
-            () -> giveBack(window),
-            () -> dropped(file, offset, length, site));
+            Access.REMOTE_READ,
+            null);
       } catch (Throwable e) {
         Teardown.undo(e, () -> giveBack(window));
         if (!(e instanceof RdmaException refusal
@@ -312,6 +324,24 @@ public final class MappedFiles extends Resource implements FileCache, Reclaimer 
       synchronized (lock) {
         table.released(window);
       }
+    }
+  }
+
+  /** One lease's use of a window. */
+  private final class WindowUse extends MemoryBacking {
+    private final Window window;
+    private final Reaper.Watch leakWatch;
+
+    WindowUse(Window window, OwnedMemory memory, Runnable whenDropped) {
+      super(memory);
+      this.window = window;
+      this.leakWatch = Reaper.watch(this, whenDropped);
+    }
+
+    @Override
+    public void giveBack(int ticket, long length) {
+      leakWatch.cancel();
+      MappedFiles.this.giveBack(window);
     }
   }
 }

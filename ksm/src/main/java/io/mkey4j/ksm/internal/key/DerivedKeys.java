@@ -4,20 +4,17 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.internal.device.Hca;
-import io.mkey4j.ksm.internal.device.KeyPool;
+import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.Capabilities;
-import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.Errno;
-import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.Ranges;
-import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -27,95 +24,20 @@ public final class DerivedKeys {
 
   private static final int ATOMIC_SIZE = 8;
 
-  private final KeyContext context;
-  private final Hca hca;
-  private final RegistrationSpec spec;
-  private final PinnedRange pinned;
+  final KeyContext context;
+  final Hca hca;
+  final RegistrationSpec spec;
+  final PinnedRange pinned;
   private final Access grantable;
 
-  public DerivedKeys(KeyContext context, RegistrationSpec spec, PinnedRange pinned) {
-    Access grantOnly = pinned.grantOnly();
-    this.grantable = grantOnly == null ? spec.access() : spec.access().plus(grantOnly);
+  /** No key has more rights than {@code grantable}. */
+  public DerivedKeys(
+      KeyContext context, RegistrationSpec spec, PinnedRange pinned, Access grantable) {
     this.context = context;
     this.hca = context.hca();
     this.spec = spec;
     this.pinned = pinned;
-  }
-
-  public TrackedGrant grant(String reason, long offset, long length, Access access, long iova) {
-    Ranges.checkPart(offset, length, spec.length());
-    Ranges.checkIova(iova, length);
-    checkRights(access);
-    long address = spec.address() + offset;
-    if (access.includes(Access.REMOTE_ATOMIC) && (iova - address) % ATOMIC_SIZE != 0) {
-      throw new IllegalArgumentException(
-          "with REMOTE_ATOMIC, iova 0x%x and address 0x%x must agree modulo 8"
-              .formatted(iova, address));
-    }
-    String obstacle = hca.whyNoKlm() != null ? hca.whyNoKlm() : obstacle(access);
-    if (obstacle == null
-        && access.includes(Access.REMOTE_ATOMIC)
-        && !alignedForAtomics(address, length)) {
-      obstacle =
-          "its ends are not multiples of the device's atomic alignment, " + alignment(access);
-    }
-    if (obstacle != null) {
-      if ((iova - address) % Libc.pageSize() != 0) {
-        throw new RdmaException(
-            Reason.UNSUPPORTED,
-            "iova 0x%x must have the page offset of address 0x%x, because %s"
-                .formatted(iova, address, obstacle));
-      }
-      return ownRegion(spec.part(offset, length, access, reason).withIova(iova), obstacle);
-    }
-    KeyLog.key(hca.name(), reason, address, length, iova);
-    return new KeyResources(hca)
-        .build(resources -> indirect(resources, reason, offset, length, access, iova));
-  }
-
-  private TrackedGrant indirect(
-      KeyResources resources, String reason, long offset, long length, Access access, long iova) {
-    List<KeyLayout.Entry> entries = new ArrayList<>();
-    pinned.addEntries(offset, length, entries);
-    KeyPool pool = hca.pool();
-    String explanation = INDIRECT;
-    if (pool != null) {
-      // A pooled key has one entry, so across chunks it points at the key that joins them.
-      boolean nested = entries.size() > 1;
-      KeyLayout.Entry entry =
-          nested
-              ? new KeyLayout.Entry(length, pinned.lkey(), pinned.iova() + offset)
-              : entries.get(0);
-      String[] obstacle = {pool.obstacle(entry, access, nested)};
-      DevxKey key =
-          obstacle[0] == null
-              ? resources.pooledKey(entry, iova, access, why -> obstacle[0] = why)
-              : null;
-      if (key != null) {
-        return new TrackedGrant(
-            reason,
-            iova,
-            length,
-            access,
-            key.value(),
-            key.value(),
-            resources,
-            INDIRECT + ", pooled and bound by a work request");
-      }
-      explanation = created(hca, requireNonNull(obstacle[0]));
-    }
-    int key = resources.list(iova, entries, access);
-    return new TrackedGrant(reason, iova, length, access, key, key, resources, explanation);
-  }
-
-  /** Explains an indirect key that firmware creates, with the obstacle if keys are to be pooled. */
-  static String created(Hca hca, String obstacle) {
-    KeyPool pool = hca.pool();
-    if (pool == null) {
-      return INDIRECT;
-    }
-    hca.fellBack(obstacle);
-    return INDIRECT + ", created by firmware because " + obstacle;
+    this.grantable = grantable;
   }
 
   TrackedGrant atomic() {
@@ -128,7 +50,7 @@ public final class DerivedKeys {
     RegistrationSpec strict = spec.part(0, spec.length(), access, "atomic-key").withRelaxed(false);
     String obstacle = deviceObstacle(access);
     if (obstacle != null) {
-      return ownRegion(strict, obstacle);
+      return ownRegion(strict, obstacle, "");
     }
     // The shift spreads different domains' atomics over the adapter's locks.
     long shift = (long) ATOMIC_SIZE * (1 + hca.devx().pdn() % 255);
@@ -213,7 +135,7 @@ public final class DerivedKeys {
   }
 
   /** Adds a piece of a gathered key. */
-  void addEntries(long offset, long length, Access access, List<KeyLayout.Entry> entries) {
+  public void addEntries(long offset, long length, Access access, List<KeyLayout.Entry> entries) {
     checkIndirect(KeyKind.GATHERED, access);
     if (access.includes(Access.REMOTE_ATOMIC)
         && !alignedForAtomics(spec.address() + offset, length)) {
@@ -229,11 +151,13 @@ public final class DerivedKeys {
     return regions.window(iova, alignment(access), hca.devx().capabilities().maxEntries());
   }
 
-  private TrackedGrant ownRegion(RegistrationSpec part, String obstacle) {
+  TrackedGrant ownRegion(RegistrationSpec part, String obstacle, String remark) {
+
     return new KeyResources(hca)
         .build(
             resources -> {
               PinnedRange own = pin(part, resources);
+              hca.fellBack(Fallback.OWN_REGION, obstacle);
               return new TrackedGrant(
                   requireNonNull(part.reason()),
                   part.iova(),
@@ -244,7 +168,8 @@ public final class DerivedKeys {
                   resources,
                   "a registration of its own, whose key value the driver may reuse at once, because"
                       + " "
-                      + obstacle);
+                      + obstacle
+                      + remark);
             });
   }
 
@@ -253,7 +178,7 @@ public final class DerivedKeys {
   }
 
   /** Why no indirect key with these rights can point at the regions; null if one can. */
-  private @Nullable String obstacle(Access access) {
+  @Nullable String obstacle(Access access) {
     String obstacle = deviceObstacle(access);
     if (obstacle != null || pinned.access().includes(access)) {
       return obstacle;
@@ -284,22 +209,22 @@ public final class DerivedKeys {
     }
   }
 
-  private void checkRights(Access access) {
+  void checkRights(Access access) {
     checkRights(grantable, access);
   }
 
-  static void checkRights(Access has, Access asked) {
+  public static void checkRights(Access has, Access asked) {
     if (!has.includes(asked)) {
       throw new IllegalArgumentException(
           "%s is more than the registration's rights, %s".formatted(asked, has));
     }
   }
 
-  private boolean alignedForAtomics(long address, long length) {
+  boolean alignedForAtomics(long address, long length) {
     return (address | length) % alignment(Access.REMOTE_ATOMIC) == 0;
   }
 
-  private int alignment(Access access) {
+  int alignment(Access access) {
     return access.includes(Access.REMOTE_ATOMIC) ? hca.devx().capabilities().atomicAlignment() : 1;
   }
 }

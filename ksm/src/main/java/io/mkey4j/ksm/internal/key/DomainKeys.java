@@ -12,11 +12,9 @@ import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.pin.OwnedMapping;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.plan.KeyLayouts;
-import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.os.Errno;
@@ -54,7 +52,7 @@ public final class DomainKeys {
         addPiece(piece, access, entered, entries);
       }
       if (entries.isEmpty()) {
-        return EmptyLease.emptyGrant(context, access);
+        return TrackedGrant.empty(context, access);
       }
       long length = KeyLayouts.list(iova, entries).length();
       Ranges.checkIova(iova, length);
@@ -85,7 +83,7 @@ public final class DomainKeys {
                         key,
                         key,
                         resources,
-                        DerivedKeys.created(hca, "a pooled key cannot gather"));
+                        DerivedKeys.INDIRECT);
                 grant.closeWith(entered);
                 return grant;
               });
@@ -103,13 +101,10 @@ public final class DomainKeys {
       enterOnce(registration, entered);
       registration.derivedKeys().addEntries(piece.offset(), piece.length(), access, entries);
     } else if (piece.length() > 0) {
-      MemoryKey key =
-          piece.key() instanceof ForeignKeys.WrappedLease wrapped ? wrapped.cached() : piece.key();
-      if (!(key instanceof GrantableLease lease && lease.grants().belongsTo(context.domain()))) {
+      if (!(piece.key() instanceof PieceSource lease)) {
         throw new IllegalArgumentException(piece.key() + " does not belong to " + context.domain());
       }
-      enterOnce(lease.grants(), entered);
-      lease.grants().addEntries(piece.offset(), piece.length(), access, entries);
+      lease.addEntries(context.domain(), piece, access, keys -> enterOnce(keys, entered), entries);
     }
   }
 

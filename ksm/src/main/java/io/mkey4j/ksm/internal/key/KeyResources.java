@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.key;
 
 import io.mkey4j.ksm.internal.device.Hca;
+import io.mkey4j.ksm.internal.device.KeyPool;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.plan.KeyLayouts;
 import io.mkey4j.mlx5.internal.command.Capabilities;
@@ -26,6 +27,7 @@ final class KeyResources {
   private final Deque<Runnable> releases = new ArrayDeque<>(2);
 
   private boolean indirect;
+  private KeyPool.@Nullable Binding binding;
 
   KeyResources(Hca hca) {
     this.hca = hca;
@@ -66,16 +68,28 @@ final class KeyResources {
     return own(() -> hca.counters().countingFailure(maker), destroy);
   }
 
-  /** Null if the pool has just failed. */
-  @Nullable DevxKey pooledKey(
-      KeyLayout.Entry entry, long iova, Access access, Consumer<String> whenFailed) {
+  /** A pooled key, which works only after {@link #awaitBind}; null if the pool has none. */
+  KeyPool.@Nullable Binding pooledKey(KeyLayout.Entry entry, long iova, Access access) {
     indirect = true;
-    return this.<@Nullable DevxKey>own(
-        () ->
-            hca.counters()
-                .<@Nullable DevxKey>countingFailure(
-                    () -> hca.bindKey(entry, iova, access, whenFailed)),
-        hca::destroyUnguardedKey);
+    binding =
+        this.<KeyPool.@Nullable Binding>own(
+            () ->
+                hca.counters()
+                    .<KeyPool.@Nullable Binding>countingFailure(
+                        () -> hca.bindKey(entry, iova, access)),
+            hca::revokeKey);
+    return binding;
+  }
+
+  /** Why the pooled key could not be bound; null if it is, or there is none. */
+  @Nullable String awaitBind() {
+    return binding == null ? null : binding.await();
+  }
+
+  void beginRelease() {
+    if (binding != null) {
+      binding.beginRevoke();
+    }
   }
 
   boolean hasIndirectKey() {

@@ -2,7 +2,7 @@ package io.mkey4j.ksm.internal.key;
 
 import io.mkey4j.ksm.ExportedKey;
 import io.mkey4j.ksm.Grant;
-import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -28,8 +28,9 @@ public class RegistrationHandle implements Registration {
     throw new IllegalArgumentException(registration + " does not belong to " + domain);
   }
 
-  LeaseGrants grantsFor(Lease lease) {
-    return open.grantsFor(lease);
+  /** What is behind memory that the library made for itself. */
+  public static TrackedRegistration behind(OwnedMemory memory) {
+    return ((RegistrationHandle) memory).open;
   }
 
   @Override
@@ -69,12 +70,12 @@ public class RegistrationHandle implements Registration {
 
   @Override
   public Grant grant(long offset, long length, Access access) {
-    return open.derive(keys -> keys.grant("grant", offset, length, access, iova() + offset));
+    return open.exact(keys -> keys.grant("grant", offset, length, access));
   }
 
   @Override
   public Grant rebased(long offset, long length, Access access, long iova) {
-    return open.derive(keys -> keys.grant("rebased-key", offset, length, access, iova));
+    return open.exact(keys -> keys.at("rebased-key", offset, length, access, iova));
   }
 
   @Override

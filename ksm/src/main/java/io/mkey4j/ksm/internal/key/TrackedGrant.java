@@ -11,6 +11,7 @@ import java.util.List;
 public class TrackedGrant extends TrackedKey implements Grant {
   private final KeyResources resources;
   private final String explanation;
+  private boolean forPeerAlone;
 
   TrackedGrant(
       String reason,
@@ -26,14 +27,53 @@ public class TrackedGrant extends TrackedKey implements Grant {
     this.explanation = explanation;
   }
 
+  /** A key that reaches nothing. */
+  public static TrackedGrant empty(KeyContext context, Access access) {
+    return new TrackedGrant(
+        "empty",
+        0,
+        0,
+        access,
+        0,
+        0,
+        new KeyResources(context.hca()),
+        "no key at all, because there are no bytes");
+  }
+
+  /** Withholds the lkey. It comes before anyone else sees this. */
+  final TrackedGrant forPeerAlone() {
+    forPeerAlone = true;
+    return this;
+  }
+
+  final KeyResources resources() {
+    return resources;
+  }
+
   /** Makes this close with any of {@code entered}, or else closes it. */
-  final void closeWith(Collection<? extends Resource> entered) {
+  public final void closeWith(Collection<? extends Resource> entered) {
     try {
       dependOn(List.copyOf(entered));
     } catch (Throwable e) {
       Teardown.undo(e, this::close);
       throw e;
     }
+  }
+
+  // libmlx5 may copy a small receive to the iova with the CPU, and a random one is not mapped.
+  @Override
+  public int lkey() {
+    if (forPeerAlone) {
+      throw new IllegalStateException(
+          this + " is for the peer alone: use the lkey of its registration or lease");
+    }
+    return super.lkey();
+  }
+
+  @Override
+  public void beginClose() {
+    markClosed();
+    resources.beginRelease();
   }
 
   @Override

@@ -4,6 +4,7 @@ import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.MemoryKey;
+import io.mkey4j.verbs.internal.util.Iovas;
 import java.time.Duration;
 import org.jspecify.annotations.Nullable;
 
@@ -39,10 +40,6 @@ public abstract class TrackedKey extends Resource implements MemoryKey {
     return Duration.ofNanos(System.nanoTime() - madeAt);
   }
 
-  protected void checkUsable() {
-    checkOpen();
-  }
-
   /** What it is, for people. */
   protected abstract String kind();
 
@@ -62,21 +59,21 @@ public abstract class TrackedKey extends Resource implements MemoryKey {
   }
 
   @Override
-  public final int lkey() {
-    checkUsable();
+  public int lkey() {
+    checkOpen();
     return lkey;
   }
 
   @Override
   public final int rkey() {
-    checkUsable();
+    checkOpen();
     checkRemote(access);
     return rkey;
   }
 
   @Override
   public final String toString() {
-    return "%s[reason=%s iova=0x%x length=%s access=%s]"
-        .formatted(kind(), KeyLog.field(reason), iova, length, access);
+    return "%s[reason=%s iova=%s length=%s access=%s]"
+        .formatted(kind(), KeyLog.field(reason), Iovas.shown(iova), length, access);
   }
 }

@@ -2,7 +2,6 @@ package io.mkey4j.ksm.internal.key;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -51,7 +50,11 @@ public class TrackedRegistration extends TrackedKey {
     return context.domain().equals(domain);
   }
 
-  protected PinnedRange pinned() {
+  public KeyContext context() {
+    return context;
+  }
+
+  public PinnedRange pinned() {
     return pinned;
   }
 
@@ -93,13 +96,15 @@ public class TrackedRegistration extends TrackedKey {
     }
   }
 
-  LeaseGrants grantsFor(Lease lease) {
-    return LeaseGrants.over(context, lease, pinned, this, () -> {});
+  TrackedGrant exact(Function<ExactKeys, ExactKeys.Pending> maker) {
+    return whileOpen(() -> maker.apply(new ExactKeys(derivedKeys(), this)).await());
   }
 
   /** The caller has entered this. */
   DerivedKeys derivedKeys() {
-    return new DerivedKeys(context, requireNonNull(spec), pinned);
+    Access grantOnly = requireNonNull(spec).grantOnly();
+    return new DerivedKeys(
+        context, spec, pinned, grantOnly == null ? access() : access().plus(grantOnly));
   }
 
   @Override

@@ -86,6 +86,19 @@ public abstract class Resource {
     return dependents == null ? List.of() : List.copyOf(dependents);
   }
 
+  /**
+   * Starts the revocations that closing will wait for, so that those of many keys share one wait.
+   * The caller must go on to {@link #close}.
+   */
+  public void beginClose() {
+    dependents().forEach(Resource::beginClose);
+  }
+
+  /** Refuses new work from now on. */
+  protected final synchronized void markClosed() {
+    open = false;
+  }
+
   public void close() {
     if (Callbacks.inside() && isBusy()) {
       throw Callbacks.refusal(this);
@@ -150,6 +163,7 @@ public abstract class Resource {
     }
     Teardown teardown = new Teardown();
     teardown.run(() -> foundOpen(stillOpen));
+    teardown.run(() -> stillOpen.forEach(Resource::beginClose));
     for (int i = stillOpen.size() - 1; i >= 0; i--) {
       teardown.run(stillOpen.get(i)::close);
     }

@@ -3,6 +3,7 @@ package io.mkey4j.ksm.internal.observe;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Iovas;
 import java.nio.charset.StandardCharsets;
 import java.util.HexFormat;
 import org.jspecify.annotations.Nullable;
@@ -20,12 +21,12 @@ public final class KeyLog {
       String device, @Nullable String reason, long address, long length, long iova) {
     if (LOG.isTraceEnabled()) {
       LOG.trace(
-          "device={} reason={} address=0x{} length={} iova=0x{}",
+          "device={} reason={} address=0x{} length={} iova={}",
           device,
           field(reason),
           Long.toHexString(address),
           length,
-          Long.toHexString(iova));
+          Iovas.shown(iova));
     }
   }
 
@@ -47,10 +48,10 @@ public final class KeyLog {
       String device, KeyLayout layout, Access access, int key, boolean showKeys) {
     if (LOG.isTraceEnabled()) {
       LOG.trace(
-          "  created on {}: mode={} window=0x{}+{} entries={} entity_size={} access={} key={}",
+          "  created on {}: mode={} window={}+{} entries={} entity_size={} access={} key={}",
           device,
           layout.mode(),
-          Long.toHexString(layout.start()),
+          showKeys ? "0x" + Long.toHexString(layout.start()) : Iovas.shown(layout.start()),
           layout.length(),
           layout.entries().size(),
           layout.entitySize(),

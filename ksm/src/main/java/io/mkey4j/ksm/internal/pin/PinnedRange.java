@@ -25,7 +25,7 @@ public final class PinnedRange implements CachedRange {
   private final Chunking chunking;
   private final long iova;
   private final Access access;
-  private final @Nullable Access grantOnly;
+
   private final MemoryKind memoryKind;
   private final @Nullable Executor executor;
   private final @Nullable Mr[] regions;
@@ -36,7 +36,7 @@ public final class PinnedRange implements CachedRange {
     this.chunking = chunking;
     this.iova = spec.iova();
     this.access = spec.access();
-    this.grantOnly = spec.grantOnly();
+
     this.memoryKind = spec.memoryKind();
     this.executor = spec.executor();
     this.regions = new Mr[(int) chunking.count()];
@@ -66,11 +66,6 @@ public final class PinnedRange implements CachedRange {
 
   public Access access() {
     return access;
-  }
-
-  /** The rights that derived keys alone may have, if any. */
-  public @Nullable Access grantOnly() {
-    return grantOnly;
   }
 
   @Override

@@ -8,8 +8,8 @@ import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.PoolStats;
 import io.mkey4j.ksm.PooledBuffer;
 import io.mkey4j.ksm.internal.device.Reclaimer;
-import io.mkey4j.ksm.internal.key.EmptyLease;
 import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.lease.EmptyBacking;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
@@ -55,7 +55,8 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
 
   private final KeyContext context;
   private final Access access;
-  private final Access grantable;
+  final Access grantable;
+  private final boolean zeroes;
   private final Arenas arenas;
   private final Set<Reclaimer> reclaimers;
   private final BlockCache[] caches =
@@ -87,6 +88,10 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     this.context = context;
     this.access = access;
     this.grantable = grantable;
+    // An atomic returns what the bytes held.
+    this.zeroes =
+        !context.trustsPeers()
+            && (grantable.includes(Access.REMOTE_READ) || grantable.includes(Access.REMOTE_ATOMIC));
     this.reclaimers = reclaimers;
     this.arenas = new Arenas(context.hca().pd(), maxBytes, length -> source.apply(this, length));
     reclaimers.add(this);
@@ -99,7 +104,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     if (block == null) {
       Ranges.checkPartOrNone(0, length, Long.MAX_VALUE);
       if (length == 0) {
-        return new EmptyLease(context, this, access, grantable);
+        return new BufferLease(new EmptyBacking(context, this, grantable), 0, 0, access);
       }
       block = whileOpen(() -> takeFresh(length));
     }
@@ -107,7 +112,10 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
       if (context.recordsLeakSites()) {
         block.extent.site = Leaks.site(true);
       }
-      return new BlockBuffer(block, length, access);
+      if (zeroes) {
+        block.zero(length);
+      }
+      return new BufferLease(block, block.address, length, access);
     } catch (Throwable e) {
       giveBack(block, length);
       throw e;
@@ -290,7 +298,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     }
     Extent whole;
     try {
-      whole = new Extent(arena, arena.address(), arena.length());
+      whole = new Extent(new Arena(arena), arena.address(), arena.length());
     } catch (Throwable e) {
       Teardown.undo(
           e,

@@ -1,51 +1,73 @@
 package io.mkey4j.ksm.internal.pool;
 
 import io.mkey4j.ksm.OwnedMemory;
-import io.mkey4j.verbs.internal.util.Handles;
-import java.lang.invoke.MethodHandles;
-import java.lang.invoke.VarHandle;
+import io.mkey4j.ksm.internal.lease.MemoryBacking;
+import io.mkey4j.verbs.Access;
+import java.nio.ByteBuffer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * An extent from its cutting until it is joined again, through any number of owners. Only its owner
  * or a cache refers to it, so one that is collected was dropped by its owner.
  */
-final class Block {
-  private static final VarHandle STATE = Handles.field(MethodHandles.lookup(), "state", long.class);
-  private static final long HAS_GRANTS = 1;
-  private static final long GENERATION = 2;
+final class Block extends MemoryBacking {
+  private static final byte[] ZEROS = new byte[16 << 10];
+  private static final int MAX_VIEW = 1 << 30;
 
-  final ArenaPool pool;
   final Extent extent;
-  final OwnedMemory arena;
   final long address;
+  private final ArenaPool pool;
+  private final long size;
+  // Views are slices of this, which takes no lock.
+  private volatile @Nullable ByteBuffer bytes;
+  // So many of its first bytes may hold what an earlier owner left.
+  private long used;
 
-  // A generation, which each close ends, above the flag.
-  @SuppressWarnings("unused")
-  private volatile long state;
-
+  /** It needs the pool's lock. */
   Block(ArenaPool pool, Extent extent) {
+    super(extent.arena.memory);
     this.pool = pool;
     this.extent = extent;
-    this.arena = extent.arena;
     this.address = extent.address;
+    this.size = extent.size;
+    this.used = Math.max(0, extent.arena.unusedFrom - address);
+    extent.arena.unusedFrom = Math.max(extent.arena.unusedFrom, address + size);
   }
 
-  long generation() {
-    return state & ~HAS_GRANTS;
+  /** Prepares the first {@code length} bytes for a new owner. */
+  void zero(long length) {
+    long end = Math.min(length, used);
+    for (long at = 0; at < end; at += ZEROS.length) {
+      int count = (int) Math.min(ZEROS.length, end - at);
+      view(at, count).put(0, ZEROS, 0, count);
+    }
+    used = Math.max(used, length);
   }
 
-  /** Ends the generation, unless it has ended or has grants. */
-  boolean tryEnd(long generation) {
-    return STATE.compareAndSet(this, generation, generation + GENERATION);
+  ByteBuffer view(long offset, int length) {
+    if (size > MAX_VIEW) {
+      return viewOfArena(offset, length);
+    }
+    ByteBuffer all = bytes;
+    if (all == null) {
+      all = viewOfArena(0, (int) size);
+      bytes = all;
+    }
+    return all.slice((int) offset, length);
   }
 
-  /** Makes {@link #tryEnd} fail, and says whether the generation is still the present one. */
-  boolean markGrants(long generation) {
-    return STATE.compareAndSet(this, generation, generation | HAS_GRANTS)
-        || state == (generation | HAS_GRANTS);
+  @Override
+  public Access grantable(Access access) {
+    return pool.grantable;
   }
 
-  boolean endWithGrants(long generation) {
-    return STATE.compareAndSet(this, generation | HAS_GRANTS, generation + GENERATION);
+  @Override
+  public void giveBack(int ticket, long length) {
+    pool.giveBack(this, length);
+  }
+
+  private ByteBuffer viewOfArena(long offset, int length) {
+    OwnedMemory memory = extent.arena.memory;
+    return memory.view(address - memory.address() + offset, length);
   }
 }

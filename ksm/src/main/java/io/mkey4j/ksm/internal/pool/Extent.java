@@ -1,12 +1,11 @@
 package io.mkey4j.ksm.internal.pool;
 
-import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import org.jspecify.annotations.Nullable;
 
 /** A run of bytes in an arena, free or not. The pool's lock guards it. */
 final class Extent {
-  final OwnedMemory arena;
+  final Arena arena;
   final long address;
   long size;
   boolean free;
@@ -21,7 +20,7 @@ final class Extent {
   /** Where it was last taken, if that is recorded. */
   volatile @Nullable Throwable site;
 
-  Extent(OwnedMemory arena, long address, long size) {
+  Extent(Arena arena, long address, long size) {
     this.arena = arena;
     this.address = address;
     this.size = size;

@@ -53,7 +53,7 @@ final class FreeExtents {
 
   /** Takes out the arenas that are all free. */
   List<OwnedMemory> takeEmptyArenas() {
-    return List.copyOf(emptyArenas).stream().map(extent -> unlist(extent).arena).toList();
+    return List.copyOf(emptyArenas).stream().map(extent -> unlist(extent).arena.memory).toList();
   }
 
   private static void absorb(Extent first, Extent second) {

@@ -70,9 +70,17 @@ public final class CoreSettings {
       new Setting<>(
           "ksm.grants",
           text -> Values.parseChoice(text, GrantKeys.class),
-          "created",
-          "A grant's key is created by firmware, or pooled and bound by a work request; no card has"
-              + " run pooled yet.");
+          "auto",
+          "A peer's key is pooled and bound by a work request, or created by firmware; auto pools"
+              + " if a trial passes.");
+
+  public static final Setting<Boolean> TRUST_PEERS =
+      new Setting<>(
+          "ksm.trust_peers",
+          Values::parseBoolean,
+          "no",
+          "Give a lease the rkey of its whole arena, window or entry, which outlives it, and do not"
+              + " zero buffers.");
 
   public static final Setting<CachePolicy> CACHE_POLICY =
       new Setting<>(
@@ -82,13 +90,6 @@ public final class CoreSettings {
           "Which idle entries are kept: known, those whose memory has a known lifetime; watched,"
               + " also those that the kernel can watch; or manual, all.");
 
-  public static final Setting<Boolean> CACHE_WATCH_REMOTE =
-      new Setting<>(
-          "cache.watch_remote",
-          Values::parseBoolean,
-          "no",
-          "Under watched, also keep idle keys with remote rights; a peer can then reach freed"
-              + " memory.");
   public static final Setting<Integer> CACHE_MAX_REGIONS =
       new Setting<>(
               "cache.max_regions",
@@ -130,14 +131,23 @@ public final class CoreSettings {
           THREADS,
           HUGE_PAGES,
           GRANTS,
+          TRUST_PEERS,
           CACHE_POLICY,
-          CACHE_WATCH_REMOTE,
           CACHE_MAX_REGIONS,
           CACHE_MAX_BYTES,
           POOL_MAX_BYTES,
           FILES_MAX_BYTES,
           SHOW_KEYS,
           LEAK_SITES);
+
+  /** Stored settings files may have these, which have no effect. The help says why. */
+  static final List<Setting<?>> RETIRED =
+      List.of(
+          new Setting<>(
+              "cache.watch_remote",
+              Values::parseBoolean,
+              "no",
+              "an idle entry has no remote right unless ksm.trust_peers is yes"));
 
   private CoreSettings() {}
 

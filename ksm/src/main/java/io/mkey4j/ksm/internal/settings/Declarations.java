@@ -34,6 +34,7 @@ final class Declarations {
 
   Declarations(List<Setting<?>> settings) {
     this.settings = settings;
+    CoreSettings.RETIRED.forEach(retired -> add(new Name(retired.name(), retired, 0, true)));
     for (Setting<?> setting : settings) {
       int rank = 0;
       add(new Name(setting.name(), setting, rank, false));
@@ -59,10 +60,12 @@ final class Declarations {
           hint(InputCleanup.shown(key)));
     } else if (name.deprecated() && warned.add(key)) {
       LOG.warn(
-          "{}, from {}, is deprecated: use {}",
+          "{}, from {}, is deprecated: {}",
           name.text(),
           assignment.source(),
-          name.setting().name());
+          name.rank() == 0
+              ? "it has no effect, because " + name.setting().help()
+              : "use " + name.setting().name());
     }
     return name;
   }

@@ -160,9 +160,7 @@ public final class SettingValues implements Settings {
   private static Object parse(Setting<?> setting, Assignment assignment) {
     String text = InputCleanup.bare(assignment.text());
     try {
-      // For ksm.grants, auto is a choice of its own.
-      boolean wantsDefault = text.equalsIgnoreCase("auto") && !setting.equals(CoreSettings.GRANTS);
-      return setting.parser().apply(wantsDefault ? setting.defaultText() : text);
+      return setting.parser().apply(text.equalsIgnoreCase("auto") ? setting.defaultText() : text);
     } catch (IllegalArgumentException e) {
       throw new IllegalArgumentException(
           "bad value '%s' for %s, from %s: %s; auto gives the default"

@@ -26,11 +26,6 @@ public interface ForeignKeys {
     }
   }
 
-  /** A lease of another module, around one of this cache. */
-  interface WrappedLease {
-    Lease cached();
-  }
-
   /** It keeps every entry, so the owner must {@link #dropStale} before it trusts one. */
   RegistrationCache cache();
 

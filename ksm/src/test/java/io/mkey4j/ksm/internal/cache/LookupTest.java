@@ -78,7 +78,7 @@ class LookupTest {
   }
 
   private static EntryRef ref(long address, long length) {
-    return new EntryRef(new Hold(null, entry(address, length), false, null, null), 1);
+    return new EntryRef(new Hold(null, entry(address, length), false, null, null), null, 1);
   }
 
   private static Entry entry(long address, long length) {

@@ -10,6 +10,7 @@ import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.seam.Endpoint;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Retainable;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
 import io.mkey4j.verbs.internal.seam.WorkRequest.Operation;
@@ -23,6 +24,8 @@ import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
@@ -30,7 +33,8 @@ import org.jspecify.annotations.Nullable;
  * The one implementation of {@link Connection}.
  *
  * <p>A transfer is posted as pieces of the largest message, as far as the queue has room, and
- * polling posts the rest. The monitor guards everything, and is never held while waiting.
+ * polling posts the rest. The monitor guards everything, and is never held while waiting or while a
+ * lease is released.
  */
 public final class QueueConnection implements Connection {
   private static final long SPIN_NANOS = 20_000;
@@ -42,8 +46,7 @@ public final class QueueConnection implements Connection {
     final long id;
     final WorkRequest request;
 
-    // It may keep the memory reachable.
-    @SuppressWarnings("unused")
+    // It may keep the memory reachable. If it is retainable, the transfer has retained it.
     final @Nullable MemoryKey local;
 
     long posted;
@@ -60,6 +63,7 @@ public final class QueueConnection implements Connection {
   private final int depth;
   private final Deque<Transfer> active = new ArrayDeque<>();
   private final List<Completion> done = new ArrayList<>();
+  private final Queue<Retainable> unneeded = new ConcurrentLinkedQueue<>();
   private int pieces;
   private @Nullable Endpoint peer;
   private @Nullable RdmaException broken;
@@ -144,7 +148,15 @@ public final class QueueConnection implements Connection {
   }
 
   /** Posts whatever it is given, so that a self-test can see the card refuse it. */
-  public synchronized boolean post(long id, WorkRequest request, @Nullable MemoryKey local) {
+  public boolean post(long id, WorkRequest request, @Nullable MemoryKey local) {
+    try {
+      return start(new Transfer(id, request, local));
+    } finally {
+      releaseUnneeded();
+    }
+  }
+
+  private synchronized boolean start(Transfer transfer) {
     checkOpen();
     if (peer == null) {
       throw new IllegalStateException("the connection is not connected yet");
@@ -156,13 +168,24 @@ public final class QueueConnection implements Connection {
     if (pieces == depth || inFlight() >= depth) {
       return false;
     }
-    active.add(new Transfer(id, request, local));
-    advance(active.getLast());
+    if (transfer.local instanceof Retainable lease) {
+      lease.retain();
+    }
+    active.add(transfer);
+    advance(transfer);
     return true;
   }
 
   @Override
-  public synchronized List<Completion> poll() {
+  public List<Completion> poll() {
+    try {
+      return collect();
+    } finally {
+      releaseUnneeded();
+    }
+  }
+
+  private synchronized List<Completion> collect() {
     checkOpen();
     if (!active.isEmpty()) {
       try {
@@ -202,11 +225,13 @@ public final class QueueConnection implements Connection {
   }
 
   @Override
-  public synchronized void close() {
-    closed = true;
-    queue.close();
-    active.clear();
-    done.clear();
+  public void close() {
+    synchronized (this) {
+      closed = true;
+      done.clear();
+      stop();
+    }
+    releaseUnneeded();
   }
 
   @Override
@@ -271,7 +296,29 @@ public final class QueueConnection implements Connection {
         first != null && first.pieces == 0 && first.posted == first.request.length();
         first = active.peek()) {
       done.add(new Done(first.id, Optional.empty()));
-      active.remove();
+      ended(active.remove());
+    }
+  }
+
+  // If the queue cannot be closed, the card may still use the bytes, and nobody else gets them.
+  private void stop() {
+    try {
+      queue.close();
+      active.forEach(this::ended);
+    } finally {
+      active.clear();
+    }
+  }
+
+  private void ended(Transfer transfer) {
+    if (transfer.local instanceof Retainable lease) {
+      unneeded.add(lease);
+    }
+  }
+
+  private void releaseUnneeded() {
+    for (Retainable lease; (lease = unneeded.poll()) != null; ) {
+      lease.release();
     }
   }
 
@@ -288,8 +335,9 @@ public final class QueueConnection implements Connection {
                     route(),
                     why));
     broken = failure;
-    Teardown.undo(failure, queue::close);
-    for (Transfer each : active) {
+    List<Transfer> dropped = List.copyOf(active);
+    Teardown.undo(failure, this::stop);
+    for (Transfer each : dropped) {
       done.add(
           new Done(
               each.id,
@@ -304,7 +352,6 @@ public final class QueueConnection implements Connection {
                               + " was dropped, because "
                               + failure.getMessage()))));
     }
-    active.clear();
   }
 
   private String route() {

@@ -1,5 +1,6 @@
 package io.mkey4j.verbs.internal.seam;
 
+import io.mkey4j.verbs.internal.util.Iovas;
 import java.util.Locale;
 
 /**
@@ -38,7 +39,8 @@ public record WorkRequest(
   /** Leaves out the keys. */
   @Override
   public String toString() {
-    return "RDMA %s of %s bytes at iova 0x%x"
-        .formatted(operation.name().toLowerCase(Locale.ROOT).replace('_', '-'), length, iova);
+    return "RDMA %s of %s bytes at iova %s"
+        .formatted(
+            operation.name().toLowerCase(Locale.ROOT).replace('_', '-'), length, Iovas.shown(iova));
   }
 }

@@ -12,4 +12,9 @@ public final class Rights {
           "%s has %s, but the request needs %s".formatted(whose, has, needed));
     }
   }
+
+  /** The rights without the remote ones. */
+  public static Access local(Access access) {
+    return access.includes(Access.LOCAL_WRITE) ? Access.LOCAL_WRITE : Access.LOCAL_READ;
+  }
 }

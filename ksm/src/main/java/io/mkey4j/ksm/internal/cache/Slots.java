@@ -1,0 +1,46 @@
+package io.mkey4j.ksm.internal.cache;
+
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+
+/**
+ * Where the users of entries say which they use, without writing to anything that other users read.
+ * A slot holds 0 or an {@link EntryRef}'s tag.
+ *
+ * <p>A hit fills a slot and then checks that its entry is still enabled. Disabling sets that flag
+ * and then looks through the slots, so one of the two always sees the other. A slot that is found
+ * is marked as counted, which tells whoever empties it to end a {@link Hold}.
+ */
+class Slots {
+  private static final VarHandle TAGS = MethodHandles.arrayElementVarHandle(int[].class);
+  private static final int COUNTED = Integer.MIN_VALUE;
+
+  /** Stands for these slots in an entry's sets. Several may share one. */
+  final long bit;
+
+  final int[] tags;
+
+  Slots(int count, long bit) {
+    this.tags = new int[count];
+    this.bit = bit;
+  }
+
+  /** Fills a slot, unless it is in use. */
+  final boolean fill(int slot, int tag) {
+    return TAGS.compareAndSet(tags, slot, 0, tag);
+  }
+
+  /** Empties a slot, and says whether a hold counts it. */
+  final boolean empty(int slot) {
+    return (int) TAGS.getAndSet(tags, slot, 0) < 0;
+  }
+
+  final int tagAt(int slot) {
+    return (int) TAGS.getVolatile(tags, slot);
+  }
+
+  /** Marks a slot as counted if it has the tag of a disabled entry. It needs the cache's lock. */
+  final boolean count(int slot, int tag) {
+    return tagAt(slot) == tag && TAGS.compareAndSet(tags, slot, tag, tag | COUNTED);
+  }
+}

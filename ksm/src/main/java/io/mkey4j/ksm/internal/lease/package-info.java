@@ -1,0 +1,2 @@
+/** The one lease, and the keys that it gives to peers. */
+package io.mkey4j.ksm.internal.lease;

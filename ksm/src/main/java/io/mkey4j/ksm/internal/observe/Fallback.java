@@ -1,0 +1,22 @@
+package io.mkey4j.ksm.internal.observe;
+
+import java.util.Locale;
+
+/** A slower or weaker way that is taken in place of the usual one. */
+public enum Fallback {
+  CREATED_KEY("firmware creates a peer's key, in place of a pooled one"),
+  OWN_REGION("a peer's key is a registration of its own, which is slower"),
+  OWN_ADDRESS("a peer's key has the memory's own address, in place of a random one");
+
+  final String description;
+
+  Fallback(String description) {
+    this.description = description;
+  }
+
+  /** Its name in the statistics. */
+  @Override
+  public String toString() {
+    return name().toLowerCase(Locale.ROOT);
+  }
+}

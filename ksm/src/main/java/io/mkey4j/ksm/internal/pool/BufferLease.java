@@ -1,0 +1,37 @@
+package io.mkey4j.ksm.internal.pool;
+
+import io.mkey4j.ksm.PooledBuffer;
+import io.mkey4j.ksm.internal.lease.BackedLease;
+import io.mkey4j.ksm.internal.lease.Backing;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Ranges;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+
+/** The one implementation of {@link PooledBuffer}: a lease on a block, or on no bytes. */
+final class BufferLease extends BackedLease implements PooledBuffer {
+  BufferLease(Backing backing, long address, long length, Access access) {
+    super(backing, Backing.NO_TICKET, address, length, access, null);
+  }
+
+  @Override
+  public long address() {
+    open();
+    return iova();
+  }
+
+  @Override
+  public ByteBuffer view(long offset, int length) {
+    Backing backing = open();
+    Ranges.checkPartOrNone(offset, length, length());
+    return (backing instanceof Block block && length > 0
+            ? block.view(offset, length)
+            : ByteBuffer.allocateDirect(0))
+        .order(ByteOrder.nativeOrder());
+  }
+
+  @Override
+  public String toString() {
+    return "PooledBuffer[address=0x%x length=%s access=%s]".formatted(iova(), length(), access());
+  }
+}
