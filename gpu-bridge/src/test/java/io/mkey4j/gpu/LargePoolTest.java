@@ -97,7 +97,10 @@ class LargePoolTest extends OnStandIns {
     long base = driver == Flavour.CUDA ? vmm(4096, 2048) : allocate(8 * MIB);
     byte[] content = fill(base, 8 * MIB, 1);
     RegistrationCache.Attachment attached = bridge.attach(base, 8 * MIB, RW);
-    bridge.acquire(base, 4096, Access.REMOTE_READ).close();
+    try (GpuLease first = bridge.acquire(base, 4096, Access.REMOTE_READ)) {
+      // The first key runs the trial, which has regions of its own.
+      first.remote();
+    }
     List<Long> before = List.of(driver.count("calls"), rig.regionsCreated());
 
     for (int round = 0; round < 3; round++) {

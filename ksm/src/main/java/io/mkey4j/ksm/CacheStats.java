@@ -23,6 +23,6 @@ public interface CacheStats {
   /** The entries that a lookup can find now. The keys of owned memory are not counted. */
   long regions();
 
-  /** The sum of their sizes. */
+  /** The sum of their sizes; of registrations, in the whole pages that they pin. */
   long bytes();
 }

@@ -6,8 +6,13 @@ import java.util.Map;
 
 /** A domain's figures at one moment, with its caches' and its GPU bridges'. Immutable. */
 public interface DomainStats {
-  /** The lengths of its pinned memory regions, added up; overlaps count each time. */
+  /**
+   * The whole pages of its pinned memory regions, in bytes and added up; overlaps count each time.
+   */
   long pinnedBytes();
+
+  /** What it shares with the process's other domains. */
+  Budget budget();
 
   /** Its memory regions. */
   long regions();
@@ -23,7 +28,8 @@ public interface DomainStats {
 
   /**
    * How often it has taken each slower or weaker way, by name: {@code created_key}, {@code
-   * own_region} or {@code own_address}. The log gives the causes. Later releases may add names.
+   * own_region}, {@code own_address} or {@code copied_file}. The log gives the causes. Later
+   * releases may add names.
    */
   Map<String, Long> fallbacks();
 

@@ -68,6 +68,9 @@ public interface Features {
    */
   OptionalLong memlockLimit();
 
+  /** What the process may still pin and map; empty if JNA does not work. */
+  Optional<Budget> budget();
+
   /** Whether {@code CAP_IPC_LOCK} lifts that limit. */
   boolean memlockLifted();
 

@@ -4,15 +4,14 @@ import io.mkey4j.verbs.Access;
 import java.nio.file.Path;
 
 /**
- * Serves blocks of files for remote reads. The blocks of one file share one mapping and
- * registration, or in a file beyond {@code files.max_bytes} those of one window. Safe across
- * threads. Its name is {@code files}, and the key of its events is the offset in the file.
+ * Serves blocks of files for remote reads. Blocks share the mapping and registration of a window,
+ * whose size follows how the file is used. Safe across threads. Its name is {@code files}, and the
+ * key of its events is the offset in the file.
  */
 public interface FileCache extends ObservableCache {
   /**
-   * A {@link Access#REMOTE_READ} key to a block of the file as it is now. A file that was replaced,
-   * appended to or truncated is mapped anew; a lease that is already open keeps the pages that it
-   * has.
+   * A {@link Access#REMOTE_READ} key to a block of the file, with the bytes that {@code read} would
+   * give now. A lease that is already open may or may not show a later change.
    *
    * @param length may be 0
    * @throws IllegalArgumentException if the block is not within the file
@@ -22,8 +21,8 @@ public interface FileCache extends ObservableCache {
 
   /**
    * Forgets a file, by the path under which it was acquired. Idle mappings are released before this
-   * returns, and the others when their last lease closes. Until then a deleted file keeps its disk
-   * space.
+   * returns, and the others when their last lease closes. A release that the device refuses is
+   * thrown, and tried again by the next call.
    */
   void invalidate(Path file);
 

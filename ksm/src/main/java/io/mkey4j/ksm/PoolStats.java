@@ -8,6 +8,12 @@ public interface PoolStats {
   /** Their sizes, added up. */
   long pinnedBytes();
 
+  /**
+   * The longest run of free bytes in an arena. Closed buffers that are cached for reuse are not in
+   * it.
+   */
+  long largestFreeBlock();
+
   /** The buffers that are open now, without empty ones. */
   long liveBuffers();
 

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.os.Libc;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
@@ -19,7 +20,7 @@ import net.jqwik.api.Property;
  */
 class CacheModelTest {
   private static final List<Access> RIGHTS =
-      List.of(Access.LOCAL_WRITE, Access.REMOTE_READ, Access.REMOTE_READ_WRITE);
+      List.of(Access.REMOTE_WRITE, Access.REMOTE_READ, Access.REMOTE_READ_WRITE);
   private static final int SPACE = 1 << 16;
 
   private record Region(long start, long end, Access access, int lkey) {
@@ -28,9 +29,7 @@ class CacheModelTest {
     }
 
     boolean serves(long from, long to, Access asked) {
-      return start <= from
-          && to <= end
-          && (asked.isRemote() ? access.equals(asked) : access.includes(asked));
+      return start <= from && to <= end && access.equals(asked);
     }
   }
 
@@ -77,7 +76,10 @@ class CacheModelTest {
           assertThatIllegalStateException().isThrownBy(old::lkey);
         }
         assertThat(cache.stats().bytes())
-            .isEqualTo(cached.stream().mapToLong(region -> region.end - region.start).sum());
+            .isEqualTo(
+                cached.stream()
+                    .mapToLong(region -> Libc.pageBytes(region.start, region.end - region.start))
+                    .sum());
         assertThat(device.liveRegions())
             .isEqualTo(
                 Stream.concat(cached.stream().map(Region::lkey), leases.stream().map(Lease::lkey))
@@ -101,19 +103,18 @@ class CacheModelTest {
     Lease lease = cache.acquire(from, to - from, access);
     assertThat(cache.stats().misses() - misses).isEqualTo(serving.isEmpty() ? 1 : 0);
     if (serving.isEmpty()) {
-      Region merged = new Region(from, to, access, lease.lkey());
-      for (Region old : List.copyOf(cached)) {
-        if (old.overlaps(from, to) && old.access.equals(access)) {
-          cached.remove(old);
-          merged =
-              new Region(
-                  Math.min(merged.start, old.start),
-                  Math.max(merged.end, old.end),
-                  access,
-                  lease.lkey());
-        }
-      }
-      cached.add(merged);
+      List<Region> touched =
+          cached.stream()
+              .filter(old -> old.overlaps(from, to) && old.access.equals(access))
+              .toList();
+      long start = touched.stream().mapToLong(Region::start).reduce(from, Math::min);
+      long end = touched.stream().mapToLong(Region::end).reduce(to, Math::max);
+      Region made =
+          end - start > 16 * Libc.pageBytes(from, to - from)
+              ? new Region(from, to, access, lease.lkey())
+              : new Region(start, end, access, lease.lkey());
+      cached.removeIf(old -> made.serves(old.start, old.end, old.access));
+      cached.add(made);
     } else {
       assertThat(serving).contains(lease.lkey());
     }

@@ -20,10 +20,12 @@ import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class CacheTest extends OnRig {
@@ -120,6 +122,38 @@ class CacheTest extends OnRig {
   }
 
   @Test
+  void tinyNeighboursShareTheirPagesAndStatisticsCountThose() {
+    open(MANUAL);
+    for (int element = 0; element < 2 * PAGE / 8; element++) {
+      cache.acquire(base + 8L * element, 4, RW).close();
+    }
+    assertThat(List.of(cache.stats().misses(), cache.stats().bytes()))
+        .containsExactly(2L, 2L * PAGE);
+  }
+
+  @Test
+  void aTrustedPeersKeyDoesNotTakeInTheRestOfItsPage() {
+    open(MANUAL.with("ksm.trust_peers", "yes"));
+    try (Lease lease = cache.acquire(base + 8, 4, RW)) {
+      assertRefused(() -> read(lease, 4, 1));
+    }
+  }
+
+  @ParameterizedTest
+  @CsvSource({"5000, 5000", "4096, 8192"})
+  void aSweepOfNeighboursRegistersASmallMultipleOfItsBytes(int step, int length) {
+    AtomicLong registered = new AtomicLong();
+    simulate(SimulatedDevice.builder())
+        .onRegister((address, bytes) -> registered.addAndGet(bytes) < 0 ? 1 : 0);
+    open(MANUAL);
+    long start = untouched(4 * MIB).address();
+    for (int i = 0; i < 500; i++) {
+      cache.acquire(start + (long) i * step, length, RW).close();
+    }
+    assertThat(registered.get()).isLessThan(500L * length * 10);
+  }
+
+  @Test
   void whenTheMergedRangeFailsTheExactOneIsTried() {
     open(MANUAL);
     memory.protect(0, PAGE, LibcAbi.PROT_READ);
@@ -201,11 +235,12 @@ class CacheTest extends OnRig {
 
   @Test
   void aRegionCostsAtMost512BytesOfHeapWithTheSimulatorsShare() {
-    int regions = 500_000;
+    int regions = 200_000;
+    long pages = untouched((long) regions * PAGE).address();
     RegistrationCache large = domain(MANUAL.with("cache.max_regions", "inf")).cache();
     long before = heapInUse();
     for (long i = 0; i < regions; i++) {
-      large.acquire(base + i * 160, 100, RW).close();
+      large.acquire(pages + i * PAGE, 100, Access.REMOTE_READ).close();
     }
     assertThat(large.stats().regions()).isEqualTo(regions);
     assertThat((heapInUse() - before) / regions).isBetween(50L, 512L);

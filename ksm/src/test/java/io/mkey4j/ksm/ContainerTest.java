@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.mkey4j.testkit.ChildJvm;
 import io.mkey4j.testkit.ProcessResult;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -18,10 +19,12 @@ import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.Arrays;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 /**
  * A real kernel's links, file systems and cgroups. Each test changes the guest, and puts it back.
@@ -122,6 +125,29 @@ class ContainerTest extends OnRig {
   }
 
   @Test
+  void domainsInASmallContainerSurviveShortagesAndRecover(@TempDir Path folder) throws IOException {
+    makeGroup();
+    write("memory.max", "180M");
+    ProcessResult result =
+        ChildJvm.of(ContainerSoak.class, GROUP, folder.toString()).jvmOption("-Xmx64m").run();
+    assertThat(Files.readString(Path.of(GROUP, "memory.events"))).contains("oom_kill 0");
+    assertThat(result.exitCode()).as(result.stderr()).isZero();
+  }
+
+  @Test
+  void aBlockOfASparseFileLeavesItsHolesAndFitsASmallerTmpfs() throws IOException {
+    shell(
+        "mkdir -p /run/sparse && mount -t tmpfs -o size=256k none /run/sparse && head -c 4096"
+            + " /dev/urandom >/run/sparse/log && truncate -s 1M /run/sparse/log",
+        "umount -l /run/sparse");
+    Path file = Path.of("/run/sparse/log");
+    try (Lease block = domain(PLAIN).files().acquire(file, 0, 4096)) {
+      assertThat(read(block, 0, 4096)).isEqualTo(Arrays.copyOf(Files.readAllBytes(file), 4096));
+    }
+    assertThat(Files.getFileStore(file).getUnallocatedSpace()).isEqualTo(252 * KIB);
+  }
+
+  @Test
   void aDomainThatTheApplicationStillUsesClosesOnceItHasLetGo() {
     KeyDomain domain = KeyDomain.open();
     Pd pd = Pd.of(domain.protectionDomain());
@@ -133,13 +159,21 @@ class ContainerTest extends OnRig {
     assertThatIllegalStateException().isThrownBy(pd::ibvPd);
   }
 
+  private void makeGroup() {
+    shell(
+        "mount -t cgroup2 none /sys/fs/cgroup && echo +rdma +pids +memory"
+            + " >/sys/fs/cgroup/cgroup.subtree_control && mkdir "
+            + GROUP,
+        "rmdir %s && umount /sys/fs/cgroup".formatted(GROUP));
+  }
+
   private void enterGroup() {
     long pid = ProcessHandle.current().pid();
+    makeGroup();
     shell(
-        "mount -t cgroup2 none /sys/fs/cgroup && echo +rdma +pids +memory >/sys/fs/cgroup/cgroup.subtree_control && mkdir %s && echo %s >%s/cgroup.procs"
-            .formatted(GROUP, pid, GROUP),
-        "echo $$ >/sys/fs/cgroup/cgroup.procs && echo %s >/sys/fs/cgroup/cgroup.procs && rmdir %s && umount /sys/fs/cgroup"
-            .formatted(pid, GROUP));
+        "echo %s >%s/cgroup.procs".formatted(pid, GROUP),
+        "echo $$ >/sys/fs/cgroup/cgroup.procs && echo %s >/sys/fs/cgroup/cgroup.procs"
+            .formatted(pid));
   }
 
   private static void write(String file, String value) {

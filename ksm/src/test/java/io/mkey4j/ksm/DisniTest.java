@@ -79,7 +79,8 @@ class DisniTest extends OnRig {
                       read.getSge(0).getLength()))
           .isEqualTo(memory.get(MIB - 5, 10));
     }
-    assertThat(rig().liveKeys()).isEqualTo(2);
+    // Each has a key that joins its chunks, and the lease also its exact one.
+    assertThat(domain.stats().keys()).isEqualTo(3);
   }
 
   @Test

@@ -7,23 +7,34 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.LogCapture;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.io.IOException;
+import java.io.RandomAccessFile;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class FileCacheTest extends OnRig {
@@ -156,18 +167,159 @@ class FileCacheTest extends OnRig {
   }
 
   @Test
-  void anOldKernelsCopyIsNoFailureAndIsLoggedOnceWithItsFile() throws IOException {
+  void anOldKernelsCopyIsNoFailureAndOneOddFileDoesNotMakeCopiesOfTheRest() throws IOException {
     SimulatedDevice device = simulate(SimulatedDevice.builder());
     KeyDomain domain = domain(PLAIN);
-    device.failRegistration(1, LibcAbi.EFAULT);
     try (LogCapture log = LogCapture.of(KeyDomain.class.getName(), org.slf4j.event.Level.WARN)) {
       for (String name : List.of("first", "second")) {
+        device.failRegistration(1, LibcAbi.EFAULT);
         assertThat(closing(domain.map(file(name, 10), 0, 10, Access.REMOTE_READ)).plan().explain())
             .contains("pages were copied");
       }
-      assertThat(log.lines()).singleElement().asString().contains("first");
+      assertThat(log.lines()).singleElement().asString().contains("pages were copied");
     }
+    assertThat(closing(domain.map(file("third", 10), 0, 10, Access.REMOTE_READ)).plan().explain())
+        .doesNotContain("copied");
     assertThat(domain.stats().failures()).isEmpty();
+    assertThat(domain.stats().fallbacks()).isEqualTo(Map.of("copied_file", 2L));
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aCopyIsReusedOnlyWhileItMatchesTheFileUnlessThatIsVouchedFor(boolean immutable)
+      throws IOException {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    Path file = file("index", 4096);
+    FileCache files = domain(PLAIN.withStrict("files.immutable", "" + immutable)).files();
+    try (RandomAccessFile open = new RandomAccessFile(file.toFile(), "rw")) {
+      ByteBuffer writer =
+          open.getChannel().map(FileChannel.MapMode.READ_WRITE, 0, 4096).put(0, (byte) 1);
+      device.failRegistration(1, LibcAbi.EFAULT);
+      assertBlock(files, file, 0, 8);
+      assertBlock(files, file, 0, 8);
+      assertThat(files.stats().misses()).isEqualTo(1);
+      writer.put(0, (byte) 2);
+      try (Lease block = files.acquire(file, 0, 8)) {
+        assertThat(read(block, 0, 1)).containsExactly(immutable ? 1 : 2);
+      }
+    }
+  }
+
+  @Test
+  void pagesThatTheKernelHasDroppedAreNotReused() throws IOException {
+    Path file = file("data", 4096);
+    FileCache files = domain(PLAIN).files();
+    try (Lease block = files.acquire(file, 0, 8)) {
+      // As a direct write does, whose start alone moves the file's time.
+      Libc.madvise(block.iova(), 8, LibcAbi.MADV_DONTNEED);
+    }
+    assertBlock(files, file, 0, 8);
+    assertThat(files.stats().stale()).isEqualTo(1);
+  }
+
+  @Test
+  void aPathThatIsSwitchedAfterItWasLookedAtNeverKeepsTheOtherFile() throws IOException {
+    Path first = file("first", 4096);
+    Path second = file("second", 4096);
+    Path link = Files.createSymbolicLink(folder.resolve("current"), second);
+    FileCache files = domain(PLAIN).files();
+    files.acquire(link, 0, 8).close();
+    point(link, first);
+    // The old window is found stale after the path is looked at, and before it is opened.
+    Consumer<CacheEvent> switcher = event -> point(link, second);
+    files.addListener(switcher);
+    files.acquire(link, 0, 8).close();
+    files.removeListener(switcher);
+    point(link, first);
+    assertBlock(files, link, 0, 8);
+  }
+
+  @Test
+  void aRefusedReleaseIsThrownAndTriedAgain() throws IOException {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    Path file = file("data", 8192);
+    FileCache files = domain(PLAIN).files();
+    files.acquire(file, 0, 100).close();
+    device.onRelease((address, length) -> LibcAbi.EBUSY);
+    assertThatThrownBy(() -> files.invalidate(file)).hasMessageContaining("EBUSY");
+    device.onRelease((address, length) -> 0);
+    files.invalidate(file);
+    assertThat(device.pinnedBytes()).isZero();
+  }
+
+  @Test
+  void theIdleWindowsOfADeletedFileGoUnasked() throws IOException {
+    Path file = file("data", 8192);
+    FileCache files = domain(PLAIN).files();
+    CountDownLatch stale = new CountDownLatch(1);
+    files.acquire(file, 0, 100).close();
+    files.addListener(event -> stale.countDown());
+    Files.delete(file);
+    await(stale);
+    assertThat(rig().liveRegions()).isZero();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"in order, no, 4", "shuffled, no, 14", "shuffled, yes, 1"})
+  void aFileThatIsReadWholeIsRegisteredAboutOnceAlsoAfterAShortage(
+      String order, String hint, int mostWindows) throws IOException {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    int block = 80_000;
+    Path file = file("shuffle", 200 * block);
+    FileCache files = domain(PLAIN.withStrict("files.read_whole", hint)).files();
+    device.onRegister((address, length) -> LibcAbi.ENOMEM);
+    assertThatThrownBy(() -> files.acquire(file, 0, 1)).hasMessageContaining("shuffle");
+    AtomicLong registered = new AtomicLong();
+    device.onRegister((address, length) -> registered.addAndGet(length) < 0 ? 1 : 0);
+    List<Integer> blocks = new ArrayList<>(IntStream.range(0, 200).boxed().toList());
+    if (order.equals("shuffled")) {
+      Collections.shuffle(blocks, new Random(1));
+    }
+    blocks.forEach(index -> files.acquire(file, (long) index * block, block).close());
+    assertThat(files.stats().misses() - 1).isLessThanOrEqualTo(mostWindows);
+    assertThat(registered.get()).isLessThan(Files.size(file) * 5 / 4);
+    assertThat(files.stats().bytes()).isLessThan(Files.size(file) * 11 / 10);
+  }
+
+  @Test
+  void scatteredBlocksPinOnlyTheirPages() throws IOException {
+    Path file = file("table", 32 * MIB);
+    KeyDomain domain = domain(PLAIN);
+    for (int i = 0; i < 100; i++) {
+      domain.files().acquire(file, i * 300L * KIB, 4096).close();
+    }
+    assertThat(domain.stats().pinnedBytes()).isEqualTo(100 * 4096);
+  }
+
+  @Test
+  void holesAreNotRegisteredUnasked() throws IOException {
+    Path file = file("sparse", 8192);
+    try (RandomAccessFile open = new RandomAccessFile(file.toFile(), "rw")) {
+      open.setLength(64 * MIB);
+    }
+    KeyDomain domain = domain(PLAIN.with("files.read_whole", "yes"));
+    assertBlock(domain.files(), file, 0, 100);
+    assertThat(domain.stats().pinnedBytes()).isEqualTo(8192);
+  }
+
+  @Test
+  void aFileSystemWithoutMmapIsNamedWithItsFile() {
+    Path file = Path.of("/sys/devices/system/cpu/online");
+    assertThat(
+            failure(
+                RdmaException.Reason.UNSUPPORTED, () -> domain(PLAIN).files().acquire(file, 0, 1)))
+        .hasMessageContainingAll(file.toString(), "no mmap");
+  }
+
+  private static void point(Path link, Path target) {
+    try {
+      Files.move(
+          Files.createSymbolicLink(link.resolveSibling("next"), target),
+          link,
+          StandardCopyOption.ATOMIC_MOVE);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   private Path file(String name, int size) throws IOException {

@@ -4,6 +4,9 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
 import io.mkey4j.testkit.LogCapture;
+import io.mkey4j.verbs.internal.os.BufferAddress;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.util.Ranges;
 import java.lang.ref.WeakReference;
 import java.nio.ByteBuffer;
 import java.util.stream.Stream;
@@ -19,9 +22,9 @@ class LeaseLifetimeTest extends OnRig {
   void aDroppedLeaseIsReportedAndKeepsItsBufferUntilTheDomainCloses() {
     ByteBuffer buffer = ByteBuffer.allocateDirect(777);
     WeakReference<ByteBuffer> watched = new WeakReference<>(buffer);
-    cache.acquire(buffer, RW);
+    long page = Ranges.roundDown(cache.acquire(buffer, RW).iova(), Libc.pageSize());
     buffer = null;
-    collectUntil(() -> reported("a lease", "length=777"));
+    collectUntil(() -> reported("a lease", "address=0x" + Long.toHexString(page)));
     System.gc();
     assertThat(watched.get()).isNotNull();
     domain.close();
@@ -39,9 +42,9 @@ class LeaseLifetimeTest extends OnRig {
     }
     try (Lease held = cache.acquire(base + 8192, 1, RW)) {
       cache.acquire(base, 1, RW);
-      collectUntil(() -> reported("a lease", "length=5555"));
+      collectUntil(() -> reported("a lease", "address=0x" + Long.toHexString(base)));
       assertThat(read(held, 0, 1)).containsExactly(0);
-      assertThat(reported("length=6666")).isFalse();
+      assertThat(reported("address=0x" + Long.toHexString(base + 8192))).isFalse();
     }
   }
 
@@ -54,7 +57,7 @@ class LeaseLifetimeTest extends OnRig {
       assertThat(read(lease, 0, 1)).containsExactly(7);
     }
     assertThat(cache.stats().hits()).isEqualTo(1);
-    assertThat(cache.stats().bytes()).isEqualTo(8092);
+    assertThat(cache.stats().bytes()).isEqualTo(Libc.pageBytes(BufferAddress.of(buffer), 8092));
     buffer = null;
     System.gc();
     assertThat(watched.get()).isNotNull();

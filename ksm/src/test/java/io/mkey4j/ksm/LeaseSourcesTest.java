@@ -8,6 +8,9 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RemoteKey;
 import java.io.IOException;
+import java.io.RandomAccessFile;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
@@ -81,6 +84,21 @@ class LeaseSourcesTest extends OnRig {
     }
     // Without KSM, each of the ten keys was a registration.
     assertThat(domain.stats().registrations()).isEqualTo(rig().hasKsm() ? 1 : 11);
+  }
+
+  @Test
+  void aStoreThroughAMappingIsServed() throws IOException {
+    Path file = Files.write(folder.resolve("index"), new byte[4096]);
+    try (RandomAccessFile open = new RandomAccessFile(file.toFile(), "rw")) {
+      ByteBuffer writer = open.getChannel().map(FileChannel.MapMode.READ_WRITE, 0, 4096);
+      for (byte value : new byte[] {1, 2, 2, 3}) {
+        writer.put(0, value);
+        try (Lease block = domain.files().acquire(file, 0, 8)) {
+          assertThat(read(block, 0, 1)).containsExactly(value);
+        }
+      }
+    }
+    assertThat(domain.files().stats().hits()).isPositive();
   }
 
   @Test

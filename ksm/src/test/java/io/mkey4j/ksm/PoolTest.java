@@ -6,11 +6,15 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.LogCapture;
+import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.nio.ByteBuffer;
+import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Deque;
 import java.util.List;
 import java.util.Objects;
 import java.util.Random;
@@ -107,12 +111,72 @@ class PoolTest extends OnRig {
   }
 
   @Test
-  void aLimitThatOnlyTheDeviceKnowsIsFoundByHalving() {
-    simulate(SimulatedDevice.builder())
-        .onRegister((address, length) -> length > 5 * MIB ? LibcAbi.ENOMEM : 0);
+  void aLimitThatOnlyTheDeviceKnowsIsFoundByHalvingAndForgottenWhenItPasses() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    device.onRegister((address, length) -> length > 5 * MIB ? LibcAbi.ENOMEM : 0);
     BufferPool pool = pool(PLAIN);
     pool.take(100).close();
     assertThat(pool.stats().pinnedBytes()).isEqualTo(4 * MIB);
+
+    device.onRegister((address, length) -> 0);
+    pool.trim();
+    pool.take(100).close();
+    assertThat(pool.stats().pinnedBytes()).isEqualTo(ARENA);
+  }
+
+  @Test
+  void aSmallBufferDoesNotHoldALargeOnesArenaAndTakingBothInTurnRegistersNothing() {
+    simulate(SimulatedDevice.builder().faultPages(false));
+    KeyDomain domain =
+        domain(PLAIN.with("pool.max_bytes", "256m").with("ksm.prefault_threshold", "inf"));
+    BufferPool pool = closing(domain.pool(Access.LOCAL_WRITE));
+    for (int round = 0; round < 3; round++) {
+      pool.take(160 * MIB).close();
+      pool.take(64).close();
+    }
+    try (PooledBuffer header = pool.take(64)) {
+      assertThat(pool.trim()).isEqualTo(160 * MIB);
+      pool.take(160 * MIB).close();
+    }
+    assertThat(domain.stats().registrations()).isEqualTo(3);
+  }
+
+  @Test
+  void aRefusalSaysWhenFragmentationIsTheCause() {
+    BufferPool pool = pool(PLAIN.with("pool.max_bytes", "1m"));
+    List<PooledBuffer> all = Stream.generate(() -> closing(pool.take(4096))).limit(256).toList();
+    IntStream.range(0, 128).forEach(i -> all.get(2 * i).close());
+    assertThat(failure(Reason.LIMIT, () -> pool.take(8192)))
+        .hasMessageContainingAll("fragmented", "block has 4096");
+    assertThat(pool.stats().largestFreeBlock()).isEqualTo(4096);
+  }
+
+  @Test
+  void aShiftingMixWithLongLivedBuffersPinsAtMostThreeTimesWhatIsOpen() {
+    simulate(SimulatedDevice.builder().faultPages(false));
+    BufferPool pool =
+        closing(domain(PLAIN.with("ksm.prefault_threshold", "inf")).pool(Access.LOCAL_WRITE));
+    Random random = new Random(1);
+    Deque<List<PooledBuffer>> kept = new ArrayDeque<>();
+    long mostOpen = 0;
+    for (int phase = 1; phase <= 100; phase++) {
+      int size = 2048 << (phase * 3 % 14);
+      List<PooledBuffer> taken = new ArrayList<>();
+      for (long bytes = 0; bytes < 128 * MIB; bytes += taken.get(taken.size() - 1).length()) {
+        taken.add(pool.take(size / 2 + random.nextInt(size)));
+      }
+      mostOpen = Math.max(mostOpen, pool.stats().liveBytes());
+      assertThat(pool.stats().pinnedBytes()).isLessThanOrEqualTo(3 * mostOpen);
+      Collections.shuffle(taken, random);
+      List<PooledBuffer> survivors =
+          List.copyOf(taken.subList(0, (taken.size() + random.nextInt(100)) / 100));
+      Lease.closeAll(taken.subList(survivors.size(), taken.size()));
+      kept.add(survivors);
+      if (kept.size() > 10) {
+        Lease.closeAll(kept.remove());
+      }
+    }
+    kept.forEach(Lease::closeAll);
   }
 
   @ParameterizedTest

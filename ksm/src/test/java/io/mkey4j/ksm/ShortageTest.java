@@ -8,6 +8,9 @@ import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -15,6 +18,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -80,6 +84,72 @@ class ShortageTest extends OnRig {
     assertThat(domain.cache().stats().evictions()).isZero();
     assertThat(LongStream.range(0, mebibytes).filter(at -> Libc.isResident(base + at * MIB)))
         .isEmpty();
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void anotherDomainsIdleEntriesGiveWayFirstUnlessItIsOnAnotherDevice(boolean memlock) {
+    simulate(
+        memlock
+            ? SimulatedDevice.builder().memlock(40 * 4096)
+            : SimulatedDevice.builder().maxKeys(40));
+    RegistrationCache hoarder = domain(MANUAL).cache();
+    RegistrationCache second = closing(KeyDomain.on(rig().newPd(), MANUAL)).cache();
+    RegistrationCache elsewhere =
+        closing(KeyDomain.on(SimulatedDevice.builder().build().protectionDomain(), MANUAL)).cache();
+    for (int i = 0; i < 100; i++) {
+      hoarder.acquire(base + i * 8192L, 1, RW).close();
+      elsewhere.acquire(base + i * 8192L, 1, RW).close();
+    }
+    for (int i = 0; i < 100; i++) {
+      second.acquire(base + i % 4 * 8192L, 1, RW).close();
+    }
+    assertThat(second.stats().misses()).isEqualTo(4);
+    assertThat(elsewhere.stats().evictions()).isZero();
+  }
+
+  @Test
+  void aMemlockRefusalIsNamedEvenIfTheRivalHasLetGoSince() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder().memlock(8 * MIB));
+    KeyDomain domain = domain(MANUAL);
+    Registration rival = domain.register(base, 6L * MIB, RW);
+    device.onRegister(
+        (address, length) -> {
+          rival.close();
+          return LibcAbi.ENOMEM;
+        });
+    assertThat(failure(Reason.MEMLOCK, () -> domain.register(base, 4L * MIB, RW)))
+        .hasMessageContaining("other threads");
+  }
+
+  @Test
+  void idleFilesLeaveAQuarterOfTheMemlockLimit(@TempDir Path folder) throws IOException {
+    SimulatedDevice device = simulate(SimulatedDevice.builder().memlock(8 * MIB));
+    List<KeyDomain> domains = List.of(domain(PLAIN), domain(PLAIN));
+    for (int i = 0; i < 20; i++) {
+      domains
+          .get(i % 2)
+          .files()
+          .acquire(Files.write(folder.resolve("f" + i), new byte[MIB]), 0, MIB)
+          .close();
+    }
+    assertThat(device.pinnedBytes()).isEqualTo(6 * MIB);
+    assertThat(domains.get(0).stats().budget().memlock().room()).isEqualTo(2 * MIB);
+  }
+
+  @Test
+  void moreThanTheHostHasIsRefusedBeforeAPageIsTouched() {
+    KeyDomain domain = domain(PLAIN);
+    Budget.Limit memory = domain.stats().budget().memory();
+    long vast = untouched(memory.size()).address();
+    List<Runnable> calls =
+        List.of(
+            () -> domain.register(vast, memory.size(), RW),
+            () -> KeyDomain.registerOnAll(List.of(domain), Request.of(vast, memory.size(), RW)),
+            () -> domain.cache().acquire(vast, memory.size(), RW));
+    calls.forEach(
+        call -> assertThat(failure(Reason.LIMIT, call)).hasMessageContaining(memory.name()));
+    assertThat(Libc.isResident(vast)).isFalse();
   }
 
   @Test

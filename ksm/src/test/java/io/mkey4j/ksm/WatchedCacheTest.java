@@ -12,7 +12,9 @@ import io.mkey4j.testkit.ProcessResult;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.Mappings;
 import io.mkey4j.verbs.internal.os.Userfaultfd;
+import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -64,9 +66,34 @@ class WatchedCacheTest extends OnRig {
   }
 
   @Test
-  void anIdleRemoteKeyIsKeptOnlyIfThatWasAskedFor() {
-    firstByte(domain(WATCHED).cache(), 0, MIB);
-    assertThat(rig().liveRegions()).isZero();
+  void anIdleEntryLetsNoPeerIn() {
+    RegistrationCache cache = domain(WATCHED).cache();
+    List<Integer> keys;
+    try (Lease lease = cache.acquire(base, MIB, RW)) {
+      keys = List.of(lease.lkey(), lease.rkey());
+    }
+    assertThat(cache.stats().regions()).isEqualTo(1);
+    keys.forEach(key -> assertRefused(() -> rig().peer().read(key, base, 1)));
+  }
+
+  @Test
+  void aNewerEntryReplacesThoseThatItContains() {
+    RegistrationCache cache = domain(REMOTE).cache();
+    for (int pages = 1; pages <= 20; pages++) {
+      firstByte(cache, 0, pages * PAGE);
+    }
+    assertThat(cache.stats().regions()).isEqualTo(1);
+  }
+
+  @Test
+  void rangesThatAreNoLongerWatchedLeaveTheirMappingWhole() {
+    RegistrationCache cache = domain(WATCHED).cache();
+    for (int at = 0; at < MIB; at += 2 * PAGE) {
+      cache.acquire(base + at, PAGE, Access.LOCAL_WRITE).close();
+    }
+    assertThat(Mappings.overlapping(base, MIB).orElseThrow()).hasSizeGreaterThan(100);
+    cache.flush();
+    assertThat(Mappings.overlapping(base, MIB).orElseThrow()).hasSize(1);
   }
 
   @Test

@@ -31,7 +31,9 @@ record ShuffleOptions(
 
   /** A bad name or value throws, and so fails the task. */
   static ShuffleOptions of(SparkConf conf) {
-    Settings settings = Settings.load();
+    // A map output is renamed into place once it is complete, and every block of it is fetched.
+    Settings settings =
+        Settings.load().withStrict("files.immutable", "yes").withStrict("files.read_whole", "yes");
     for (Tuple2<String, String> each : conf.getAllWithPrefix(PREFIX)) {
       if (!each._1().startsWith(SHUFFLE)) {
         settings = settings.withStrict(each._1(), each._2());

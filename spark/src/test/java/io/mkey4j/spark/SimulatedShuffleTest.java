@@ -4,8 +4,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.verbs.Access;
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
@@ -78,8 +80,12 @@ class SimulatedShuffleTest {
   void registrationsGrowWithMapOutputsAndRemovingAShuffleReleasesThem() {
     List<Long> blocks = new ArrayList<>();
     List<Long> regions = new ArrayList<>();
-    KeyDomain.on(device.protectionDomain(), Settings.load()).close();
-    long forOpening = device.regionsCreated();
+    try (KeyDomain domain = KeyDomain.on(device.protectionDomain(), Settings.load());
+        OwnedMemory memory = domain.allocate(8, Access.REMOTE_READ)) {
+      memory.grant(0, 8, Access.REMOTE_READ).close();
+    }
+    // The trials of a domain and of its first key.
+    long forOpening = device.regionsCreated() - 1;
     for (int[] shape : new int[][] {{6, 21}, {6, 210}, {12, 21}}) {
       long before = device.regionsCreated();
       run(

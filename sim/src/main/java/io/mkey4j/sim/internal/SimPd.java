@@ -11,6 +11,7 @@ import io.mkey4j.verbs.internal.seam.DeviceAttributes;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import java.util.List;
 
@@ -63,6 +64,16 @@ public final class SimPd
   @Override
   public Memlock memlock() {
     return new Memlock(hca.specification().memlock(), false, hca.kernel().pinnedBytes());
+  }
+
+  @Override
+  public boolean competesWith(Pd other, Shortage shortage) {
+    return other instanceof SimPd simulated && simulated.hca.equals(hca);
+  }
+
+  @Override
+  public boolean faultsPages() {
+    return hca.specification().faultPages();
   }
 
   @Override

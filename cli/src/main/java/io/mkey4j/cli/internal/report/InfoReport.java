@@ -3,6 +3,7 @@ package io.mkey4j.cli.internal.report;
 import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
 import io.mkey4j.cli.internal.device.Sizes;
+import io.mkey4j.ksm.Budget;
 import io.mkey4j.ksm.Feature;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.KeyKind;
@@ -16,6 +17,7 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.function.BiConsumer;
+import java.util.function.LongFunction;
 
 /** What {@code info} prints. */
 public record InfoReport(Features features) implements Report {
@@ -41,6 +43,13 @@ public record InfoReport(Features features) implements Report {
       lines.add("");
     }
     lines.add("memlock     " + memlock());
+    features
+        .budget()
+        .ifPresent(
+            budget -> {
+              lines.add("memory      " + describe(budget.memory(), Sizes::format));
+              lines.add("mappings    " + describe(budget.mappings(), Long::toString));
+            });
     lines.add("huge pages  " + features.hugePageMode().orElse("unknown"));
     lines.add(
         "watching    "
@@ -62,6 +71,7 @@ public record InfoReport(Features features) implements Report {
     features.rdma().devices().forEach(device -> devices.add(toJson(device)));
     json.add("devices", devices);
     features.memlockLimit().ifPresent(limit -> json.add("memlock", memlockJson(limit)));
+    features.budget().ifPresent(budget -> json.add("budget", toJson(budget)));
     features.hugePageMode().ifPresent(mode -> json.addProperty("huge_pages", mode));
     JsonObject watching = new JsonObject();
     Optional<String> obstacle = features.watchObstacle();
@@ -105,6 +115,31 @@ public record InfoReport(Features features) implements Report {
       }
     }
     return lines;
+  }
+
+  private static String describe(Budget.Limit limit, LongFunction<String> format) {
+    return limit.size() == Long.MAX_VALUE
+        ? "unknown"
+        : "room for %s of %s (%s)"
+            .formatted(format.apply(limit.room()), format.apply(limit.size()), limit.name());
+  }
+
+  private static JsonObject toJson(Budget budget) {
+    JsonObject json = new JsonObject();
+    json.add("memory", toJson(budget.memory()));
+    json.add("memlock", toJson(budget.memlock()));
+    json.add("mappings", toJson(budget.mappings()));
+    return json;
+  }
+
+  private static JsonObject toJson(Budget.Limit limit) {
+    JsonObject json = new JsonObject();
+    json.addProperty("name", limit.name());
+    if (limit.size() != Long.MAX_VALUE) {
+      json.addProperty("size", limit.size());
+      json.addProperty("room", limit.room());
+    }
+    return json;
   }
 
   private String memlock() {

@@ -105,15 +105,16 @@ public final class LocalChecks {
 
   private String parking(CheckFixture fixture) {
     Registration pool = LibraryKeys.registered(fixture, Plan.Strategy.CHUNKED, Access.REMOTE_READ);
-    return revokedStayRefused(fixture, () -> pool.grant(0, 64, Access.REMOTE_READ));
+    return revokedStayRefused(fixture, () -> pool.rebased(0, 64, Access.REMOTE_READ, 0));
   }
 
   private String pooledTags(CheckFixture fixture) {
     Registration pool = LibraryKeys.withPooledGrants(fixture);
     return revokedStayRefused(
-        fixture, () -> LibraryKeys.checkPooled(pool.grant(0, 64, Access.REMOTE_READ)));
+        fixture, () -> LibraryKeys.checkPooled(pool.rebased(0, 64, Access.REMOTE_READ, 0)));
   }
 
+  // The keys have one address, so that only their values keep them apart.
   private String revokedStayRefused(CheckFixture fixture, Supplier<Grant> grants) {
     Map<Integer, RemoteKey> revoked = new LinkedHashMap<>();
     for (int i = 0; i < GRANTS; i++) {

@@ -4,9 +4,11 @@ import io.mkey4j.ksm.CacheEvent.Cause;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -40,7 +42,7 @@ public final class DeferredActions {
     }
   }
 
-  void runQuietly() {
+  public void runQuietly() {
     releaseQuietly();
     reportQuietly();
   }
@@ -70,7 +72,7 @@ public final class DeferredActions {
   }
 
   /** Takes the entry out of the index now, and releases it if it is idle. */
-  void retire(Entry entry, Kind kind, @Nullable Cause cause) {
+  public void retire(Entry entry, Kind kind, @Nullable Cause cause) {
     retireSilently(entry);
     report(entry, kind, cause);
   }
@@ -90,8 +92,8 @@ public final class DeferredActions {
     }
   }
 
-  void retryRefused(long from, long to) {
-    toRelease.addAll(releases.retry(from, to));
+  void retryRefused(Predicate<Entry> chosen) {
+    toRelease.addAll(releases.retry(chosen));
   }
 
   // It allocates nothing first: other threads may be waiting for these.
@@ -114,7 +116,8 @@ public final class DeferredActions {
   }
 
   void evictWhileOverLimit() {
-    for (Entry victim; table.overLimit() != null && (victim = table.victim()) != null; ) {
+    for (Entry victim;
+        table.overLimit() != null && (victim = table.victim(Shortage.KEYS)) != null; ) {
       retire(victim, Kind.EVICT, table.overLimit());
     }
   }

@@ -2,17 +2,23 @@ package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.pin.Watcher;
+import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Span;
 import org.jspecify.annotations.Nullable;
 
-/** A cached registration. The cache's lock guards what is not final. */
-final class Entry extends Span {
+/**
+ * A cached registration, which spans what its cache looks up by. The cache's lock guards what is
+ * not final.
+ */
+public class Entry extends Span {
+  public final PinnedRange pinned;
   final Retention retention;
-  final PinnedRange pinned;
 
-  /** Ends the watch on a {@code WATCHED} entry's pages. */
-  final Watcher.@Nullable Watch watch;
+  /** Releases the registration and what goes with it. If it throws, it is run again later. */
+  final Runnable release;
 
   /** The registration that a {@code LENT} entry belongs to. */
   @Nullable Resource owner;
@@ -41,11 +47,41 @@ final class Entry extends Span {
   @Nullable Entry older;
   @Nullable Entry newer;
 
-  Entry(PinnedRange pinned, Retention retention, Watcher.@Nullable Watch watch) {
-    super(pinned.address(), pinned.address() + pinned.length());
+  Entry(PinnedRange pinned, Retention retention, Runnable release) {
+    this(pinned.address(), pinned.address() + pinned.length(), pinned, retention, release);
+  }
+
+  /** One that is kept until it is evicted or invalidated. */
+  protected Entry(long start, long end, PinnedRange pinned, Runnable release) {
+    this(start, end, pinned, Retention.KEPT, release);
+  }
+
+  private Entry(long start, long end, PinnedRange pinned, Retention retention, Runnable release) {
+    super(start, end);
     this.retention = retention;
     this.pinned = pinned;
-    this.watch = watch;
+    this.release = release;
+  }
+
+  /** How much of a shortage its release would relieve. It does not change while it is published. */
+  protected long weight(Shortage shortage) {
+    return switch (shortage) {
+      case KEYS -> pinned.pageBytes();
+      case MEMLOCK -> pinned.memoryKind().equals(MemoryKind.HOST) ? pinned.pageBytes() : 0;
+      case MEMORY -> pinned.heldBytes();
+      case MAPPINGS -> retention == Retention.WATCHED ? Watcher.MAPPINGS : 0;
+      case WATCHES -> retention == Retention.WATCHED ? 1 : 0;
+    };
+  }
+
+  public final boolean isRetired() {
+    return retired;
+  }
+
+  @Override
+  public String toString() {
+    return "the cached range [address=0x%x length=%s access=%s]"
+        .formatted(start, length(), access());
   }
 
   /**

@@ -13,15 +13,22 @@ import java.util.function.BiPredicate;
 import org.jspecify.annotations.Nullable;
 
 /** Every entry that a lookup may find. It needs the cache's lock. */
-final class EntryIndex {
+final class EntryIndex implements Entries.Index {
   // One tree for each retention and set of rights, so that a search passes over no unfit entry.
   private final Map<Retention, Map<Access, SpanTree<Entry>>> trees = new EnumMap<>(Retention.class);
 
-  void add(Entry entry) {
+  @Override
+  public List<Entry> all() {
+    return overlapping(0, Long.MAX_VALUE, (retention, access) -> true);
+  }
+
+  @Override
+  public void add(Entry entry) {
     treeOf(entry).add(entry);
   }
 
-  void remove(Entry entry) {
+  @Override
+  public void remove(Entry entry) {
     requireNonNull(requireNonNull(trees.get(entry.retention)).get(entry.access())).remove(entry);
   }
 

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.CacheEvent.Cause;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -10,8 +11,13 @@ import org.jspecify.annotations.Nullable;
  * <p>An evictable entry with no hold is in the queue. One that is found to be leased leaves it
  * until its last hold ends, so eviction never looks at the same open lease twice.
  */
+@SuppressWarnings(
+    "EnumOrdinal") // An array of counts allocates nothing, so a change cannot fail halfway.
 final class EntryTable {
-  final EntryIndex index = new EntryIndex();
+  private static final Shortage[] SHORTAGES = Shortage.values();
+
+  final Entries.Index index;
+  private final long[] weights = new long[SHORTAGES.length];
   private final LockFreeHits hits;
   private final int maxRegions;
   private final long maxBytes;
@@ -21,7 +27,8 @@ final class EntryTable {
   private long regions;
   private long bytes;
 
-  EntryTable(LockFreeHits hits, int maxRegions, long maxBytes) {
+  EntryTable(Entries.Index index, LockFreeHits hits, int maxRegions, long maxBytes) {
+    this.index = index;
     this.hits = hits;
     this.maxRegions = maxRegions;
     this.maxBytes = maxBytes;
@@ -38,6 +45,10 @@ final class EntryTable {
 
   long bytes() {
     return bytes;
+  }
+
+  long weight(Shortage shortage) {
+    return weights[shortage.ordinal()];
   }
 
   long maxBytes() {
@@ -78,12 +89,13 @@ final class EntryTable {
   }
 
   /** An idle entry to evict, by second chance: one that was hit goes to the back of the queue. */
-  @Nullable Entry victim() {
+  @Nullable Entry victim(Shortage shortage) {
     // In the second round, a hit since the first no longer saves an entry.
-    for (int chances = queued; oldest != null; chances--) {
+    int round = queued;
+    for (int chances = round; oldest != null && chances > -round; chances--) {
       Entry entry = oldest;
       dequeue(entry);
-      if (takeUsed(entry) && chances > 0) {
+      if (entry.weight(shortage) == 0 || (takeUsed(entry) && chances > 0)) {
         enqueue(entry);
       } else {
         hits.disable(entry);
@@ -107,7 +119,12 @@ final class EntryTable {
   private void account(Entry entry, int sign) {
     if (entry.retention != Retention.LENT) {
       regions += sign;
-      bytes += sign * entry.length();
+      bytes += sign * entry.pinned.pageBytes();
+    }
+    if (entry.retention.isEvictable()) {
+      for (Shortage shortage : SHORTAGES) {
+        weights[shortage.ordinal()] += sign * entry.weight(shortage);
+      }
     }
   }
 

@@ -124,8 +124,14 @@ final class HitTable {
 
   /** The new content of a slot that stands for {@code size} bytes from {@code base}. */
   private static Object put(@Nullable Object slot, long base, long size, EntryRef ref) {
-    if (slot == null || slot == ref || (ref.start <= base && base + size <= ref.end)) {
+    if (slot == null || slot == ref) {
       return ref;
+    }
+    if (ref.start <= base && base + size <= ref.end) {
+      // Of neighbours that share a page, the later one serves whatever starts there.
+      return slot instanceof EntryRef other && other.start <= base && other.end > ref.end
+          ? other
+          : ref;
     }
     @Nullable Object[] node = isNode(slot) ? (Object[]) slot : new Object[] {slot};
     // Only a node of the full width has nodes below it, so each level starts at a fixed size.

@@ -15,7 +15,7 @@ final class Hold {
   /** Whether it is an open lease on the whole of a {@code LEASED} entry. */
   private boolean vouches;
 
-  final RegionCache cache;
+  final Entries cache;
   private final @Nullable Throwable site;
 
   // Others may find the entry for as long as this is open, so even a dropped lease keeps its
@@ -28,7 +28,7 @@ final class Hold {
   private Reaper.@Nullable Watch leakWatch;
 
   Hold(
-      RegionCache cache,
+      Entries cache,
       Entry entry,
       boolean vouches,
       @Nullable ByteBuffer buffer,
@@ -104,11 +104,6 @@ final class Hold {
 
   @Override
   public String toString() {
-    return "%s on the cached range [address=0x%x length=%s access=%s]"
-        .formatted(
-            leases == 1 ? "a lease" : "each of " + leases + " leases",
-            entry.start,
-            entry.length(),
-            entry.access());
+    return (leases == 1 ? "a lease" : "each of " + leases + " leases") + " on " + entry;
   }
 }

@@ -2,70 +2,77 @@ package io.mkey4j.ksm.internal.cache;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.internal.key.Pinner;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.pin.Watcher;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.Teardown;
-import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** A registration that one thread is making for the cache. The cache's lock guards it. */
 final class Miss extends Span {
+  // So that a small request cannot register a large neighbour again and again.
+  private static final int MAX_GROWTH = 16;
+
   final Access access;
   final Retention retention;
 
-  /** The entries that it takes the place of. */
-  final List<Entry> absorbed;
+  /** What was asked for, in whole pages where that is safe. */
+  final Span needed;
+
+  private final Access asked;
 
   /** Invalidated meanwhile: the result may serve its own lease and no other. */
   boolean spoiled;
 
   boolean done;
 
-  private Miss(long start, long end, Access access, Retention retention, List<Entry> absorbed) {
+  private Miss(
+      long start, long end, Access access, Retention retention, Span needed, Access asked) {
     super(start, end);
     this.access = access;
     this.retention = retention;
-    this.absorbed = absorbed;
+    this.needed = needed;
+    this.asked = asked;
   }
 
   /**
-   * Exactly the range. Memory whose lifetime is unknown is never merged: a part of the union could
-   * be freed while the rest is still leased, or be pinned between its event and its loss.
+   * Only what is needed. Memory whose lifetime is unknown is never merged: a part of the union
+   * could be freed while the rest is still leased, or be pinned between its event and its loss.
    */
-  static Miss exact(long start, long end, Access access, Retention retention) {
-    return new Miss(start, end, access, retention, List.of());
+  static Miss exact(Span needed, Access access, Retention retention) {
+    return new Miss(needed.start, needed.end, access, retention, needed, access);
   }
 
-  /** The range and the entries that overlap it, within {@code lasting}, which stays mapped. */
-  static Miss merging(long start, long end, Access access, Span lasting, EntryTable table) {
-    List<Entry> absorbed = new ArrayList<>();
-    long from = start;
-    long to = end;
+  /**
+   * What is needed and the entries among {@code overlapping} that lie in {@code lasting}, which
+   * stays mapped.
+   */
+  static Miss merging(
+      Span needed, Access access, Span lasting, List<Entry> overlapping, long maxBytes) {
+    long from = needed.start;
+    long to = needed.end;
     Access union = access;
-    for (Entry entry :
-        table.index.overlapping(
-            start,
-            end,
-            (retention, rights) ->
-                retention == Retention.KEPT && Entry.sameRemoteRights(rights, access))) {
+    for (Entry entry : overlapping) {
       if (lasting.contains(entry.start, entry.length())) {
-        absorbed.add(entry);
         from = Math.min(from, entry.start);
         to = Math.max(to, entry.end);
         union = union.plus(entry.access());
       }
     }
-    return to - from > table.maxBytes()
-        ? exact(start, end, access, Retention.KEPT)
-        : new Miss(from, to, union, Retention.KEPT, absorbed);
+    return to - from > maxBytes
+            || (to - from - 1) / MAX_GROWTH >= Libc.pageBytes(needed.start, needed.length())
+        ? exact(needed, access, Retention.KEPT)
+        : new Miss(from, to, union, Retention.KEPT, needed, access);
   }
 
-  /** Makes an entry for the merged range, or failing that for the one that was asked for. */
-  Entry load(Pinner pinner, @Nullable Watcher watcher, long address, long length, Access asked) {
-    if (!absorbed.isEmpty()) {
+  /** Makes an entry for the merged range, or failing that for what is needed. */
+  Entry load(Pinner pinner, @Nullable Watcher watcher) {
+    if (length() > needed.length() || !access.equals(asked)) {
       try {
         return entry(pinner, pinner.pin(start, length(), access), retention, null);
       } catch (RdmaException | IllegalStateException mergedRangeRefused) {
@@ -74,7 +81,7 @@ final class Miss extends Span {
     }
     return retention == Retention.WATCHED
         ? loadWatched(pinner, requireNonNull(watcher))
-        : entry(pinner, pinner.pin(address, length, asked), retention, null);
+        : entry(pinner, pinner.pin(needed.start, needed.length(), asked), retention, null);
   }
 
   // The watch starts first, so that no page can go unseen once it is pinned.
@@ -82,26 +89,28 @@ final class Miss extends Span {
     Watcher.Watch watch = watcher.watch(start, end);
     Entry entry = null;
     try {
-      entry =
-          entry(
-              pinner,
-              pinner.pin(start, length(), access),
-              watch == null ? Retention.LEASED : Retention.WATCHED,
-              watch);
+      entry = entry(pinner, pinner.pin(start, length(), access), Retention.LEASED, watch);
       return entry;
     } finally {
-      if (watch != null && (entry == null || entry.watch == null)) {
+      if (watch != null && (entry == null || entry.retention != Retention.WATCHED)) {
         watch.close();
       }
     }
   }
 
   private static Entry entry(
-      Pinner pinner, PinnedRange pinned, Retention retention, Watcher.@Nullable Watch watch) {
+      Pinner pinner, PinnedRange pinned, Retention unwatched, Watcher.@Nullable Watch watch) {
     try {
-      return watch == null || watch.coversPinnedPages()
-          ? new Entry(pinned, retention, watch)
-          : new Entry(pinned, Retention.LEASED, null);
+      if (watch == null || !watch.coversPinnedPages()) {
+        return new Entry(pinned, unwatched, () -> pinner.release(pinned));
+      }
+      return new Entry(
+          pinned,
+          Retention.WATCHED,
+          () -> {
+            pinner.release(pinned);
+            watch.close();
+          });
     } catch (Throwable e) {
       Teardown.undo(e, () -> pinner.release(pinned));
       throw e;

@@ -3,12 +3,12 @@ package io.mkey4j.ksm.internal.cache;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.CacheEvent;
-import io.mkey4j.ksm.CacheEvent.Cause;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.RegistrationCache;
-import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.RegistrationCache.Attachment;
+import io.mkey4j.ksm.internal.key.Pinner;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
@@ -17,47 +17,41 @@ import io.mkey4j.ksm.internal.lifecycle.Monitors;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.pin.Watcher;
 import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.spi.CachedRange;
 import io.mkey4j.ksm.internal.spi.DirectBuffers;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.seam.Reclaimer;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Span;
-import io.mkey4j.verbs.internal.util.SpanTree;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Set;
-import java.util.function.BiPredicate;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The one implementation of {@link RegistrationCache}.
  *
- * <p>An entry is published, then retired (out of the index), then dead (released, when its last
- * lease closes). A hit finds an {@link EntryRef} in the {@link HitTable} and stamps a slot of its
- * thread's {@link LeaseRings}, with no lock and no write that another thread reads. The first hit
- * on an entry, and every change, takes the one lock, and leaves its releases and events in {@link
- * DeferredActions}, which run once the lock is free. Whoever needs to know an entry's leases counts
- * those in the rings in a {@link Hold}.
+ * <p>It finds {@link Entries} by address. A hit finds an {@link EntryRef} in the {@link HitTable}
+ * and fills one of its thread's {@link Slots}, with no lock and no write that another thread reads.
+ * The first hit on an entry takes the lock. Whoever needs to know an entry's leases counts those in
+ * the slots in a {@link Hold}.
  */
 public final class RegionCache implements RegistrationCache {
   private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE);
 
-  final Object lock = new Object();
-  final Resource domain;
-  final Set<Hold> openHolds = new HashSet<>();
+  private final EntryIndex index = new EntryIndex();
+  private final Entries entries;
   private final Pinner pinner;
   private final @Nullable Watcher watcher;
   private final CacheOptions options;
   private final CacheEvents events;
-  private final LockFreeHits hits;
-  private final EntryTable table;
-  private final Releases releases;
 
   // The parts that a hit uses, each a load nearer than through its owner.
   private final HitTable hitTable;
@@ -65,7 +59,7 @@ public final class RegionCache implements RegistrationCache {
   // Keeps of a lease's rights those that its entry has.
   private final int entryRights;
 
-  private final SpanTree<Attached> attachments = new SpanTree<>();
+  private final Attachments attachments;
   private final List<Miss> misses = new ArrayList<>();
 
   /**
@@ -79,18 +73,23 @@ public final class RegionCache implements RegistrationCache {
       Pinner pinner,
       @Nullable Watcher watcher,
       CacheOptions options) {
-    this.domain = domain;
+
     this.pinner = pinner;
     this.watcher = watcher;
     this.options = options;
-    this.events = new CacheEvents(name);
-    this.hits =
-        new LockFreeHits(
-            lock, options.stripes(), entry -> new Hold(this, entry, false, null, null));
-    this.table = new EntryTable(hits, options.maxRegions(), options.maxBytes());
-    this.releases = new Releases(lock, pinner);
-    this.hitTable = hits.table;
-    this.rings = hits.rings;
+    this.entries =
+        new Entries(
+            name,
+            domain,
+            pinner::context,
+            index,
+            options.maxRegions(),
+            options.maxBytes(),
+            options.stripes());
+    this.attachments = new Attachments(entries, this::forget);
+    this.events = entries.events;
+    this.hitTable = entries.hits.table;
+    this.rings = entries.hits.rings;
     this.entryRights = options.trustPeers() ? -1 : Access.LOCAL_WRITE.verbsFlags();
   }
 
@@ -160,67 +159,42 @@ public final class RegionCache implements RegistrationCache {
   private Attachment attach(long address, long length, Access access, @Nullable ByteBuffer buffer) {
     Ranges.checkAddress(address, length);
     requireNonNull(access, "access");
-    Attached attached = new Attached(address, address + length, null, buffer);
-    Lease first = null;
-    try {
-      // Known memory is to hit with no system call.
-      change(
-          after -> {
-            domain.checkOpen();
-            attached.begin();
-            forget(address, address + length, Kind.INVALIDATE, Retention.WATCHED::equals, after);
-          });
-      if (length <= table.maxBytes()) {
-        first = acquire(address, length, access);
-        first.close();
-      }
-    } catch (Throwable e) {
-      if (first != null) {
-        Teardown.undo(e, first::close);
-      }
-      Teardown.undo(e, attached::close);
-      throw e;
-    }
-    return attached;
+    return attachments.attach(
+        address,
+        length,
+        buffer,
+        () -> {
+          if (Libc.pageBytes(address, length) <= options.maxBytes()) {
+            Lease first = acquire(address, length, access);
+            try {
+              first.close();
+            } catch (Throwable e) {
+              Teardown.undo(e, first::close);
+              throw e;
+            }
+          }
+        });
   }
 
   /** Lets leases share the key of owned memory until the result is closed. */
   public Attachment lend(PinnedRange pinned, Resource owner) {
-    Entry entry = new Entry(pinned, Retention.LENT, null);
-    entry.owner = owner;
-    Attached attached = new Attached(entry.start, entry.end, entry, null);
-    DeferredActions after = deferredActions();
-    try {
-      synchronized (lock) {
-        attached.begin();
-        // Whatever is cached here is from memory that was freed without a word.
-        forget(entry.start, entry.end, Kind.STALE, any -> true, after);
-        table.publish(entry);
-      }
-      return attached;
-    } catch (Throwable e) {
-      Teardown.undo(e, attached::close);
-      throw e;
-    } finally {
-      after.runQuietly();
-    }
+    return attachments.lend(pinned, owner);
   }
 
   @Override
   public void invalidate(long address, long length) {
     Ranges.checkAddress(address, length);
-    changeAndAwait(
-        address,
-        address + length,
+    entries.changeAndAwait(
+        entry -> entry.overlaps(address, address + length),
         after -> forget(address, address + length, Kind.INVALIDATE, any -> true, after));
   }
 
   /** Drops the entries in a range that were made over memory that is no longer there. */
   public void dropStale(long address, long length, Predicate<CachedRange> stale) {
-    change(
+    entries.change(
         after -> {
           for (Entry entry :
-              table.index.overlapping(address, address + length, (retention, access) -> true)) {
+              index.overlapping(address, address + length, (retention, access) -> true)) {
             if (stale.test(entry.pinned)) {
               after.retire(entry, Kind.STALE, null);
             }
@@ -232,71 +206,27 @@ public final class RegionCache implements RegistrationCache {
    * Retires the watched entries in a range at once. The caller runs the result with no lock held.
    */
   public DeferredActions pagesGone(long from, long to) {
-    DeferredActions after = deferredActions();
-    synchronized (lock) {
+    DeferredActions after = entries.deferredActions();
+    synchronized (entries.lock) {
       forget(from, to, Kind.STALE, Retention.WATCHED::equals, after);
     }
     return after;
   }
 
-  KeyContext context() {
-    return pinner.context();
-  }
-
   @Override
   public void flush() {
-    changeAndAwait(
-        0,
-        Long.MAX_VALUE,
-        after ->
-            entries((retention, access) -> retention != Retention.LENT)
-                .forEach(entry -> after.retire(entry, Kind.EVICT, Cause.FLUSH)));
+    entries.flush();
   }
 
-  /** Makes room after the device refused {@code bytes}, and says whether a retry may now work. */
-  public boolean relieve(long bytes) {
-    DeferredActions after = deferredActions();
-    long freed = 0;
-    try {
-      synchronized (lock) {
-        for (Entry victim; freed < bytes && (victim = table.victim()) != null; ) {
-          after.retire(victim, Kind.EVICT, Cause.PRESSURE);
-          freed += victim.length();
-        }
-      }
-    } finally {
-      after.runQuietly();
-    }
-    return freed > 0 || releases.awaitOne();
+  /** What gives way in a shortage. Closing takes it off the process's list. */
+  public Reclaimer reclaimer() {
+    return entries;
   }
 
   /** Releases every entry, leased or not. The domain must be closed to new work. */
   public void close() {
-    List<Runnable> afterwards = new ArrayList<>();
-    changeAndAwait(
-        0,
-        Long.MAX_VALUE,
-        after -> {
-          entries((retention, access) -> true).forEach(after::retireSilently);
-          List<Entry> leased = releases.waiting();
-          if (!leased.isEmpty()) {
-            after.warn(
-                "closing "
-                    + domain
-                    + " also ends the leases on "
-                    + leased.size()
-                    + " cache entries");
-          }
-          leased.forEach(after::release);
-          openHolds.forEach(hold -> afterwards.add(hold::end));
-          openHolds.clear();
-          for (Attached attached : attachments.all()) {
-            attached.end();
-            afterwards.add(() -> Leaks.forget(attached));
-          }
-        });
-    // Buffers may be freed only now that their keys have gone.
-    afterwards.forEach(Runnable::run);
+    entries.close();
+    attachments.endAll();
   }
 
   public String name() {
@@ -305,9 +235,7 @@ public final class RegionCache implements RegistrationCache {
 
   @Override
   public CacheStats stats() {
-    synchronized (lock) {
-      return events.stats(rings.hits(), table.regions(), table.bytes());
-    }
+    return entries.stats();
   }
 
   @Override
@@ -320,77 +248,36 @@ public final class RegionCache implements RegistrationCache {
     events.removeListener(listener);
   }
 
-  /** Notes that a lease is closed, although its entry may still be in use. */
-  void endVouching(Hold hold) {
-    change(after -> endVouching(hold, after));
-  }
-
-  // The bytes that only this lease covered may be freed next, so the entry must not be found.
-  private static void endVouching(Hold hold, DeferredActions after) {
-    if (hold.endVouching() && !hold.entry.retired) {
-      after.retire(hold.entry, Kind.STALE, null);
-    }
-  }
-
-  /** Ends a lease that a hold counts. */
-  void closeLease(Hold hold) {
-    Entry entry = hold.entry;
-    change(
-        after -> {
-          if (!hold.remove()) {
-            if (entry.dead) {
-              after.retryRefused(entry.start, entry.end);
-            }
-            return;
-          }
-          endVouching(hold, after);
-          if (entry.retired) {
-            if (entry.holds == 0) {
-              after.release(entry);
-            }
-          } else if (entry.holds == 0) {
-            table.enqueue(entry);
-            after.evictWhileOverLimit();
-          }
-        });
-  }
-
   /** The slower ways to a lease: a full lookup, a wait for another thread's miss, or a miss. */
   private Lease search(
       long address, long length, Access access, @Nullable ByteBuffer buffer, boolean crowded) {
     Ranges.checkAddress(address, length);
+    Access rights = Access.fromVerbsFlags(access.verbsFlags() & entryRights);
     Asked asked =
-        new Asked(
-            address,
-            length,
-            Access.fromVerbsFlags(access.verbsFlags() & entryRights),
-            buffer,
-            crowded,
-            Leaks.site(options.leakSites()));
+        new Asked(address, length, rights, buffer, crowded, Leaks.site(options.leakSites()));
     boolean mustSettle = watcher != null;
     boolean settled = false;
     while (true) {
       EntryRef hit = null;
       Miss miss = null;
-      synchronized (lock) {
-        Entry entry = table.index.find(asked.address, asked.length, asked.access, settled);
+      synchronized (entries.lock) {
+        Entry entry = index.find(address, length, rights, settled);
         if (entry != null) {
           hit = hit(entry, asked);
         } else {
-          Span lasting = lastingAround(asked);
+          Span lasting =
+              options.policy() == CachePolicy.MANUAL
+                  ? EVERYWHERE
+                  : attachments.around(address, length);
           if (lasting != null || !mustSettle) {
             if (awaitMissServing(asked)) {
               continue;
             }
-            long end = asked.address + asked.length;
             miss =
                 lasting != null
-                    ? Miss.merging(asked.address, end, asked.access, lasting, table)
+                    ? merging(asked, lasting)
                     : Miss.exact(
-                        asked.address,
-                        end,
-                        asked.access,
-                        settled ? Retention.WATCHED : Retention.LEASED);
+                        needed(asked), rights, settled ? Retention.WATCHED : Retention.LEASED);
             misses.add(miss);
           }
         }
@@ -413,28 +300,48 @@ public final class RegionCache implements RegistrationCache {
   }
 
   private EntryRef hit(Entry entry, Asked asked) {
-    entry.used = true;
     // Over a limit, each close must come here, since it may leave an entry to evict.
     if (entry.retention != Retention.LEASED
         && !options.leakSites()
-        && (table.overLimit() == null || entry.retention == Retention.LENT)) {
-      hits.enable(entry, asked.access, asked.crowded);
+        && (entries.table.overLimit() == null || entry.retention == Retention.LENT)) {
+      entries.hits.enable(entry, asked.access, asked.crowded);
     }
-    return hold(entry, asked);
+    boolean vouches =
+        entry.retention == Retention.LEASED && needed(asked).length() == entry.length();
+    return entries.hit(entry, vouches, asked.buffer, asked.site);
   }
 
-  private EntryRef hold(Entry entry, Asked asked) {
-    boolean vouches = entry.retention == Retention.LEASED && asked.length == entry.length();
-    EntryRef ref = new EntryRef(new Hold(this, entry, vouches, asked.buffer, asked.site), rings, 0);
-    ref.hold.open(ref, () -> 1);
-    return ref;
+  // A page lives as long as any of its bytes. But a remote right would reach the neighbours.
+  private Span widened(long start, long end, Access access) {
+    return options.wholePages() && !access.isRemote() && end <= Long.MAX_VALUE - Libc.pageSize()
+        ? new Span(Ranges.roundDown(start, Libc.pageSize()), Ranges.roundUp(end, Libc.pageSize()))
+        : new Span(start, end);
   }
 
-  /** The range around a request that is known to stay mapped, if any. */
-  private @Nullable Span lastingAround(Asked asked) {
-    Span lasting =
-        options.policy() == CachePolicy.MANUAL ? EVERYWHERE : attachments.farthestAt(asked.address);
-    return lasting != null && lasting.contains(asked.address, asked.length) ? lasting : null;
+  private Span needed(Asked asked) {
+    return widened(asked.address, asked.address + asked.length, asked.access);
+  }
+
+  private Miss merging(Asked asked, Span lasting) {
+    Span needed = needed(asked);
+    // Neighbours that share only the page at either end are left apart.
+    long from = needed.start == asked.address ? needed.start : needed.start + Libc.pageSize();
+    long to =
+        needed.end == asked.address + asked.length ? needed.end : needed.end - Libc.pageSize();
+    List<Entry> overlapping =
+        from >= to
+            ? List.of()
+            : index.overlapping(
+                from,
+                to,
+                (retention, rights) ->
+                    retention == Retention.KEPT && Entry.sameRemoteRights(rights, asked.access));
+    return Miss.merging(
+        needed,
+        asked.access,
+        widened(lasting.start, lasting.end, asked.access),
+        overlapping,
+        options.maxBytes());
   }
 
   private boolean awaitMissServing(Asked asked) {
@@ -444,7 +351,7 @@ public final class RegionCache implements RegistrationCache {
           && other.contains(asked.address, asked.length)
           && Entry.serves(other.access, asked.access)
           && !Callbacks.inside()) {
-        Monitors.await(lock, () -> other.done);
+        Monitors.await(entries.lock, () -> other.done);
         return true;
       }
     }
@@ -454,26 +361,29 @@ public final class RegionCache implements RegistrationCache {
   private EntryRef load(Miss miss, Asked asked) {
     DeferredActions after = null;
     try {
-      after = deferredActions();
+      after = entries.deferredActions();
+      Function<Entry, List<? extends Entry>> replaced = this::madeUselessBy;
       events.event(Kind.MISS, asked.address, asked.length);
-      if (miss.retention == Retention.WATCHED && requireNonNull(watcher).isFull()) {
-        evictOne();
-      }
-      domain.enter();
+      entries.domain.enter();
       try {
-        return insert(
-            miss,
-            miss.load(pinner, watcher, asked.address, asked.length, asked.access),
-            asked,
-            after);
+        Entry entry = miss.load(pinner, watcher);
+        synchronized (entries.lock) {
+          return entries.insert(
+              entry,
+              entry.retention == Retention.LEASED,
+              asked.buffer,
+              asked.site,
+              miss.spoiled ? null : replaced,
+              after);
+        }
       } finally {
-        domain.exit();
+        entries.domain.exit();
       }
     } finally {
-      synchronized (lock) {
+      synchronized (entries.lock) {
         misses.remove(miss);
         miss.done = true;
-        lock.notifyAll();
+        entries.lock.notifyAll();
       }
       if (after != null) {
         after.runQuietly();
@@ -481,77 +391,25 @@ public final class RegionCache implements RegistrationCache {
     }
   }
 
-  private void evictOne() {
-    change(
-        after -> {
-          Entry victim = table.victim();
-          if (victim != null) {
-            after.retire(victim, Kind.EVICT, Cause.MAX_REGIONS);
-          }
-        });
-  }
-
-  private EntryRef insert(Miss miss, Entry entry, Asked asked, DeferredActions after) {
-    synchronized (lock) {
-      EntryRef ref = null;
-      try {
-        ref = hold(entry, asked);
-        if (miss.spoiled) {
-          after.retireSilently(entry);
-          return ref;
-        }
-        for (Entry old : miss.absorbed) {
-          if (!old.retired
-              && entry.contains(old.start, old.length())
-              && Entry.serves(entry.access(), old.access())) {
-            after.retire(old, Kind.MERGE, null);
-          }
-        }
-        table.publish(entry);
-        after.report(entry, Kind.INSERT, null);
-        after.evictWhileOverLimit();
-        return ref;
-      } catch (Throwable e) {
-        if (ref != null) {
-          ref.hold.remove();
-        }
-        after.retireSilently(entry);
-        throw e;
-      }
-    }
-  }
-
-  private List<Entry> entries(BiPredicate<Retention, Access> chosen) {
-    return table.index.overlapping(0, Long.MAX_VALUE, chosen);
-  }
-
-  private void change(Consumer<DeferredActions> underLock) {
-    DeferredActions after = deferredActions();
-    try {
-      synchronized (lock) {
-        underLock.accept(after);
-      }
-    } finally {
-      after.run();
-    }
-  }
-
-  /** Returns only when no idle key reaches the range, even one that another thread is releasing. */
-  private void changeAndAwait(long from, long to, Consumer<DeferredActions> underLock) {
-    Teardown.all(
-        () -> change(underLock.andThen(after -> after.retryRefused(from, to))),
-        () -> releases.await(from, to));
-  }
-
-  private DeferredActions deferredActions() {
-    return new DeferredActions(table, releases, events);
+  /** The entries that a new one contains, serves for and outlasts. */
+  private List<Entry> madeUselessBy(Entry newer) {
+    return index
+        .overlapping(
+            newer.start,
+            newer.end,
+            (retention, rights) ->
+                retention.isEvictable()
+                    && newer.retention.compareTo(retention) <= 0
+                    && Entry.serves(newer.access(), rights))
+        .stream()
+        .filter(old -> newer.contains(old.start, old.length()))
+        .toList();
   }
 
   /** Retires entries in a range, and keeps what is being registered there out of the index. */
   private void forget(
       long from, long to, Kind kind, Predicate<Retention> chosen, DeferredActions after) {
-    table
-        .index
+    index
         .overlapping(from, to, (retention, access) -> chosen.test(retention))
         .forEach(entry -> after.retire(entry, kind, null));
     misses.forEach(miss -> miss.spoiled |= chosen.test(miss.retention) && miss.overlaps(from, to));
@@ -565,52 +423,4 @@ public final class RegionCache implements RegistrationCache {
       @Nullable ByteBuffer buffer,
       boolean crowded,
       @Nullable Throwable site) {}
-
-  /** A range that stays mapped until this is closed. */
-  private final class Attached extends Span implements Attachment {
-    private final @Nullable Entry lent;
-    private @Nullable ByteBuffer buffer;
-    private boolean open;
-
-    Attached(long start, long end, @Nullable Entry lent, @Nullable ByteBuffer buffer) {
-      super(start, end);
-      this.lent = lent;
-      this.buffer = buffer;
-    }
-
-    void begin() {
-      open = true;
-      attachments.add(this);
-      if (buffer != null) {
-        Leaks.keep(this);
-      }
-    }
-
-    void end() {
-      open = false;
-      attachments.remove(this);
-    }
-
-    @Override
-    public void close() {
-      changeAndAwait(
-          start,
-          end,
-          after -> {
-            if (!open) {
-              return;
-            }
-            end();
-            forget(start, end, Kind.INVALIDATE, retention -> retention != Retention.LENT, after);
-            if (lent != null) {
-              if (!lent.retired) {
-                after.retire(lent, Kind.INVALIDATE, null);
-              }
-              after.release(lent);
-            }
-          });
-      Leaks.forget(this);
-      buffer = null;
-    }
-  }
 }

@@ -1,36 +1,31 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
-import io.mkey4j.verbs.internal.util.SpanTree;
-import java.util.HashSet;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.function.Predicate;
 
 /** Releases each retired entry once, outside the cache's lock, and lets others wait for that. */
 final class Releases {
   private final Object lock;
-  private final Pinner pinner;
-  private final SpanTree<Entry> leased = new SpanTree<>();
-  private final SpanTree<Entry> underWay = new SpanTree<>();
-  private final Set<Entry> unfinished = new HashSet<>();
-  private final SpanTree<Entry> refused = new SpanTree<>();
+  private final Set<Entry> leased = new LinkedHashSet<>();
+  private final Set<Entry> underWay = new LinkedHashSet<>();
+  private final Set<Entry> refused = new LinkedHashSet<>();
   private long ended;
 
-  Releases(Object lock, Pinner pinner) {
+  Releases(Object lock) {
     this.lock = lock;
-    this.pinner = pinner;
   }
 
-  /**
-   * Takes an entry that no lookup finds. This, {@link #waiting} and {@link #begin} need the lock.
-   */
+  /** Takes an entry that no lookup finds. This and the next three need the lock. */
   void add(Entry retired) {
     leased.add(retired);
   }
 
   /** The entries that wait for their last lease. */
   List<Entry> waiting() {
-    return leased.all();
+    return List.copyOf(leased);
   }
 
   /**
@@ -42,37 +37,25 @@ final class Releases {
     }
     entry.dead = true;
     leased.remove(entry);
-    if (entry.retention == Retention.LENT) {
-      return false;
-    }
-    underWay.add(entry);
-    unfinished.add(entry);
-    return true;
+    return entry.retention != Retention.LENT && underWay.add(entry);
   }
 
-  /** The entries in a range whose release failed. The caller is to {@link #finish} them again. */
-  List<Entry> retry(long from, long to) {
-    List<Entry> again = refused.overlapping(from, to);
-    for (Entry entry : again) {
-      refused.remove(entry);
-      underWay.add(entry);
-      unfinished.add(entry);
-    }
+  /** Entries whose release failed. The caller is to {@link #finish} them again. */
+  List<Entry> retry(Predicate<Entry> chosen) {
+    List<Entry> again = among(refused, chosen);
+    again.forEach(refused::remove);
+    underWay.addAll(again);
     return again;
   }
 
   void finish(Entry entry) {
     boolean released = false;
     try {
-      pinner.release(entry.pinned);
+      entry.release.run();
       released = true;
-      if (entry.watch != null) {
-        entry.watch.close();
-      }
     } finally {
       synchronized (lock) {
         underWay.remove(entry);
-        unfinished.remove(entry);
         if (!released) {
           refused.add(entry);
         }
@@ -91,12 +74,16 @@ final class Releases {
     }
   }
 
-  /** Waits for the releases in a range that other threads have begun. */
-  void await(long from, long to) {
+  /** Waits for releases that other threads have begun. */
+  void await(Predicate<Entry> chosen) {
     synchronized (lock) {
-      for (Entry entry : underWay.overlapping(from, to)) {
-        Monitors.await(lock, () -> !unfinished.contains(entry));
+      for (Entry entry : among(underWay, chosen)) {
+        Monitors.await(lock, () -> !underWay.contains(entry));
       }
     }
+  }
+
+  private static List<Entry> among(Set<Entry> entries, Predicate<Entry> chosen) {
+    return entries.isEmpty() ? List.of() : entries.stream().filter(chosen).toList();
   }
 }

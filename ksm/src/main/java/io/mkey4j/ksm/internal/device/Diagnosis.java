@@ -7,13 +7,13 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ibv.PagingAbi;
-import io.mkey4j.verbs.internal.os.Cgroup;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Mappings;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.DeviceAttributes;
+import io.mkey4j.verbs.internal.util.Cgroup;
 import java.util.Optional;
 import java.util.stream.Stream;
 
@@ -69,7 +69,10 @@ public final class Diagnosis {
   /** Call it once the registration's own regions are released. */
   public static RdmaException explain(
       Hca hca, RegistrationSpec spec, int regions, RdmaException failure) {
-    Finding finding = find(hca, spec, regions, failure.errno());
+    Finding finding =
+        failure.reason() == Reason.MEMLOCK
+            ? memlock(hca, spec)
+            : find(hca, spec, regions, failure.errno());
     RdmaException explained =
         Errno.explained(
             failure,
@@ -147,6 +150,20 @@ public final class Diagnosis {
     return new Finding(Reason.UNKNOWN, "the cause is unknown; the kernel log may have it");
   }
 
+  private static Finding memlock(Hca hca, RegistrationSpec spec) {
+    Memlock memlock = hca.pd().memlock();
+    return new Finding(
+        Reason.MEMLOCK,
+        "this process's memlock limit is %s bytes and it has no CAP_IPC_LOCK; it has pinned %s bytes, of which this domain holds %s%s. Raise the limit where the process is started (ulimit -l, LimitMEMLOCK= in systemd, --ulimit memlock=-1 in Docker)"
+            .formatted(
+                memlock.limit(),
+                memlock.pinned(),
+                hca.pinnedBytes(),
+                Math.max(memlock.pinned(), hca.pinnedBytes()) + spec.pageBytes() > memlock.limit()
+                    ? ""
+                    : ", and other threads were pinning or releasing more just then"));
+  }
+
   // Locked memory and the key table both run out with ENOMEM.
   private static Finding exhaustion(Hca hca, RegistrationSpec spec, int regions, int errno) {
     Memlock memlock = hca.pd().memlock();
@@ -157,10 +174,7 @@ public final class Diagnosis {
         && spec.memoryKind().equals(MemoryKind.HOST)
         && memlock.applies()
         && pinned + pages > memlock.limit()) {
-      return new Finding(
-          Reason.MEMLOCK,
-          "this process's memlock limit is %s bytes and it has no CAP_IPC_LOCK; it has pinned %s bytes, of which this domain holds %s. Raise the limit where the process is started (ulimit -l, LimitMEMLOCK= in systemd, --ulimit memlock=-1 in Docker)"
-              .formatted(memlock.limit(), pinned, hca.pinnedBytes()));
+      return memlock(hca, spec);
     }
     int maxMr = hca.pd().attributes().maxMr();
     if (errno != LibcAbi.EPERM && hca.keysInUse() + regions > maxMr) {

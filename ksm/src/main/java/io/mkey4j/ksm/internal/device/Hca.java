@@ -4,6 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.internal.budget.PinTraffic;
+import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.observe.DomainCounters;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.KeyLog;
@@ -24,17 +26,20 @@ import io.mkey4j.mlx5.internal.devx.ScratchRegion;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Reclaimer;
+import io.mkey4j.verbs.internal.seam.Reclaimers;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
-import java.util.function.LongPredicate;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -43,21 +48,21 @@ import org.slf4j.LoggerFactory;
 /**
  * An adapter as {@code ksm} uses it: every region and key is made, counted and released here.
  *
- * <p>It takes no lock of its own, so any number of threads may be in the kernel at once; only
- * {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs short, it asks the
- * domain's caches to evict and tries again. Their listeners then run on this thread, in the middle
+ * <p>It takes no lock to make or release, so any number of threads may be in the kernel at once;
+ * only {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs short, it asks the
+ * process's caches to evict and tries again. Their listeners then run on this thread, in the middle
  * of a registration.
  */
-public final class Hca {
+public final class Hca implements Reclaimer {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
 
   private static final Set<Integer> SHORTAGES =
       Set.of(LibcAbi.ENOMEM, LibcAbi.EAGAIN, LibcAbi.ENOSPC, LibcAbi.EBUSY);
-  private static final int MAX_ROUNDS = 16;
+
   private static final int ROUNDS_BEFORE_GROWTH = 4;
 
   private final Pd pd;
-  private final LongPredicate relief;
+
   private final boolean showKeys;
   private final DomainCounters counters = new DomainCounters();
   private final @Nullable Devx devx;
@@ -67,17 +72,17 @@ public final class Hca {
   private final String whyNoKsm;
   private final @Nullable String whyNoKlm;
   private final @Nullable String whyRemoteChunks;
+  private final Object givingUp = new Object();
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
 
-  /** {@code relief} frees room for so many bytes, and says whether it freed anything. */
-  public Hca(Pd pd, SettingValues settings, LongPredicate relief) {
+  public Hca(Pd pd, SettingValues settings) {
     Ternary wanted = settings.get(CoreSettings.DEVX);
     this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
     GrantKeys grants = settings.get(CoreSettings.GRANTS);
     this.pd = pd;
-    this.relief = relief;
+
     this.relaxedOnly = Mlx5.adoptOrdering(pd);
     if (relaxedOnly) {
       LOG.warn(
@@ -139,6 +144,7 @@ public final class Hca {
     return problem;
   }
 
+  @Override
   public Pd pd() {
     return pd;
   }
@@ -190,7 +196,8 @@ public final class Hca {
   }
 
   public DomainStats stats() {
-    return counters.snapshot(pinnedBytes.get(), regions.get(), keys.get());
+    return counters.snapshot(
+        ProcessBudget.snapshot(pd.memlock()), pinnedBytes.get(), regions.get(), keys.get());
   }
 
   long pinnedBytes() {
@@ -211,10 +218,29 @@ public final class Hca {
         makingRoom(
             length,
             () -> checkHope(spec, checkWanted),
-            () -> spec.memoryKind().register(pd, address, length, iova, spec.flags()));
+            () -> register(spec, address, length, iova));
     regions.incrementAndGet();
-    pinnedBytes.addAndGet(spec.onDemand() ? 0 : length);
+    pinnedBytes.addAndGet(spec.onDemand() ? 0 : Libc.pageBytes(address, length));
     return mr;
+  }
+
+  private Mr register(RegistrationSpec spec, long address, long length, long iova) {
+    long pages = Libc.pageBytes(address, length);
+    long mark = PinTraffic.begin(pages);
+    try {
+      return spec.memoryKind().register(pd, address, length, iova, spec.flags());
+    } catch (RdmaException e) {
+      if (e.errno() == LibcAbi.ENOMEM && spec.memoryKind().equals(MemoryKind.HOST)) {
+        Memlock memlock = pd.memlock();
+        if (memlock.applies()
+            && pages + PinTraffic.since(mark) > memlock.limit() - memlock.pinned()) {
+          throw Errno.explained(e, RdmaException.Reason.MEMLOCK, String.valueOf(e.getMessage()));
+        }
+      }
+      throw e;
+    } finally {
+      PinTraffic.end(pages);
+    }
   }
 
   /** Whether the memlock limit has no room for the range now. */
@@ -255,11 +281,18 @@ public final class Hca {
 
   private RdmaException memlockRefusal() {
     return Errno.failure(
-        "the check of locked memory", pd.memlock().limit() == 0 ? LibcAbi.EPERM : LibcAbi.ENOMEM);
+        RdmaException.Reason.MEMLOCK,
+        "the check of locked memory",
+        pd.memlock().limit() == 0 ? LibcAbi.EPERM : LibcAbi.ENOMEM);
   }
 
   public void unpin(Mr mr, long pinned) {
-    mr.release();
+    PinTraffic.begin(pinned);
+    try {
+      mr.release();
+    } finally {
+      PinTraffic.end(pinned);
+    }
     regions.decrementAndGet();
     pinnedBytes.addAndGet(-pinned);
   }
@@ -327,14 +360,29 @@ public final class Hca {
     keys.decrementAndGet();
   }
 
+  // Spare keys go last, since placeholders keep revoked values away.
+  @Override
+  public long reclaimable(Shortage shortage) {
+    return -1;
+  }
+
+  @Override
+  public boolean relieve(Shortage shortage, long amount) {
+    return (shortage == Shortage.KEYS || shortage == Shortage.MEMLOCK) && giveUpSpareKeys();
+  }
+
   /** Releases idle pooled keys and placeholders, and says whether there were any. */
-  public boolean giveUpSpareKeys() {
-    boolean trimmed = pool != null && pool.trim();
-    return (guard != null && guard.giveUp()) || trimmed;
+  private boolean giveUpSpareKeys() {
+    // Another domain's thread may be here, and closing must wait for it.
+    synchronized (givingUp) {
+      boolean trimmed = pool != null && pool.trim();
+      return (guard != null && guard.giveUp()) || trimmed;
+    }
   }
 
   /** Releases what this made for itself, once every key and region has gone. */
   public void close() {
+    Reclaimers.remove(this);
     Teardown.all(pool == null ? () -> {} : pool::close, this::giveUpSpareKeys);
   }
 
@@ -379,16 +427,14 @@ public final class Hca {
       try {
         return call.get();
       } catch (RdmaException e) {
-        if (!isShortage(e) || round > MAX_ROUNDS) {
+        if (!isShortage(e) || round > Reclaimers.ROUNDS) {
           throw e;
         }
         beforeEvicting.run();
-        boolean last = round == MAX_ROUNDS;
-        boolean relieved = relief.test(last ? Long.MAX_VALUE : wanted);
-        if (last || !relieved) {
-          relieved |= giveUpSpareKeys();
-        }
-        if (!relieved) {
+        boolean last = round == Reclaimers.ROUNDS;
+        Shortage shortage =
+            e.reason() == RdmaException.Reason.MEMLOCK ? Shortage.MEMLOCK : Shortage.KEYS;
+        if (!Reclaimers.relieve(shortage, last ? Long.MAX_VALUE : wanted, pd)) {
           throw e;
         }
         wanted = round < ROUNDS_BEFORE_GROWTH ? wanted : Math.max(wanted, wanted << 1);

@@ -15,22 +15,24 @@ import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.Registrations;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.cache.CacheOptions;
-import io.mkey4j.ksm.internal.cache.Pinner;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.device.KeySupport;
-import io.mkey4j.ksm.internal.device.Reclaimer;
 import io.mkey4j.ksm.internal.files.MappedFiles;
 import io.mkey4j.ksm.internal.key.DomainKeys;
 import io.mkey4j.ksm.internal.key.ExportToken;
 import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.key.Pinner;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
+import io.mkey4j.ksm.internal.pin.FileMapper;
+import io.mkey4j.ksm.internal.pin.Pages;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Prefault;
 import io.mkey4j.ksm.internal.pin.Registrar;
@@ -49,6 +51,7 @@ import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.file.Path;
 import java.util.List;
@@ -56,13 +59,11 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
-import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -92,7 +93,8 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
   private final MemoryFactory memory;
   private final MappedFiles files;
-  private final Set<Reclaimer> reclaimers = new CopyOnWriteArraySet<>();
+  private final Housekeeping housekeeping;
+  private final Set<Resource> pools = ConcurrentHashMap.newKeySet();
   private final SettingValues settings;
 
   private final DomainKeys keys;
@@ -100,7 +102,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private final List<Domain> self = List.of(this);
 
   public Domain(Pd pd, boolean ownsPd, SettingValues settings, Prefault.Kernel kernel) {
-    this.hca = new Hca(pd, settings, this::relieve);
+    this.hca = new Hca(pd, settings);
     this.ownsPd = ownsPd;
 
     this.settings = settings;
@@ -124,26 +126,18 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
             this,
             pinner("cache", (address, length) -> MemoryKind.HOST),
             watcher,
-            CacheOptions.from(settings, policy));
+            CacheOptions.from(settings, policy, true));
     caches.add(cache);
-    this.memory = new MemoryFactory(context, cache);
-    this.files =
-        new MappedFiles(
-            context,
-            settings.get(CoreSettings.FILES_MAX_BYTES),
-            (owner, file, offset, length) ->
-                memory.map(
-                    owner,
-                    file,
-                    offset,
-                    length,
-                    context.beneath(Access.REMOTE_READ),
-                    UnaryOperator.identity()));
-    files.dependOn(self);
-    reclaimers.add(files);
+    FileMapper mapper = new FileMapper(hca);
+    this.memory = new MemoryFactory(context, cache, mapper);
+    this.housekeeping = new Housekeeping(this, workers, this::checkIdleMemory);
+    this.files = new MappedFiles(context, mapper, settings, housekeeping::request);
     if (watcher != null) {
       watcher.subscribe(cache);
     }
+    Reclaimers.add(cache.reclaimer());
+    Reclaimers.add(files.reclaimer());
+    Reclaimers.add(hca);
   }
 
   public static Domain borrowing(Pd pd, Settings settings) {
@@ -179,7 +173,6 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     return new DomainForeignKeys(name, this, owner, resolver);
   }
 
-  /** Those that give way when the device runs short. */
   List<RegionCache> caches() {
     return caches;
   }
@@ -278,8 +271,11 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
                 access,
                 grantOnly == null ? access : access.plus(grantOnly),
                 settings.get(CoreSettings.POOL_MAX_BYTES),
-                (owner, length) -> memory.allocate(owner, length, context.beneath(access), "pool"),
-                reclaimers));
+                (owner, length) -> {
+                  pools.add(owner);
+                  housekeeping.request();
+                  return memory.allocate(owner, length, context.beneath(access), "pool");
+                }));
   }
 
   @Override
@@ -341,18 +337,14 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     return cache;
   }
 
-  private boolean relieve(long bytes) {
-    boolean relieved = false;
-    for (Reclaimer each :
-        Stream.<Reclaimer>concat(
-                caches.stream().map(cached -> cached::relieve), reclaimers.stream())
-            .toList()) {
-      relieved |= each.relieve(bytes);
-      if (relieved && bytes != Long.MAX_VALUE) {
-        break;
-      }
+  // Files go, and the rest of the process grows, without a call to us.
+  private boolean checkIdleMemory() {
+    files.sweep();
+    pools.removeIf(pool -> !pool.isOpen());
+    if (registrar.isBudgeted()) {
+      ProcessBudget.MEMORY.keepSlack(0);
     }
-    return relieved;
+    return files.stats().regions() > 0 || !pools.isEmpty();
   }
 
   @Override
@@ -369,11 +361,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   }
 
   @Override
-  protected void foundOpen(List<Resource> dependents) {
-    List<Resource> stillOpen = dependents.stream().filter(each -> !each.equals(files)).toList();
-    if (stillOpen.isEmpty()) {
-      return;
-    }
+  protected void foundOpen(List<Resource> stillOpen) {
     LOG.warn(
         "closing {} also closes the {} that were still open: {}",
         this,
@@ -386,6 +374,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
     Teardown.all(
         cache::close,
+        files::close,
         watcher == null ? () -> {} : () -> watcher.unsubscribe(cache),
         keys::close,
         hca::close,
@@ -405,7 +394,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
             RegistrationSpec.of(address, length, access)
                 .withReason(reason)
                 .withMemoryKind(resolver.memoryKindOf(address, length));
-        return context.pin(spec).pinned();
+        return context.pin(spec, Pages.FOREIGN).pinned();
       }
 
       @Override

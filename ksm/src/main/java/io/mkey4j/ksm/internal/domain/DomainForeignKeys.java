@@ -19,6 +19,7 @@ import io.mkey4j.ksm.internal.spi.CachedRange;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicReference;
@@ -40,9 +41,10 @@ final class DomainForeignKeys implements ForeignKeys {
     this.owner = owner;
     this.resolver = resolver;
     this.name = name;
-    CacheOptions options = CacheOptions.from(domain.settings(), CachePolicy.MANUAL);
+    CacheOptions options = CacheOptions.from(domain.settings(), CachePolicy.MANUAL, false);
     cache = new RegionCache(name, owner, domain.pinner(name + "-cache", resolver), null, options);
     domain.caches().add(cache);
+    Reclaimers.add(cache.reclaimer());
   }
 
   @Override

@@ -1,8 +1,8 @@
 package io.mkey4j.ksm.internal.domain;
 
+import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.internal.cache.RegionCache;
-import io.mkey4j.ksm.internal.files.MappedFiles;
 import io.mkey4j.ksm.internal.key.TrackedKey;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import java.util.Locale;
@@ -23,14 +23,17 @@ final class Dump {
           "  cache %s: %s bytes in %s entries\n"
               .formatted(cache.name(), cache.stats().bytes(), cache.stats().regions()));
     }
+    CacheStats files = domain.files().stats();
+    if (files.regions() > 0) {
+      text.append(
+          "  cache files: %s bytes in %s entries\n".formatted(files.bytes(), files.regions()));
+    }
     return text.toString();
   }
 
   private static void list(Resource owner, String indent, StringBuilder text) {
     for (Resource open : owner.dependents()) {
-      if (open instanceof MappedFiles && open.dependents().isEmpty()) {
-        continue;
-      }
+
       text.append(indent).append(open);
       if (open instanceof TrackedKey key) {
         text.append(String.format(Locale.ROOT, " age=%.3fs", key.age().toMillis() / 1e3));

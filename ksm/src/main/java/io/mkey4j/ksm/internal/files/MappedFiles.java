@@ -1,33 +1,28 @@
 package io.mkey4j.ksm.internal.files;
 
-import static java.util.Objects.requireNonNull;
-
 import io.mkey4j.ksm.CacheEvent;
-import io.mkey4j.ksm.CacheEvent.Cause;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.FileCache;
 import io.mkey4j.ksm.Lease;
-import io.mkey4j.ksm.OwnedMemory;
-import io.mkey4j.ksm.internal.device.Reclaimer;
-import io.mkey4j.ksm.internal.files.WindowTable.Changes;
+import io.mkey4j.ksm.internal.cache.DeferredActions;
+import io.mkey4j.ksm.internal.cache.Entries;
+import io.mkey4j.ksm.internal.cache.Entry;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
 import io.mkey4j.ksm.internal.lease.EmptyBacking;
-import io.mkey4j.ksm.internal.lease.MemoryBacking;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
-import io.mkey4j.ksm.internal.lifecycle.Reaper;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
-import io.mkey4j.ksm.internal.observe.CacheEvents;
+import io.mkey4j.ksm.internal.pin.FileMapper;
+import io.mkey4j.ksm.internal.settings.CoreSettings;
+import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.os.Libc;
-import io.mkey4j.verbs.internal.os.LibcAbi;
-import io.mkey4j.verbs.internal.os.Memlock;
-import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.os.FileVersion;
+import io.mkey4j.verbs.internal.os.OpenFile;
+import io.mkey4j.verbs.internal.seam.Reclaimer;
+import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.Teardown;
 import io.mkey4j.verbs.internal.util.Text;
 import java.io.UncheckedIOException;
@@ -35,313 +30,302 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.Function;
-import java.util.function.Predicate;
-import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The one implementation of {@link FileCache}. Each call looks at the file, so that nobody has to
- * say when it changes. One lock guards the table, and is not held while a window is mapped or
- * released.
+ * The one implementation of {@link FileCache}: {@link Entries} that are windows of files. Each call
+ * looks at the file, so that nobody has to say when it changes. A window's version is that of the
+ * descriptor which was mapped.
  */
-public final class MappedFiles extends Resource implements FileCache, Reclaimer {
-  /** Maps part of a file for remote reads. The result closes with {@code owner}. */
-  public interface Mapper {
-    OwnedMemory map(Resource owner, Path file, long offset, long length);
-  }
-
-  // Each window is a mapping, of which Linux allows a process 65,530 unless told otherwise.
-  private static final int MAX_WINDOWS = 16_384;
-  private static final int WINDOWS_IN_BUDGET = 4;
-  private static final long MAX_WINDOW_SIZE = 1L << 30;
-  private static final int ATTEMPTS = 3;
+public final class MappedFiles implements FileCache {
+  private static final int FILES_PER_SWEEP = 2048;
 
   private final KeyContext context;
-  private final Mapper mapper;
-  private final long maxBytes;
-  private final CacheEvents events = new CacheEvents("files");
-  private final Object lock = new Object();
-  private final WindowTable table = new WindowTable(events);
+  private final ServedFiles files = new ServedFiles();
+  private final Entries entries;
+  private final WindowMaker maker;
+  private final Runnable whenAdded;
+  private final boolean immutable;
+  private final boolean readWhole;
 
-  // What the device and the memlock limit are known to allow.
-  private volatile long budget = -1;
-
-  public MappedFiles(KeyContext context, long maxBytes, Mapper mapper) {
+  /** {@code whenAdded} runs before each new window. */
+  public MappedFiles(
+      KeyContext context, FileMapper mapper, SettingValues settings, Runnable whenAdded) {
+    long maxBytes = settings.get(CoreSettings.FILES_MAX_BYTES);
     this.context = context;
-    this.maxBytes = maxBytes;
-    this.mapper = mapper;
+    this.entries =
+        new Entries(
+            "files", context.domain(), () -> context, files, Integer.MAX_VALUE, maxBytes, 1);
+    this.maker = new WindowMaker(context, mapper, maxBytes);
+    this.whenAdded = whenAdded;
+    this.immutable = settings.get(CoreSettings.FILES_IMMUTABLE);
+    this.readWhole = settings.get(CoreSettings.FILES_READ_WHOLE);
   }
 
   @Override
   public Lease acquire(Path file, long offset, long length) {
-    Path name = file.toAbsolutePath();
-    return whileOpen(
-        () -> {
-          for (int attempt = 1; ; attempt++) {
-            FileVersion version = versionOf(name);
-            if (length < 0 || offset < 0 || offset > version.size() - length) {
-              change(changes -> table.find(name, version, 0, 0, changes));
-              throw new IllegalArgumentException(
-                  "offset %s and length %s are outside the %s bytes of %s"
-                      .formatted(offset, length, version.size(), Text.oneLine(file)));
-            }
-            try {
-              return length == 0
-                  ? new BackedLease(
-                      new EmptyBacking(context, this, Access.REMOTE_READ),
-                      Backing.NO_TICKET,
-                      0,
-                      0,
-                      Access.REMOTE_READ,
-                      null)
-                  : lease(name, version, offset, length);
-            } catch (RdmaException | IllegalArgumentException e) {
-              // The file may have shrunk under the window, and still hold the block.
-              if (attempt == ATTEMPTS || versionOf(name).equals(version)) {
-                throw e;
-              }
-            }
-          }
-        });
+    Path path = file.toAbsolutePath();
+    return context
+        .domain()
+        .whileOpen(
+            () -> lease(new Block(path, offset, length, Leaks.site(context.recordsLeakSites()))));
   }
 
   @Override
   public void invalidate(Path file) {
-    Path name = file.toAbsolutePath();
-    forget(() -> List.of(name), name::equals, Kind.INVALIDATE, null);
+    Path path = file.toAbsolutePath();
+    entries.changeAndAwait(
+        entry -> ((Window) entry).file.path.equals(path),
+        after -> files.forget(files.get(path), Kind.INVALIDATE, after));
   }
 
   @Override
   public void flush() {
-    forget(table::files, any -> true, Kind.EVICT, Cause.FLUSH);
+    entries.flush();
   }
 
-  @Override
-  public boolean relieve(long bytes) {
-    return change(
-        changes -> {
-          table.evictBeyond(table.bytes() - bytes, MAX_WINDOWS, Cause.PRESSURE, changes);
-          return !changes.released().isEmpty();
-        });
+  /**
+   * Drops the windows of some files that have been deleted or replaced. Repeated, it gets to every
+   * file.
+   */
+  public void sweep() {
+    List<ServedFile> turn;
+    synchronized (entries.lock) {
+      turn = files.nextInTurn(FILES_PER_SWEEP);
+    }
+    for (ServedFile file : turn) {
+      try {
+        if (FileVersion.of(file.path).equals(file.version)) {
+          continue;
+        }
+      } catch (UncheckedIOException gone) {
+        // As stale as one that has changed.
+      }
+      quietly(after -> files.forget(file, Kind.STALE, after));
+    }
+  }
+
+  public Reclaimer reclaimer() {
+    return entries;
+  }
+
+  /** Releases every window, leased or not. The domain must be closed to new work. */
+  public void close() {
+    entries.close();
   }
 
   @Override
   public CacheStats stats() {
-    synchronized (lock) {
-      return isOpen() ? events.stats(0, table.count(), table.bytes()) : events.stats(0, 0, 0);
-    }
+    return entries.stats();
   }
 
   @Override
   public void addListener(Consumer<CacheEvent> listener) {
-    events.addListener(listener);
+    entries.events.addListener(listener);
   }
 
   @Override
   public void removeListener(Consumer<CacheEvent> listener) {
-    events.removeListener(listener);
+    entries.events.removeListener(listener);
   }
 
-  // Its windows depend on it, and have been released.
-  @Override
-  protected void release() {
-    synchronized (lock) {
-      table.files().forEach(file -> table.retire(file, Kind.EVICT, null, new Changes()));
-      table.releasing().forEach(table::released);
-    }
-  }
-
-  @Override
-  public String toString() {
-    return "the file cache of " + context.domain();
-  }
-
-  private FileVersion versionOf(Path file) {
+  private Lease lease(Block block) {
+    FileVersion version;
     try {
-      return FileVersion.of(file);
+      version = FileVersion.of(block.path);
     } catch (UncheckedIOException gone) {
-      Teardown.undo(gone, () -> forget(() -> List.of(file), file::equals, Kind.STALE, null));
+      quietly(after -> files.forget(files.get(block.path), Kind.STALE, after));
       throw gone;
     }
+    admit(block, version);
+    if (block.length == 0) {
+      return block.on(new EmptyBacking(context, context.domain(), Access.REMOTE_READ), 0);
+    }
+    Lease hit = hit(block, version);
+    return hit != null ? hit : miss(block);
   }
 
-  private Lease lease(Path file, FileVersion version, long offset, long length) {
-    while (true) {
-      Window wanted = plan(file, version, offset, length);
-      Window window = change(changes -> claim(wanted, offset, length, changes));
-      try {
-        if (window.equals(wanted)) {
-          load(window, offset, length);
-        } else if (awaitLoaded(window)) {
-          events.event(Kind.HIT, offset, length);
-        } else {
-          giveBack(window);
-          continue;
-        }
-
-        Throwable site = Leaks.site(context.recordsLeakSites());
-        OwnedMemory memory = requireNonNull(window.memory);
-        return new BackedLease(
-            new WindowUse(window, memory, () -> dropped(file, offset, length, site)),
-            Backing.NO_TICKET,
-            memory.address() + offset - window.start,
-            length,
-            Access.REMOTE_READ,
-            null);
-      } catch (Throwable e) {
-        Teardown.undo(e, () -> giveBack(window));
-        if (!(e instanceof RdmaException refusal
-            && refusal.errno() == LibcAbi.ENOMEM
-            && window.size() > length + 2L * Libc.pageSize())) {
-          throw e;
-        }
-        budget = Math.min(budget, window.size() / 2);
-      }
-    }
-  }
-
-  /** The whole file if it fits the budget, and otherwise the aligned windows around the block. */
-  private Window plan(Path file, FileVersion version, long offset, long length) {
-    if (budget < 0) {
-      Memlock memlock = context.hca().pd().memlock();
-      budget = Math.min(maxBytes, memlock.applies() ? memlock.limit() / 2 : Long.MAX_VALUE);
-    }
-    if (version.size() <= budget) {
-      return new Window(file, version, 0, version.size());
-    }
-    long size =
-        Math.max(
-            Libc.pageSize(),
-            Long.highestOneBit(Math.min(budget / WINDOWS_IN_BUDGET, MAX_WINDOW_SIZE)));
-    if (length + 2 * size > budget) {
-      size = Libc.pageSize();
-    }
-    return new Window(
-        file,
-        version,
-        Ranges.roundDown(offset, size),
-        Math.min(version.size(), Ranges.roundUp(offset + length, size)));
-  }
-
-  /** Leases a window that holds the block, or else adds {@code wanted} and makes room for it. */
-  private Window claim(Window wanted, long offset, long length, Changes changes) {
-    Window found = table.find(wanted.file, wanted.version, offset, length, changes);
-    // A listener may be running on behalf of the very thread that maps it.
-    if (found != null && !(found.loading && Callbacks.inside())) {
-      table.lease(found);
-      return found;
-    }
-    table.evictBeyond(maxBytes - wanted.size(), MAX_WINDOWS - 1, Cause.MAX_BYTES, changes);
-    table.add(wanted);
-    return wanted;
-  }
-
-  private void load(Window window, long offset, long length) {
-    OwnedMemory memory = null;
-    try {
-      events.event(Kind.MISS, offset, length);
-      window.version.awaitNextTick();
-      memory = mapper.map(this, window.file, window.start, window.size());
-    } finally {
-      synchronized (lock) {
-        window.memory = memory;
-        window.loading = false;
-        if (memory == null) {
-          table.remove(window);
-        }
-        lock.notifyAll();
-      }
-    }
-    events.event(Kind.INSERT, window.start, window.size());
-  }
-
-  private boolean awaitLoaded(Window window) {
-    synchronized (lock) {
-      Monitors.await(lock, () -> !window.loading);
-      return window.memory != null;
-    }
-  }
-
-  private void giveBack(Window window) {
-    change(
-        changes -> {
-          table.giveBack(window, changes);
-          table.evictBeyond(maxBytes, MAX_WINDOWS, Cause.MAX_BYTES, changes);
-          return window;
+  /** Forgets every other version of the file, and checks that this one holds the block. */
+  private void admit(Block block, FileVersion version) {
+    quietly(
+        after -> {
+          ServedFile known = files.get(block.path);
+          files.forget(
+              known == null || known.version.equals(version) ? null : known, Kind.STALE, after);
         });
-  }
-
-  private void dropped(Path file, long offset, long length, @Nullable Throwable site) {
-    if (isOpen()) {
-      Leaks.report(
-          "a lease on %s bytes at offset %s of %s".formatted(length, offset, Text.oneLine(file)),
-          context.domain(),
-          site);
+    if (block.length < 0 || block.offset < 0 || block.offset > version.size() - block.length) {
+      throw new IllegalArgumentException(
+          "offset %s and length %s are outside the %s bytes of %s"
+              .formatted(block.offset, block.length, version.size(), Text.oneLine(block.path)));
     }
   }
 
-  private void forget(
-      Supplier<List<Path>> files, Predicate<Path> among, Kind kind, @Nullable Cause cause) {
-    List<Window> releasing =
-        change(
-            changes -> {
-              files.get().forEach(file -> table.retire(file, kind, cause, changes));
-              return table.releasing();
-            });
-    // A second close waits for the thread that began the first.
-    releasing.stream().filter(window -> among.test(window.file)).forEach(this::release);
-  }
-
-  private <T extends @Nullable Object> T change(Function<Changes, T> underLock) {
-    Changes changes = new Changes();
-
-    try {
-      synchronized (lock) {
-        return underLock.apply(changes);
+  private @Nullable Lease hit(Block block, FileVersion version) {
+    Window window;
+    Backing held;
+    synchronized (entries.lock) {
+      ServedFile file = files.get(block.path);
+      if (file == null || !file.version.equals(version)) {
+        return null;
       }
-    } finally {
-      for (Window window : changes.released()) {
-        try {
-          release(window);
-        } catch (Throwable e) {
-          events.warn("a mapping could not be released", e);
+      // A listener may be running on behalf of the very thread that maps it.
+      Monitors.await(
+          entries.lock,
+          () ->
+              Callbacks.inside()
+                  || block.windowIn(file) != null
+                  || file.loading.stream()
+                      .noneMatch(span -> span.contains(block.offset, block.length)));
+      window = block.windowIn(file);
+      if (window == null) {
+        return null;
+      }
+      held = entries.hit(window, block.site);
+    }
+    try {
+      if (immutable || maker.isFresh(window, block.offset, block.length)) {
+        synchronized (entries.lock) {
+          window.file.sizing.serve(block.offset, block.length);
         }
+        entries.events.event(Kind.HIT, block.offset, block.length);
+        return block.on(held, window.addressOf(block.offset));
       }
-      try {
-        changes.reports().forEach(Runnable::run);
-      } catch (Throwable e) {
-        events.warn("an event could not be reported", e);
+      quietly(
+          after -> {
+            if (!window.isRetired()) {
+              after.retire(window, Kind.STALE, null);
+            }
+          });
+    } catch (Throwable e) {
+      Teardown.undo(e, () -> held.giveBack(Backing.NO_TICKET, block.length));
+      throw e;
+    }
+    held.giveBack(Backing.NO_TICKET, block.length);
+    return null;
+  }
+
+  private Lease miss(Block block) {
+    try (OpenFile open = new OpenFile(block.path)) {
+      FileVersion version = open.version();
+      admit(block, version);
+      long limit = maker.limit();
+      Load load;
+      synchronized (entries.lock) {
+        load = plan(block, version, limit);
+      }
+      // Another thread has begun a window meanwhile.
+      Lease shared = load == null ? hit(block, version) : null;
+      return shared != null ? shared : load == null ? miss(block) : load(block, open, load);
+    }
+  }
+
+  private @Nullable Load plan(Block block, FileVersion version, long limit) {
+    ServedFile file = files.get(block.path);
+    if (file == null || !file.version.equals(version)) {
+      boolean small = version.size() <= Math.min(WindowSizing.SMALL_FILE, entries.room());
+      boolean first = file == null;
+      file =
+          new ServedFile(block.path, version, new WindowSizing(version.size(), readWhole || small));
+      // Otherwise the file is changing under two threads, and this window serves one lease.
+      if (first) {
+        files.put(file);
+      }
+    } else if (!block.retried
+        && !Callbacks.inside()
+        && (block.windowIn(file) != null
+            || file.loading.stream().anyMatch(span -> span.contains(block.offset, block.length)))) {
+      block.retried = true;
+      return null;
+    }
+    try {
+      file.sizing.serve(block.offset, block.length);
+      Load load =
+          new Load(
+              file, file.sizing.choose(block.offset, block.length, limit), file.sizing.isInOrder());
+      file.loading.add(load.span);
+      return load;
+    } finally {
+      files.removeIfUnused(file);
+    }
+  }
+
+  private Lease load(Block block, OpenFile open, Load load) {
+    ServedFile file = load.file;
+    DeferredActions after = null;
+    Backing held = null;
+    try {
+      after = entries.deferredActions();
+      Function<Entry, List<? extends Entry>> contained =
+          newer ->
+              file.windows.overlapping(newer.start, newer.end).stream()
+                  .filter(old -> newer.contains(old.start, old.length()))
+                  .toList();
+      entries.events.event(Kind.MISS, block.offset, block.length);
+      whenAdded.run();
+      if (!immutable) {
+        file.version.awaitNextTick();
+      }
+      Window window =
+          maker.make(
+              open, file, load.span, file.sizing.pages(block.offset, block.length), load.inOrder);
+      synchronized (entries.lock) {
+        held = entries.insert(window, block.site, files.isCurrent(file) ? contained : null, after);
+      }
+      return block.on(held, window.addressOf(block.offset));
+    } catch (Throwable e) {
+      Backing made = held;
+      if (made != null) {
+        Teardown.undo(e, () -> made.giveBack(Backing.NO_TICKET, block.length));
+      }
+      throw e;
+    } finally {
+      synchronized (entries.lock) {
+        file.loading.remove(load.span);
+        files.removeIfUnused(file);
+        entries.lock.notifyAll();
+      }
+      if (after != null) {
+        after.runQuietly();
       }
     }
   }
 
-  private void release(Window window) {
+  // A release that is refused here is not this caller's failure, and is tried again.
+  private void quietly(Consumer<DeferredActions> underLock) {
+    DeferredActions after = entries.deferredActions();
     try {
-      if (window.memory != null) {
-        window.memory.close();
+      synchronized (entries.lock) {
+        underLock.accept(after);
       }
     } finally {
-      synchronized (lock) {
-        table.released(window);
-      }
+      after.runQuietly();
     }
   }
 
-  /** One lease's use of a window. */
-  private final class WindowUse extends MemoryBacking {
-    private final Window window;
-    private final Reaper.Watch leakWatch;
+  private record Load(ServedFile file, Span span, boolean inOrder) {}
 
-    WindowUse(Window window, OwnedMemory memory, Runnable whenDropped) {
-      super(memory);
-      this.window = window;
-      this.leakWatch = Reaper.watch(this, whenDropped);
+  /** One call's request. */
+  private static final class Block {
+    final Path path;
+    final long offset;
+    final long length;
+    final @Nullable Throwable site;
+    boolean retried;
+
+    Block(Path path, long offset, long length, @Nullable Throwable site) {
+      this.path = path;
+      this.offset = offset;
+      this.length = length;
+      this.site = site;
     }
 
-    @Override
-    public void giveBack(int ticket, long length) {
-      leakWatch.cancel();
-      MappedFiles.this.giveBack(window);
+    @Nullable Window windowIn(ServedFile file) {
+      Window window = file.windows.farthestAt(offset);
+      return window != null && window.contains(offset, length) ? window : null;
+    }
+
+    Lease on(Backing backing, long address) {
+      return new BackedLease(backing, Backing.NO_TICKET, address, length, Access.REMOTE_READ, null);
     }
   }
 }

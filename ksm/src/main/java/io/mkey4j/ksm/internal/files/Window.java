@@ -1,31 +1,35 @@
 package io.mkey4j.ksm.internal.files;
 
-import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.internal.cache.Entry;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Span;
-import java.nio.file.Path;
-import org.jspecify.annotations.Nullable;
+import io.mkey4j.verbs.internal.util.Text;
 
-/** One mapping of a file, or of part of it, by offsets in the file. The cache's lock guards it. */
-final class Window extends Span {
-  final Path file;
-  final FileVersion version;
+/** One mapping of a file, or of part of it. It spans offsets in the file. */
+final class Window extends Entry {
+  final ServedFile file;
 
-  /** Null while it is being mapped, and if that failed. */
-  @Nullable OwnedMemory memory;
+  /** Whether its pages are private copies, and not the file's own. */
+  final boolean copied;
 
-  boolean loading = true;
-  boolean retired;
-
-  /** The thread that maps it has the first. */
-  int leases = 1;
-
-  Window(Path file, FileVersion version, long start, long end) {
-    super(start, end);
+  Window(ServedFile file, Span span, boolean copied, PinnedRange pinned, Runnable release) {
+    super(span.start, span.end, pinned, release);
     this.file = file;
-    this.version = version;
+    this.copied = copied;
   }
 
-  long size() {
-    return end - start;
+  long addressOf(long offset) {
+    return pinned.address() + offset - start;
+  }
+
+  @Override
+  protected long weight(Shortage shortage) {
+    return shortage == Shortage.MAPPINGS ? 1 : super.weight(shortage);
+  }
+
+  @Override
+  public String toString() {
+    return "the %s bytes at offset %s of %s".formatted(length(), start, Text.oneLine(file.path));
   }
 }

@@ -6,6 +6,7 @@ import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.KeyLog;
+import io.mkey4j.ksm.internal.pin.Pages;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.Capabilities;
@@ -174,7 +175,8 @@ public final class DerivedKeys {
   }
 
   private PinnedRange pin(RegistrationSpec part, KeyResources resources) {
-    return resources.own(() -> context.pin(part).pinned(), context.registrar()::release);
+    return resources.own(
+        () -> context.pin(part, Pages.NONE).pinned(), context.registrar()::release);
   }
 
   /** Why no indirect key with these rights can point at the regions; null if one can. */

@@ -10,6 +10,7 @@ import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.pin.OwnedMapping;
+import io.mkey4j.ksm.internal.pin.Pages;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.plan.KeyLayouts;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
@@ -176,7 +177,8 @@ public final class DomainKeys {
                             .withReason("flush-mr");
                     PinnedRange pinned =
                         resources.own(
-                            () -> context.pin(spec).pinned(), context.registrar()::release);
+                            () -> context.pin(spec, Pages.NONE).pinned(),
+                            context.registrar()::release);
                     return new Flush(
                         RemoteKey.of(0, FLUSH_LENGTH, pinned.rkey(), Access.REMOTE_READ),
                         resources);

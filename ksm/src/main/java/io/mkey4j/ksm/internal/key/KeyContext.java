@@ -3,6 +3,7 @@ package io.mkey4j.ksm.internal.key;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.device.KeySupport;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.pin.Pages;
 import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
@@ -31,8 +32,8 @@ public record KeyContext(
   }
 
   /** Registers, and stops early only if the domain closes or the thread is interrupted. */
-  public Registrar.Outcome pin(RegistrationSpec spec) {
-    return registrar.register(new RegistrationTask(domain, spec, () -> false));
+  public Registrar.Outcome pin(RegistrationSpec spec, Pages pages) {
+    return registrar.register(new RegistrationTask(domain, spec, () -> false).of(pages));
   }
 
   /**

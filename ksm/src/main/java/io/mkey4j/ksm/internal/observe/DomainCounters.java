@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.observe;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.Budget;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Phase;
@@ -23,6 +24,7 @@ public final class DomainCounters {
   private static final int MAX_LOGGED = 64;
 
   private record Snapshot(
+      Budget budget,
       long pinnedBytes,
       long regions,
       long keys,
@@ -83,7 +85,8 @@ public final class DomainCounters {
     }
   }
 
-  public synchronized DomainStats snapshot(long pinnedBytes, long regions, long keys) {
+  public synchronized DomainStats snapshot(
+      Budget budget, long pinnedBytes, long regions, long keys) {
     Map<Phase, Duration> times =
         Map.of(
             Phase.FAULT,
@@ -93,6 +96,7 @@ public final class DomainCounters {
             Phase.KEY,
             Duration.ofNanos(keyNanos));
     return new Snapshot(
+        budget,
         pinnedBytes,
         regions,
         keys,

@@ -6,7 +6,8 @@ import java.util.Locale;
 public enum Fallback {
   CREATED_KEY("firmware creates a peer's key, in place of a pooled one"),
   OWN_REGION("a peer's key is a registration of its own, which is slower"),
-  OWN_ADDRESS("a peer's key has the memory's own address, in place of a random one");
+  OWN_ADDRESS("a peer's key has the memory's own address, in place of a random one"),
+  COPIED_FILE("a file takes memory of its own");
 
   final String description;
 

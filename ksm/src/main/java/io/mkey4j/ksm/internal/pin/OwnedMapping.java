@@ -2,29 +2,23 @@ package io.mkey4j.ksm.internal.pin;
 
 import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
+import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
-import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.os.Cgroup;
 import io.mkey4j.verbs.internal.os.Libc;
-import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.OpenFile;
 import io.mkey4j.verbs.internal.util.Ranges;
-import io.mkey4j.verbs.internal.util.Text;
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.NavigableMap;
 import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.function.LongSupplier;
 
 /** A mapping of our own. Its addresses stay reserved while any view of it is reachable. */
 public final class OwnedMapping {
   private static final long MAX_LENGTH = 1L << 56;
-  private static final long CHECKED_LENGTH = 16 << 20;
 
   // The ends of released mappings that views keep reserved, by their starts.
   private static final NavigableMap<Long, Long> RESERVED = new ConcurrentSkipListMap<>();
@@ -54,17 +48,9 @@ public final class OwnedMapping {
     if (length > MAX_LENGTH) {
       throw new IllegalArgumentException("length " + length + " overflows the address space");
     }
-    // Faulting in so much would end in the kernel killing the process, not in an error.
-    long limit = length < CHECKED_LENGTH ? Long.MAX_VALUE : Cgroup.memoryLimit();
-    if (length > limit) {
-      throw new RdmaException(
-          RdmaException.Reason.LIMIT,
-          "%s bytes cannot be pinned, because the memory.max of this process's cgroup is %s"
-              .formatted(length, limit));
-    }
     long huge = Libc.hugePageSize();
     long size = Ranges.roundUp(length, Libc.pageSize());
-    long raw = Libc.mapAnonymous(size + huge);
+    long raw = budgeted(() -> Libc.mapAnonymous(size + huge));
     long base = Ranges.roundUp(raw, huge);
     if (base > raw) {
       Libc.munmap(raw, base - raw);
@@ -75,36 +61,28 @@ public final class OwnedMapping {
     return own(base, size, base, false);
   }
 
-  /** Part of a file, read-only. {@code sharing} is {@code MAP_SHARED} or {@code MAP_PRIVATE}. */
-  public static OwnedMapping map(Path file, long offset, long length, int sharing) {
+  /** Part of a file, which the caller has checked. Its views are read-only. */
+  static OwnedMapping map(OpenFile file, long offset, long length, boolean shared) {
+    long page = file.pageSize();
+    long lead = offset % page;
+    long size = Ranges.roundUp(lead + length, page);
+    long base = budgeted(() -> file.map(offset - lead, size, shared));
+    return own(base, size, base + lead, true);
+  }
+
+  private static long budgeted(LongSupplier mmap) {
+    ProcessBudget.MAPPINGS.hold();
     try {
-      long fileSize = Files.size(file);
-      if (!Files.isRegularFile(file)) {
-        throw new IOException("not a regular file");
-      }
-      Ranges.checkPart(offset, length, fileSize);
-    } catch (IOException e) {
-      throw new UncheckedIOException("cannot map " + Text.oneLine(file + ": " + e), e);
+      return mmap.getAsLong();
+    } catch (Throwable e) {
+      ProcessBudget.MAPPINGS.release(1);
+      throw e;
     }
-    int fd = Libc.openForReading(file);
-    try {
-      long page = Libc.pageSizeOf(fd);
-      long lead = offset % page;
-      long size = Ranges.roundUp(lead + length, page);
-      // Linux before 6.2 pins for writing, and cannot force that on a read-only hugetlbfs mapping.
-      boolean copiesHugePages = sharing == LibcAbi.MAP_PRIVATE && page > Libc.pageSize();
-      long base =
-          Libc.mmap(
-              0,
-              size,
-              copiesHugePages ? PROT_READ | LibcAbi.PROT_WRITE : PROT_READ,
-              sharing,
-              fd,
-              offset - lead);
-      return own(base, size, base + lead, true);
-    } finally {
-      Libc.close(fd);
-    }
+  }
+
+  private static void unmap(long base, long size) {
+    Libc.munmap(base, size);
+    ProcessBudget.MAPPINGS.release(1);
   }
 
   /** Refuses the zeros that a view of released memory shows, for which a key would be useless. */
@@ -121,7 +99,7 @@ public final class OwnedMapping {
     try {
       return new OwnedMapping(base, size, address, readOnly);
     } catch (Throwable e) {
-      Libc.munmap(base, size);
+      unmap(base, size);
       throw e;
     }
   }
@@ -159,7 +137,7 @@ public final class OwnedMapping {
     released = true;
     roots.clear();
     if (views == 0) {
-      Libc.munmap(base, size);
+      unmap(base, size);
     } else {
       RESERVED.put(base, base + size);
       Libc.mmap(
@@ -175,7 +153,7 @@ public final class OwnedMapping {
   private synchronized void viewGone() {
     if (--views == 0 && released) {
       RESERVED.remove(base);
-      Libc.munmap(base, size);
+      unmap(base, size);
     }
   }
 }

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.pin;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
 import io.mkey4j.ksm.internal.plan.Chunking;
@@ -12,6 +13,7 @@ import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
@@ -30,6 +32,7 @@ public final class PinnedRange implements CachedRange {
   private final @Nullable Executor executor;
   private final @Nullable Mr[] regions;
   private @Nullable DevxKey key;
+  private Pages held = Pages.NONE;
 
   /** Nothing yet: the registrar adds the parts before anyone else sees it. */
   public PinnedRange(RegistrationSpec spec, Chunking chunking) {
@@ -44,6 +47,25 @@ public final class PinnedRange implements CachedRange {
 
   public void add(int index, Mr region) {
     regions[index] = region;
+  }
+
+  /**
+   * Counts the pages in the process's budget until they are released, if they stay for our sake.
+   */
+  void hold(Pages pages) {
+    if (pages == Pages.NEW || pages == Pages.PAGE_CACHE) {
+      ProcessBudget.MEMORY.hold(pageBytes(), pages == Pages.PAGE_CACHE);
+      held = pages;
+    }
+  }
+
+  /** The bytes that the budget counts for it. */
+  public long heldBytes() {
+    return held == Pages.NONE ? 0 : pageBytes();
+  }
+
+  public long pageBytes() {
+    return Libc.pageBytes(address(), length());
   }
 
   void joinUnder(DevxKey joining) {
@@ -116,6 +138,14 @@ public final class PinnedRange implements CachedRange {
 
   /** Releases whatever is left, the key first, going on past failures. */
   void release(Hca hca, Workers workers) {
+    releaseParts(hca, workers);
+    if (held != Pages.NONE) {
+      ProcessBudget.MEMORY.hold(-pageBytes(), held == Pages.PAGE_CACHE);
+      held = Pages.NONE;
+    }
+  }
+
+  private void releaseParts(Hca hca, Workers workers) {
     if (key == null && regions.length == 1) {
       releaseRegion(hca, 0);
       return;
@@ -141,7 +171,11 @@ public final class PinnedRange implements CachedRange {
   private void releaseRegion(Hca hca, int index) {
     Mr region = regions[index];
     if (region != null) {
-      hca.unpin(region, memoryKind.equals(MemoryKind.ON_DEMAND) ? 0 : chunking.length(index));
+      hca.unpin(
+          region,
+          memoryKind.equals(MemoryKind.ON_DEMAND)
+              ? 0
+              : Libc.pageBytes(chunking.start(index), chunking.length(index)));
       regions[index] = null;
     }
   }

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Plan.Strategy;
+import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.device.Diagnosis;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
@@ -37,9 +38,11 @@ public final class Registrar {
   private final Planner planner;
   private final Prefault prefault;
   private final HugePageAdvice hugePages;
+  private final boolean budgeted;
 
   public Registrar(Hca hca, Workers workers, SettingValues settings, Prefault.Kernel kernel) {
     this.hca = hca;
+    this.budgeted = settings.get(CoreSettings.MEMORY_BUDGET) && hca.pd().faultsPages();
     this.workers = workers;
     this.planner =
         new Planner(
@@ -66,7 +69,7 @@ public final class Registrar {
         throw e;
       }
       RdmaException explained =
-          made != null && task.pinning && failure.errno() != 0
+          made != null && task.pinning && failure.errno() != 0 && !task.expects(failure)
               ? Diagnosis.explain(hca, task.spec(), made.regionCount(), failure)
               : failure;
       KeyLog.refused(hca.name(), explained);
@@ -98,7 +101,15 @@ public final class Registrar {
     OwnedMapping.checkNotReleased(spec);
     Diagnosis.checkSupported(hca, spec);
     RecordedPlan report = new RecordedPlan(hca.name(), planner.plan(spec));
-    PinnedRange pinned = carryOut(task, report);
+    Pages pages = pagesOf(task);
+    PinnedRange pinned;
+    long reserved = reserve(spec, pages);
+    try {
+      pinned = carryOut(task, report);
+      pinned.hold(pages);
+    } finally {
+      unreserve(reserved);
+    }
     KeyLog.registered(
         hca.name(),
         report.strategy(),
@@ -119,8 +130,34 @@ public final class Registrar {
   public void prefault(RegistrationTask task) {
     if (planner.worthPrefaulting(task.spec()) && !hca.lacksMemlock(task.spec())) {
       RecordedPlan unread = new RecordedPlan(hca.name(), planner.whole(task.spec(), ""));
-      hugePages.apply(task.spec(), false, unread);
-      prefault.run(task, unread);
+      long reserved = reserve(task.spec(), pagesOf(task));
+      try {
+        hugePages.apply(task.spec(), false, unread);
+        prefault.run(task, unread);
+      } finally {
+        unreserve(reserved);
+      }
+    }
+  }
+
+  /** Whether registrations count against the process's memory. */
+  public boolean isBudgeted() {
+    return budgeted;
+  }
+
+  private Pages pagesOf(RegistrationTask task) {
+    return budgeted ? task.pages.refinedFor(task.spec()) : Pages.NONE;
+  }
+
+  private static long reserve(RegistrationSpec spec, Pages pages) {
+    return pages == Pages.NONE
+        ? 0
+        : ProcessBudget.MEMORY.reserve(spec.pageBytes(), () -> pages.addedBytes(spec));
+  }
+
+  private static void unreserve(long bytes) {
+    if (bytes > 0) {
+      ProcessBudget.MEMORY.unreserve(bytes);
     }
   }
 

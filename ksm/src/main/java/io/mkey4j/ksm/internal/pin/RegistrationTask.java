@@ -20,6 +20,9 @@ public final class RegistrationTask {
   private long doneBytes;
   private int expectedErrno;
 
+  /** What is known of the range's pages. */
+  Pages pages = Pages.FOREIGN;
+
   /** What has been made so far, for the undo. */
   @Nullable PinnedRange pinned;
 
@@ -39,6 +42,11 @@ public final class RegistrationTask {
   /** Says that the caller has another way if the kernel answers so, which is then no failure. */
   public RegistrationTask expecting(int errno) {
     expectedErrno = errno;
+    return this;
+  }
+
+  public RegistrationTask of(Pages known) {
+    pages = known;
     return this;
   }
 

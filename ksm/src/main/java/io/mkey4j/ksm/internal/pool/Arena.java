@@ -9,6 +9,9 @@ final class Arena {
   /** No buffer has had the bytes from here on, so they are still zero. */
   long unusedFrom;
 
+  /** When it was last taken into use, in the order of all. */
+  long age;
+
   Arena(OwnedMemory memory) {
     this.memory = memory;
     this.unusedFrom = memory.address();

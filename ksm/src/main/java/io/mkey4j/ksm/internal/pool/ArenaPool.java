@@ -7,7 +7,6 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.PoolStats;
 import io.mkey4j.ksm.PooledBuffer;
-import io.mkey4j.ksm.internal.device.Reclaimer;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lease.EmptyBacking;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
@@ -16,6 +15,11 @@ import io.mkey4j.ksm.internal.lifecycle.Monitors;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Reclaimer;
+import io.mkey4j.verbs.internal.seam.Reclaimers;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Stripes;
 import io.mkey4j.verbs.internal.util.Teardown;
@@ -50,7 +54,13 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
 
   private record Stats(
-      long arenas, long pinnedBytes, long liveBuffers, long liveBytes, long takes, long leaks)
+      long arenas,
+      long pinnedBytes,
+      long largestFreeBlock,
+      long liveBuffers,
+      long liveBytes,
+      long takes,
+      long leaks)
       implements PoolStats {}
 
   private final KeyContext context;
@@ -58,7 +68,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   final Access grantable;
   private final boolean zeroes;
   private final Arenas arenas;
-  private final Set<Reclaimer> reclaimers;
+
   private final BlockCache[] caches =
       Stream.generate(BlockCache::new).limit(Stripes.COUNT).toArray(BlockCache[]::new);
 
@@ -70,11 +80,13 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   private final Map<Integer, Deque<Block[]>> depot = new HashMap<>();
   private final Set<Extent> cut = new HashSet<>();
   private final BlockCache uncached = new BlockCache();
+  private long depotBytes;
   private int growing;
+
   private long leaks;
 
   /**
-   * A pool that is in {@code reclaimers} while it is open.
+   * A pool that is among the {@link Reclaimers} while it is open.
    *
    * @param source gives memory of a length that closes with the pool
    */
@@ -83,8 +95,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
       Access access,
       Access grantable,
       long maxBytes,
-      BiFunction<Resource, Long, OwnedMemory> source,
-      Set<Reclaimer> reclaimers) {
+      BiFunction<Resource, Long, OwnedMemory> source) {
     this.context = context;
     this.access = access;
     this.grantable = grantable;
@@ -92,9 +103,9 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     this.zeroes =
         !context.trustsPeers()
             && (grantable.includes(Access.REMOTE_READ) || grantable.includes(Access.REMOTE_ATOMIC));
-    this.reclaimers = reclaimers;
-    this.arenas = new Arenas(context.hca().pd(), maxBytes, length -> source.apply(this, length));
-    reclaimers.add(this);
+
+    this.arenas = new Arenas(context, maxBytes, length -> source.apply(this, length));
+    Reclaimers.add(this);
   }
 
   @Override
@@ -129,16 +140,32 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
 
   @Override
   public long trim() {
-    return whileOpen(() -> gathered(this::releaseEmptyArenas));
+    return whileOpen(() -> gathered(() -> releaseEmptyArenas(Long.MAX_VALUE)));
   }
 
   @Override
-  public boolean relieve(long bytes) {
-    if (!tryEnter()) {
+  public Pd pd() {
+    return context.hca().pd();
+  }
+
+  @Override
+  public long reclaimable(Shortage shortage) {
+    return switch (shortage) {
+      case KEYS, MEMLOCK, MEMORY -> arenas.pinned() - sum(BlockCache::bytes);
+      case MAPPINGS, WATCHES -> 0;
+    };
+  }
+
+  @Override
+  public boolean relieve(Shortage shortage, long amount) {
+    if (shortage == Shortage.WATCHES || !tryEnter()) {
       return false;
     }
     try {
-      return gathered(this::releaseEmptyArenas) > 0;
+      return gathered(() -> releaseEmptyArenas(Long.MAX_VALUE)) > 0;
+    } catch (RdmaException refused) {
+      LOG.warn("an empty arena of {} could not be released", this, refused);
+      return false;
     } finally {
       exit();
     }
@@ -153,11 +180,12 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
           ? new Stats(
               arenas.count(),
               arenas.pinned(),
+              free.largest(),
               Math.max(0, takes - closes),
               Math.max(0, sum(BlockCache::bytes)),
               takes,
               leaks)
-          : new Stats(0, 0, 0, 0, takes, leaks);
+          : new Stats(0, 0, 0, 0, 0, takes, leaks);
     }
   }
 
@@ -168,7 +196,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
 
   @Override
   protected void release() {
-    reclaimers.remove(this);
+    Reclaimers.remove(this);
     long open = sum(BlockCache::takes) - sum(BlockCache::closes);
     gathered(() -> 0L);
     synchronized (lock) {
@@ -225,6 +253,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   private void toDepot(int sizeClass, Block[] batch) {
     synchronized (lock) {
       depot.computeIfAbsent(sizeClass, unused -> new ArrayDeque<>()).push(batch);
+      depotBytes += batch.length * batch[0].extent.size;
     }
   }
 
@@ -233,6 +262,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     synchronized (lock) {
       Deque<Block[]> batches = depot.get(sizeClass);
       batch = batches == null || gathering.get() > 0 ? null : batches.poll();
+      depotBytes -= batch == null ? 0 : batch.length * batch[0].extent.size;
     }
     if (batch != null) {
       for (Block block : batch) {
@@ -245,7 +275,10 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   private Block takeFresh(long length) {
     arenas.checkLength(length);
     long size = SizeClasses.roundUp(length);
-    Block block = cutFree(size, length);
+    Block block =
+        size <= SizeClasses.MAX_CACHED && hasStaleDepot()
+            ? gathered(() -> cutFree(size, length, false))
+            : cutFree(size, length, false);
     while (block == null) {
       if (beginGrowing()) {
         try {
@@ -254,9 +287,17 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
           endGrowing();
         }
       }
-      block = cutFree(size, length);
+      block = cutFree(size, length, false);
     }
     return block;
+  }
+
+  // When the sizes in use change, blocks of the old ones would keep the new out of the oldest
+  // arenas.
+  private boolean hasStaleDepot() {
+    synchronized (lock) {
+      return depotBytes > Math.max(Arenas.STANDARD_SIZE / 4, arenas.pinned() / 16);
+    }
   }
 
   /** Says false after waiting for another thread's arena, which may serve this one too. */
@@ -280,21 +321,20 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   }
 
   private Block grow(long size, long length) {
-    Block block = gathered(() -> cutFree(size, length));
+    Block block = gathered(() -> cutFree(size, length, false));
     if (block != null) {
       return block;
     }
-    // Whatever is empty is too small.
-    releaseEmptyArenas();
-    // Another thread may be trimming, and its arenas count until they have gone.
-    arenas.awaitReleases();
-    OwnedMemory arena = arenas.add(size);
-    if (arena == null) {
-      PoolStats now = stats();
-      throw arenas.refusal(
-          length,
-          "the pool has pinned %s bytes, in which %s open buffers have %s. Close some, or raise the limit"
-              .formatted(now.pinnedBytes(), now.liveBuffers(), now.liveBytes()));
+    releaseEmptyArenas(size);
+    OwnedMemory arena;
+    try {
+      arena = addArena(size, length);
+    } catch (RdmaException noRoom) {
+      block = gathered(() -> cutFree(size, length, true));
+      if (block == null) {
+        throw noRoom;
+      }
+      return block;
     }
     Extent whole;
     try {
@@ -310,14 +350,40 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     }
     synchronized (lock) {
       free.giveBack(whole);
-      return requireNonNull(cutFree(size, length));
+      return requireNonNull(cutFree(size, length, false));
     }
   }
 
-  private long releaseEmptyArenas() {
+  private OwnedMemory addArena(long size, long length) {
+    // Another thread may be trimming, and its arenas count until they have gone.
+    arenas.awaitReleases();
+    OwnedMemory arena = arenas.add(size);
+    if (arena == null) {
+      gathered(() -> releaseEmptyArenas(Long.MAX_VALUE));
+      arenas.awaitReleases();
+      arena = arenas.add(size);
+    }
+    if (arena != null) {
+      return arena;
+    }
+    PoolStats now = stats();
+    throw arenas.refusal(
+        length,
+        "the pool has pinned %s bytes, in which %s open buffers have %s%s. Close some, or raise the limit"
+            .formatted(
+                now.pinnedBytes(),
+                now.liveBuffers(),
+                now.liveBytes(),
+                now.pinnedBytes() - now.liveBytes() < size
+                    ? ""
+                    : "; the rest is fragmented, and its largest free block has "
+                        + now.largestFreeBlock()));
+  }
+
+  private long releaseEmptyArenas(long tooSmallFor) {
     List<OwnedMemory> empty;
     synchronized (lock) {
-      empty = free.takeEmptyArenas();
+      empty = free.takeEmptyArenas(tooSmallFor);
       arenas.beginRelease();
     }
     return arenas.release(empty);
@@ -340,6 +406,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
       synchronized (lock) {
         depot.values().stream().flatMap(Deque::stream).flatMap(Stream::of).forEach(this::join);
         depot.clear();
+        depotBytes = 0;
       }
       return step.get();
     } finally {
@@ -347,9 +414,9 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     }
   }
 
-  private @Nullable Block cutFree(long size, long length) {
+  private @Nullable Block cutFree(long size, long length, boolean anywhere) {
     synchronized (lock) {
-      Extent extent = free.take(size);
+      Extent extent = free.take(size, anywhere);
       return extent == null ? null : newBlock(extent, length);
     }
   }

@@ -1,6 +1,8 @@
 package io.mkey4j.ksm.internal.pool;
 
 import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.internal.budget.ProcessBudget;
+import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
 import io.mkey4j.ksm.internal.settings.Values;
@@ -8,7 +10,6 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Memlock;
-import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
@@ -20,22 +21,22 @@ import org.jspecify.annotations.Nullable;
  * lock held.
  */
 final class Arenas {
-  private static final long STANDARD_SIZE = 32 << 20;
+  static final long STANDARD_SIZE = 32 << 20;
 
   // So much of an arena can be lost at its end. A larger buffer gets an arena of its own size.
   private static final int LARGEST_SHARE = 4;
 
-  private final Pd pd;
+  private final KeyContext context;
   private final long maxBytes;
   private final LongFunction<OwnedMemory> source;
-  private long standardSize = STANDARD_SIZE;
+
   private long count;
   private long pinned;
   private long reserved;
   private int releasing;
 
-  Arenas(Pd pd, long maxBytes, LongFunction<OwnedMemory> source) {
-    this.pd = pd;
+  Arenas(KeyContext context, long maxBytes, LongFunction<OwnedMemory> source) {
+    this.context = context;
     this.maxBytes = maxBytes;
     this.source = source;
   }
@@ -43,7 +44,11 @@ final class Arenas {
   /** An arena of at least {@code size} bytes; null if the pool's limit leaves no room for one. */
   @Nullable OwnedMemory add(long size) {
     long least = Ranges.roundUp(size, Libc.pageSize());
-    long wanted = reserve(least, pd.memlock());
+    long wanted =
+        reserve(
+            least,
+            context.hca().pd().memlock(),
+            context.registrar().isBudgeted() ? ProcessBudget.MEMORY.capacity() : Long.MAX_VALUE);
     if (wanted == 0) {
       return null;
     }
@@ -58,7 +63,7 @@ final class Arenas {
           return arena;
         } catch (RdmaException e) {
           if (length == least
-              || e.errno() != LibcAbi.ENOMEM
+              || (e.errno() != LibcAbi.ENOMEM && e.reason() != RdmaException.Reason.LIMIT)
               || e.reason() == RdmaException.Reason.OUT_OF_KEYS) {
             throw e;
           }
@@ -123,12 +128,12 @@ final class Arenas {
     notifyAll();
   }
 
-  private synchronized long reserve(long least, Memlock memlock) {
+  private synchronized long reserve(long least, Memlock memlock, long memory) {
     long room = Ranges.roundDown(maxBytes - reserved, Libc.pageSize());
     if (least > room) {
       return 0;
     }
-    long wanted = standardSize;
+    long wanted = Math.min(STANDARD_SIZE, memory / LARGEST_SHARE);
     if (memlock.applies()) {
       // A quarter at a time leaves room for the queue pairs, and for other users of the limit.
       wanted =
@@ -148,8 +153,5 @@ final class Arenas {
     count += Long.signum(pinnedChange);
     pinned += pinnedChange;
     reserved += reservedChange;
-    if (pinnedChange > 0 && reservedChange < 0) {
-      standardSize = Math.min(standardSize, pinnedChange);
-    }
   }
 }

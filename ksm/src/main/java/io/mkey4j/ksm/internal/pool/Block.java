@@ -1,7 +1,12 @@
 package io.mkey4j.ksm.internal.pool;
 
 import io.mkey4j.ksm.OwnedMemory;
-import io.mkey4j.ksm.internal.lease.MemoryBacking;
+import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.key.RegistrationHandle;
+import io.mkey4j.ksm.internal.key.TrackedRegistration;
+import io.mkey4j.ksm.internal.lease.Backing;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import java.nio.ByteBuffer;
 import org.jspecify.annotations.Nullable;
@@ -10,7 +15,7 @@ import org.jspecify.annotations.Nullable;
  * An extent from its cutting until it is joined again, through any number of owners. Only its owner
  * or a cache refers to it, so one that is collected was dropped by its owner.
  */
-final class Block extends MemoryBacking {
+final class Block implements Backing {
   private static final byte[] ZEROS = new byte[16 << 10];
   private static final int MAX_VIEW = 1 << 30;
 
@@ -18,6 +23,8 @@ final class Block extends MemoryBacking {
   final long address;
   private final ArenaPool pool;
   private final long size;
+  private final TrackedRegistration arena;
+  private final int lkey;
   // Views are slices of this, which takes no lock.
   private volatile @Nullable ByteBuffer bytes;
   // So many of its first bytes may hold what an earlier owner left.
@@ -25,7 +32,8 @@ final class Block extends MemoryBacking {
 
   /** It needs the pool's lock. */
   Block(ArenaPool pool, Extent extent) {
-    super(extent.arena.memory);
+    this.arena = RegistrationHandle.behind(extent.arena.memory);
+    this.lkey = arena.lkey();
     this.pool = pool;
     this.extent = extent;
     this.address = extent.address;
@@ -54,6 +62,31 @@ final class Block extends MemoryBacking {
       bytes = all;
     }
     return all.slice((int) offset, length);
+  }
+
+  @Override
+  public KeyContext context() {
+    return arena.context();
+  }
+
+  @Override
+  public Resource owner() {
+    return arena;
+  }
+
+  @Override
+  public PinnedRange pinned() {
+    return arena.pinned();
+  }
+
+  @Override
+  public int lkey() {
+    return lkey;
+  }
+
+  @Override
+  public boolean isAlive() {
+    return arena.isOpen();
   }
 
   @Override

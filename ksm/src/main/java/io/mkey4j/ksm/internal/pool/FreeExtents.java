@@ -2,34 +2,52 @@ package io.mkey4j.ksm.internal.pool;
 
 import io.mkey4j.ksm.OwnedMemory;
 import java.util.Comparator;
-import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.NavigableSet;
-import java.util.Set;
 import java.util.TreeSet;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The free bytes of a pool: best fit, and neighbours are joined at once. It needs the pool's lock.
+ * The free bytes of a pool. Neighbours are joined at once. It needs the pool's lock.
+ *
+ * <p>The oldest arena with room serves. Small buffers fit between those that live long, so they
+ * keep going to the same arenas, and the newer ones stay whole for large buffers or become empty.
+ * Best fit would leave a few long-lived small buffers in every arena.
  */
 final class FreeExtents {
-  private final NavigableSet<Extent> bySize =
-      new TreeSet<>(
-          Comparator.<Extent>comparingLong(extent -> extent.size)
-              .thenComparingLong(extent -> extent.address));
-  private final Set<Extent> emptyArenas = new LinkedHashSet<>();
+  private static final Comparator<Extent> BY_SIZE =
+      Comparator.<Extent>comparingLong(extent -> extent.size)
+          .thenComparingLong(extent -> extent.address);
+  private static final Comparator<Extent> BY_AGE =
+      Comparator.<Extent>comparingLong(extent -> extent.arena.age).thenComparing(BY_SIZE);
 
-  @Nullable Extent take(long size) {
-    if (bySize.isEmpty()) {
-      return null;
+  // The gaps of arenas that are in use: all by size, and those of each power of two by age.
+  private final NavigableSet<Extent> gaps = new TreeSet<>(BY_SIZE);
+  private final List<NavigableSet<Extent>> gapsByAge =
+      Stream.<NavigableSet<Extent>>generate(() -> new TreeSet<>(BY_AGE)).limit(Long.SIZE).toList();
+  private final NavigableSet<Extent> emptyArenas = new TreeSet<>(BY_SIZE);
+  private long lastAge;
+
+  /** With {@code anywhere}, a gap in the arena of a far larger buffer serves too. */
+  @Nullable Extent take(long size, boolean anywhere) {
+    Extent fit = bestFit(gaps, size);
+    for (int log = log(size) + 1; fit != null && log <= log(gaps.last().size); log++) {
+      NavigableSet<Extent> larger = gapsByAge.get(log);
+      fit = !larger.isEmpty() && larger.first().arena.age < fit.arena.age ? larger.first() : fit;
     }
-    Extent fit = bySize.ceiling(new Extent(bySize.first().arena, 0, size));
-    if (fit == null) {
-      return null;
+    if (fit == null || (!anywhere && isFarLarger(fit.arena, size))) {
+      fit = bestFit(emptyArenas, size);
+      if (fit == null || (!anywhere && isFarLarger(fit.arena, size))) {
+        return null;
+      }
     }
     Extent rest =
         fit.size > size ? new Extent(fit.arena, fit.address + size, fit.size - size) : null;
     unlist(fit);
+    if (fit.isWholeArena()) {
+      fit.arena.age = ++lastAge;
+    }
     if (rest != null) {
       fit.size = size;
       link(rest, fit.after);
@@ -51,9 +69,38 @@ final class FreeExtents {
     list(joined);
   }
 
-  /** Takes out the arenas that are all free. */
-  List<OwnedMemory> takeEmptyArenas() {
-    return List.copyOf(emptyArenas).stream().map(extent -> unlist(extent).arena.memory).toList();
+  /**
+   * Takes out the empty arenas that are smaller than {@code size}. Unless that is all of them, the
+   * smallest stays, so that small and large buffers in turn do not register each time.
+   */
+  List<OwnedMemory> takeEmptyArenas(long size) {
+    boolean keepsOne =
+        size != Long.MAX_VALUE
+            && !emptyArenas.isEmpty()
+            && emptyArenas.first().size <= Arenas.STANDARD_SIZE;
+    List<Extent> chosen =
+        emptyArenas.stream().skip(keepsOne ? 1 : 0).filter(extent -> extent.size < size).toList();
+    return chosen.stream().map(extent -> unlist(extent).arena.memory).toList();
+  }
+
+  long largest() {
+    return Stream.of(gaps, emptyArenas)
+        .mapToLong(extents -> extents.isEmpty() ? 0 : extents.last().size)
+        .max()
+        .orElseThrow();
+  }
+
+  // A small buffer must not hold the arena of a large one.
+  private static boolean isFarLarger(Arena arena, long size) {
+    return arena.memory.length() > Math.max(Arenas.STANDARD_SIZE, 2 * size);
+  }
+
+  private static @Nullable Extent bestFit(NavigableSet<Extent> extents, long size) {
+    return extents.isEmpty() ? null : extents.ceiling(new Extent(extents.first().arena, 0, size));
+  }
+
+  private static int log(long size) {
+    return Long.SIZE - 1 - Long.numberOfLeadingZeros(size);
   }
 
   private static void absorb(Extent first, Extent second) {
@@ -70,17 +117,21 @@ final class FreeExtents {
 
   private void list(Extent extent) {
     extent.free = true;
-    bySize.add(extent);
     if (extent.isWholeArena()) {
       emptyArenas.add(extent);
+    } else {
+      gaps.add(extent);
+      gapsByAge.get(log(extent.size)).add(extent);
     }
   }
 
   private Extent unlist(Extent extent) {
     extent.free = false;
-    bySize.remove(extent);
     if (extent.isWholeArena()) {
       emptyArenas.remove(extent);
+    } else {
+      gaps.remove(extent);
+      gapsByAge.get(log(extent.size)).remove(extent);
     }
     return extent;
   }

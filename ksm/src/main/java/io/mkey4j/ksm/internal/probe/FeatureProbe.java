@@ -2,9 +2,11 @@ package io.mkey4j.ksm.internal.probe;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.Budget;
 import io.mkey4j.ksm.Feature;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Probe;
+import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.settings.Component;
 import io.mkey4j.ksm.internal.settings.Components;
 import io.mkey4j.ksm.internal.settings.SettingValues;
@@ -33,6 +35,7 @@ public final class FeatureProbe implements Features {
   private final List<Feature> all;
   private final Probe rdma;
   private final Optional<Memlock> memlock = readMemlock();
+  private final Optional<Budget> budget = memlock.map(ProcessBudget::snapshot);
   private final Optional<String> hugePageMode = HugePageMode.read();
 
   private FeatureProbe(List<Feature> all, Probe rdma) {
@@ -94,6 +97,11 @@ public final class FeatureProbe implements Features {
   @Override
   public OptionalLong memlockLimit() {
     return memlock.stream().mapToLong(Memlock::limit).findFirst();
+  }
+
+  @Override
+  public Optional<Budget> budget() {
+    return budget;
   }
 
   @Override

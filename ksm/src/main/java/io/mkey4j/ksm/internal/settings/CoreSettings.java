@@ -121,6 +121,28 @@ public final class CoreSettings {
           "Beyond this many mapped bytes, idle files are evicted; a larger file is mapped in"
               + " windows.");
 
+  public static final Setting<Boolean> FILES_IMMUTABLE =
+      new Setting<>(
+          "files.immutable",
+          Values::parseBoolean,
+          "no",
+          "Vouch that no served file changes in place, so that cached pages need no proof.");
+
+  public static final Setting<Boolean> FILES_READ_WHOLE =
+      new Setting<>(
+          "files.read_whole",
+          Values::parseBoolean,
+          "no",
+          "Expect all of each file to be served, and register it at its first block.");
+
+  public static final Setting<Boolean> MEMORY_BUDGET =
+      new Setting<>(
+          "ksm.memory_budget",
+          Values::parseBoolean,
+          "yes",
+          "Refuse to pin what the container's or the host's memory has no room for, beside the"
+              + " heap.");
+
   static final List<Setting<?>> ALL =
       List.of(
           DEVICE,
@@ -132,11 +154,14 @@ public final class CoreSettings {
           HUGE_PAGES,
           GRANTS,
           TRUST_PEERS,
+          MEMORY_BUDGET,
           CACHE_POLICY,
           CACHE_MAX_REGIONS,
           CACHE_MAX_BYTES,
           POOL_MAX_BYTES,
           FILES_MAX_BYTES,
+          FILES_IMMUTABLE,
+          FILES_READ_WHOLE,
           SHOW_KEYS,
           LEAK_SITES);
 

@@ -93,7 +93,7 @@ public record RegistrationSpec(
 
   /** The bytes of the whole pages that hold the range. */
   public long pageBytes() {
-    return Ranges.roundUp(end(), Libc.pageSize()) - Ranges.roundDown(address, Libc.pageSize());
+    return Libc.pageBytes(address, length);
   }
 
   public boolean writes() {

@@ -3,7 +3,7 @@ package io.mkey4j.ksm.internal.watch;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.internal.cache.DeferredActions;
 import io.mkey4j.ksm.internal.cache.RegionCache;
-import io.mkey4j.ksm.internal.cache.Watcher;
+import io.mkey4j.ksm.internal.pin.Watcher;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
@@ -86,11 +86,6 @@ public final class MemoryWatcher implements Watcher {
   @Override
   public @Nullable Watch watch(long start, long end) {
     return ranges.watch(start, end);
-  }
-
-  @Override
-  public boolean isFull() {
-    return ranges.isFull();
   }
 
   // Safety does not need this thread: it unpins freed memory when nobody is sending.

@@ -1,14 +1,17 @@
 package io.mkey4j.ksm.internal.watch;
 
-import io.mkey4j.ksm.internal.cache.Watcher;
+import io.mkey4j.ksm.internal.budget.ProcessBudget;
+import io.mkey4j.ksm.internal.pin.Watcher;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.Mappings;
 import io.mkey4j.verbs.internal.os.Pagemap;
 import io.mkey4j.verbs.internal.os.Userfaultfd;
+import io.mkey4j.verbs.internal.seam.Reclaimers;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.SpanTree;
-import io.mkey4j.verbs.internal.util.SystemFiles;
-import java.nio.file.Path;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -16,19 +19,13 @@ import org.jspecify.annotations.Nullable;
  * registered while any entry, or any miss under way, covers it.
  */
 final class WatchedRanges {
-  private static final int DEFAULT_MAX_MAP_COUNT = 65_530;
 
   private final Userfaultfd kernel;
   private final Pagemap pagemap;
   private final SpanTree<Span> ranges = new SpanTree<>();
 
   // Each range can split a mapping in three, so this takes at most a quarter of the kernel's limit.
-  private final long limit =
-      SystemFiles.lines(Path.of("/proc/sys/vm/max_map_count")).stream()
-              .mapToLong(Long::parseLong)
-              .findFirst()
-              .orElse(DEFAULT_MAX_MAP_COUNT)
-          / 8;
+  private final long limit = Mappings.limit() / 8;
   private int count;
 
   WatchedRanges(Userfaultfd kernel, Pagemap pagemap) {
@@ -36,11 +33,41 @@ final class WatchedRanges {
     this.pagemap = pagemap;
   }
 
-  synchronized boolean isFull() {
+  Watcher.@Nullable Watch watch(long start, long end) {
+    if (isFull()) {
+      Reclaimers.relieve(Shortage.WATCHES, 1);
+    }
+    if (!ProcessBudget.MAPPINGS.tryHold(Watcher.MAPPINGS)) {
+      return null;
+    }
+    Watcher.Watch watch = null;
+    try {
+      prepareToSplit(start);
+      prepareToSplit(end - 1);
+      watch = register(start, end);
+      return watch;
+    } finally {
+      if (watch == null) {
+        ProcessBudget.MAPPINGS.release(Watcher.MAPPINGS);
+      }
+    }
+  }
+
+  // Parts of a mapping that are first written after a split get an anon_vma each, and never join
+  // again (Linux, mm/vma.c, is_mergeable_anon_vma). Reading first shows that no file would be
+  // dirtied.
+  private void prepareToSplit(long address) {
+    if (Libc.madvise(address, 1, LibcAbi.MADV_POPULATE_READ) == 0
+        && pagemap.isPrivate(address, address + 1)) {
+      Libc.madvise(address, 1, LibcAbi.MADV_POPULATE_WRITE);
+    }
+  }
+
+  private synchronized boolean isFull() {
     return count >= limit;
   }
 
-  synchronized Watcher.@Nullable Watch watch(long start, long end) {
+  private synchronized Watcher.@Nullable Watch register(long start, long end) {
     if (isFull()) {
       return null;
     }
@@ -84,6 +111,7 @@ final class WatchedRanges {
         count--;
         unregisterUncovered(start, end);
       }
+      ProcessBudget.MAPPINGS.release(Watcher.MAPPINGS);
     }
   }
 }

@@ -7,6 +7,7 @@ import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
@@ -66,14 +67,15 @@ class LookupTest {
 
   @Test
   void evictionLooksAtALeasedEntryOnce() {
-    EntryTable table = new EntryTable(new LockFreeHits(this, 1, entry -> null), 0, 0);
+    EntryTable table =
+        new EntryTable(new EntryIndex(), new LockFreeHits(this, 1, entry -> null), 0, 0);
     List<Entry> leased = LongStream.range(0, 100).mapToObj(i -> entry(i, 1)).toList();
     for (Entry entry : leased) {
       table.publish(entry);
       table.enqueue(entry);
       entry.holds++;
     }
-    assertThat(table.victim()).isNull();
+    assertThat(table.victim(Shortage.KEYS)).isNull();
     assertThat(leased).noneMatch(entry -> entry.queued);
   }
 

@@ -12,6 +12,7 @@ import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.DeviceAttributes;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -122,6 +123,17 @@ public final class VerbsPd implements Pd {
   @Override
   public Memlock memlock() {
     return Memlock.ofThisProcess();
+  }
+
+  @Override
+  public boolean competesWith(Pd other, Shortage shortage) {
+    return other instanceof VerbsPd
+        && (shortage != Shortage.KEYS || name.equals(other.deviceName()));
+  }
+
+  @Override
+  public boolean faultsPages() {
+    return true;
   }
 
   @Override

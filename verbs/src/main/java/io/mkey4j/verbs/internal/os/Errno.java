@@ -36,6 +36,7 @@ public final class Errno {
           case EACCES -> "EACCES";
           case EFAULT -> "EFAULT";
           case EBUSY -> "EBUSY";
+          case LibcAbi.ENODEV -> "ENODEV";
           case EINVAL -> "EINVAL";
           case EMFILE -> "EMFILE";
           case ENOSPC -> "ENOSPC";

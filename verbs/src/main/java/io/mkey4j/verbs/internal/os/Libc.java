@@ -107,13 +107,43 @@ public final class Libc {
         .getBytes(StandardCharsets.ISO_8859_1);
   }
 
-  /** What mappings of an open file are made of: huge pages on hugetlbfs. */
-  public static long pageSizeOf(int fd) {
+  /** The {@code struct statfs} of an open file; zeros if the kernel does not tell. */
+  static ByteBuffer fileSystemOf(int fd) {
     ByteBuffer system = Structs.of(STATFS_SIZE);
-    return C.fstatfs(fd, Structs.bytes(system)) == 0
-            && system.getLong(STATFS_TYPE) == HUGETLBFS_MAGIC
-        ? system.getLong(STATFS_BLOCK_SIZE)
-        : pageSize();
+    C.fstatfs(fd, Structs.bytes(system));
+    return system;
+  }
+
+  static long seek(int fd, long offset, int whence) {
+    return C.lseek(fd, offset, whence);
+  }
+
+  /** Fills the start of {@code bytes} from a file, and says whether that worked. */
+  static boolean readAt(int fd, byte[] bytes, int length, long offset) {
+    return C.pread(fd, bytes, length, offset) == length;
+  }
+
+  /** The bytes of a range's pages that are not in memory, up to any hole in its mappings. */
+  public static long absentBytes(long address, long length) {
+    byte[] states = new byte[(int) Math.min(length / pageSize() + 2, 1 << 16)];
+    long absent = 0;
+    long end = Ranges.roundUp(address + length, pageSize());
+    for (long at = Ranges.roundDown(address, pageSize()); at < end; ) {
+      int pages = (int) Math.min(states.length, (end - at) / pageSize());
+      if (C.mincore(at, (long) pages * pageSize(), states) != 0) {
+        break;
+      }
+      for (int page = 0; page < pages; page++) {
+        absent += ~states[page] & 1;
+      }
+      at += (long) pages * pageSize();
+    }
+    return absent * pageSize();
+  }
+
+  /** The bytes of the whole pages that hold a range. */
+  public static long pageBytes(long address, long length) {
+    return Ranges.roundUp(address + length, pageSize()) - Ranges.roundDown(address, pageSize());
   }
 
   public static void close(int fd) {
@@ -203,6 +233,8 @@ public final class Libc {
     static native int clock_gettime(int clock, long[] time);
 
     static native long pread(int fd, long[] words, long bytes, long offset);
+
+    static native long pread(int fd, byte[] bytes, long length, long offset);
 
     static native int fcntl(int fd, int command, long argument);
 

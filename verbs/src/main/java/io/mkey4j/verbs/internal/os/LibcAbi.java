@@ -113,6 +113,15 @@ public final class LibcAbi {
   @InC("SEEK_SET")
   public static final int SEEK_SET = 0;
 
+  @InC("SEEK_HOLE")
+  public static final int SEEK_HOLE = 4;
+
+  @InC("TMPFS_MAGIC")
+  public static final long TMPFS_MAGIC = 0x01021994;
+
+  @InC("ENODEV")
+  public static final int ENODEV = 19;
+
   @InC("SEEK_END")
   public static final int SEEK_END = 2;
 

@@ -52,6 +52,24 @@ public final class Mappings {
     }
   }
 
+  /** How many mappings the process has; 0 if procfs is hidden. */
+  public static long count() {
+    try (Stream<String> lines =
+        Files.lines(Path.of("/proc/self/maps"), StandardCharsets.ISO_8859_1)) {
+      return lines.count();
+    } catch (IOException | UncheckedIOException hidden) {
+      return 0;
+    }
+  }
+
+  /** {@code vm.max_map_count}, or Linux's default. */
+  public static long limit() {
+    return SystemFiles.lines(Path.of("/proc/sys/vm/max_map_count")).stream()
+        .mapToLong(Long::parseLong)
+        .findFirst()
+        .orElse(65_530);
+  }
+
   /** The largest page of hugetlbfs in the range, or else the size of a small page. */
   public static long largestPage(long address, long length) {
     // Writing smaps walks every page table, and memory with no file cannot be hugetlbfs.

@@ -15,12 +15,20 @@ public final class Pagemap implements AutoCloseable {
 
   /** Whether every page of the range is in memory, and is neither a file's nor shared. */
   public boolean isPrivate(long start, long end) {
+    return allPresent(start, end, FILE_OR_SHARED);
+  }
+
+  /** Whether every page of the range is in this process's page tables. */
+  public boolean isPresent(long start, long end) {
+    return allPresent(start, end, 0);
+  }
+
+  private boolean allPresent(long start, long end, long without) {
     long last = (end - 1) / Libc.pageSize();
     for (long page = start / Libc.pageSize(); page <= last; page += BATCH) {
       long[] entries = new long[(int) Math.min(BATCH, last - page + 1)];
       if (!Libc.readAt(fd, entries, page * Long.BYTES)
-          || !LongStream.of(entries)
-              .allMatch(entry -> (entry & (PRESENT | FILE_OR_SHARED)) == PRESENT)) {
+          || !LongStream.of(entries).allMatch(entry -> (entry & (PRESENT | without)) == PRESENT)) {
         return false;
       }
     }

@@ -44,7 +44,7 @@ public final class ProcessMemory {
     int errno = moved < 0 ? Native.getLastError() : 0;
     if (errno != 0 && errno != LibcAbi.EFAULT) {
       throw Errno.failure(
-          "the simulator moves bytes with a system call that the process must be allowed: "
+          "the process must be allowed this system call, which copies from its own memory: "
               + (store ? "process_vm_writev" : "process_vm_readv"),
           errno);
     }

@@ -8,9 +8,13 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.os.Errno;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.Endpoint;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.seam.Retainable;
+import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
 import io.mkey4j.verbs.internal.seam.WorkRequest.Operation;
@@ -37,6 +41,8 @@ import org.jspecify.annotations.Nullable;
  * lease is released.
  */
 public final class QueueConnection implements Connection {
+  private static final long RING_BYTES = 32 << 10;
+  private static final long RING_BYTES_PER_REQUEST = 256;
   private static final long SPIN_NANOS = 20_000;
   private static final long LONGEST_PAUSE_NANOS = 1_000_000;
 
@@ -100,7 +106,29 @@ public final class QueueConnection implements Connection {
   }
 
   public static QueueConnection open(Pd pd, Port port, int depth) {
-    return over(new QueuePair(pd, port, depth), depth);
+    // The rings count against the limit on locked memory.
+    for (int round = 1; ; round++) {
+      try {
+        return over(new QueuePair(pd, port, depth), depth);
+      } catch (RdmaException e) {
+        Memlock memlock = pd.memlock();
+        boolean locked = e.errno() == LibcAbi.ENOMEM && memlock.applies();
+        long wanted = round < Reclaimers.ROUNDS ? RING_BYTES << round : Long.MAX_VALUE;
+        if ((e.errno() != LibcAbi.ENOMEM && e.errno() != LibcAbi.EAGAIN)
+            || round > Reclaimers.ROUNDS
+            || !Reclaimers.relieve(locked ? Shortage.MEMLOCK : Shortage.KEYS, wanted, pd)) {
+          throw !locked
+                  || memlock.limit() - memlock.pinned()
+                      > RING_BYTES + depth * RING_BYTES_PER_REQUEST
+              ? e
+              : Errno.explained(
+                  e,
+                  Reason.MEMLOCK,
+                  "there is no room for a connection's queues: this process's memlock limit is %s, and it has pinned %s bytes. %s"
+                      .formatted(memlock, memlock.pinned(), e.getMessage()));
+        }
+      }
+    }
   }
 
   private static QueueConnection over(WorkQueue queue, int depth) {

@@ -3,6 +3,7 @@ package io.mkey4j.verbs.internal.seam;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.verbs.ProtectionDomain;
+import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Memlock;
 import java.util.List;
 
@@ -28,6 +29,12 @@ public interface Pd extends ProtectionDomain {
 
   /** What the kernel will charge a registration against, read now. */
   Memlock memlock();
+
+  /** Whether the other PD draws on the same keys, or the same limit on locked memory. */
+  boolean competesWith(Pd other, Shortage shortage);
+
+  /** Whether a registration brings its pages into memory. */
+  boolean faultsPages();
 
   /** Whether libibverbs hides registered pages from forked children, which splits mappings. */
   boolean forkProtection();

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.key.Pinner;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.plan.Chunking;
@@ -24,7 +25,7 @@ final class StressedCache extends Resource implements Pinner {
           this,
           this,
           null,
-          new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, false, 1));
+          new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, true, false, 1));
 
   private final AtomicInteger made = new AtomicInteger();
   private final AtomicLongArray releases = new AtomicLongArray(8);

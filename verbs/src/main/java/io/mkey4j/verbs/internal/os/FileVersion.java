@@ -1,8 +1,7 @@
-package io.mkey4j.ksm.internal.files;
+package io.mkey4j.verbs.internal.os;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.Text;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -16,14 +15,20 @@ import java.util.Map;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * What tells one state of a file from every other. A mapping keeps its inode from being reused, and
- * nobody can set the time of the last change.
+ * What tells one file from every other, and most of its states apart. A mapping keeps its inode
+ * from being reused, and nobody can set the time of the last change. But a store through a mapping,
+ * or the rest of a long write, may leave that time as it was.
  */
-record FileVersion(Object inode, long size, Instant changed) {
+public record FileVersion(Object inode, long size, Instant changed) {
   private static final Duration LONGEST_TICK = Duration.ofMillis(20);
   private static final Duration WHOLE_SECONDS = Duration.ofSeconds(2);
 
-  static FileVersion of(Path file) {
+  /** Throws {@link UncheckedIOException} unless the path names a regular file. */
+  public static FileVersion of(Path file) {
+    return of(file, file);
+  }
+
+  static FileVersion of(Path file, Path shown) {
     try {
       Map<String, Object> stat =
           Files.readAttributes(file, "unix:fileKey,size,ctime,isRegularFile");
@@ -34,8 +39,10 @@ record FileVersion(Object inode, long size, Instant changed) {
           requireNonNull(stat.get("fileKey")),
           (Long) requireNonNull(stat.get("size")),
           ((FileTime) requireNonNull(stat.get("ctime"))).toInstant());
-    } catch (IOException e) {
-      throw new UncheckedIOException("cannot map " + Text.oneLine(file + ": " + e), e);
+    } catch (IOException | UnsupportedOperationException e) {
+      throw new UncheckedIOException(
+          "cannot map " + Text.oneLine(shown + ": " + e),
+          e instanceof IOException cause ? cause : new IOException(e));
     }
   }
 
@@ -43,7 +50,7 @@ record FileVersion(Object inode, long size, Instant changed) {
    * Waits until a further change would get another time. One within the same tick of the clock can
    * replace a file's pages and leave its version as it was.
    */
-  void awaitNextTick() {
+  public void awaitNextTick() {
     Duration step =
         changed.equals(changed.truncatedTo(ChronoUnit.SECONDS)) ? WHOLE_SECONDS : Duration.ZERO;
     // Another host's clock may be far ahead, so the wait has a bound of its own.

@@ -1,6 +1,5 @@
-package io.mkey4j.ksm.internal.cache;
+package io.mkey4j.ksm.internal.key;
 
-import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 

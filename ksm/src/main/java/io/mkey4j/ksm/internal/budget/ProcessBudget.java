@@ -1,0 +1,51 @@
+package io.mkey4j.ksm.internal.budget;
+
+import io.mkey4j.ksm.Budget;
+import io.mkey4j.verbs.internal.os.Mappings;
+import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.seam.Reclaimers;
+import io.mkey4j.verbs.internal.seam.Shortage;
+import io.mkey4j.verbs.internal.util.MemoryLimit;
+import java.nio.file.Path;
+import java.util.function.LongSupplier;
+
+/** The one budget of the process. */
+public final class ProcessBudget {
+  public static final MemoryBudget MEMORY =
+      new MemoryBudget(() -> MemoryLimit.read(Path.of("/")), MemoryBudget.Heap::now);
+  public static final MappingBudget MAPPINGS = new MappingBudget(Mappings::limit, Mappings::count);
+
+  record Figures(String name, long size, long held, long room) implements Budget.Limit {}
+
+  private record Snapshot(Budget.Limit memory, Budget.Limit memlock, Budget.Limit mappings)
+      implements Budget {}
+
+  private ProcessBudget() {}
+
+  public static Budget snapshot(Memlock memlock) {
+    long limit = memlock.applies() ? memlock.limit() : Long.MAX_VALUE;
+    long room = memlock.applies() ? Math.max(0, limit - memlock.pinned()) : limit;
+    return new Snapshot(
+        MEMORY.figures(),
+        new Figures("RLIMIT_MEMLOCK", limit, memlock.pinned(), room),
+        MAPPINGS.figures());
+  }
+
+  /**
+   * Evicts what is idle until there is no shortfall, and says whether that worked.
+   *
+   * @param shortfall takes what is wanted, once it gives 0 or less
+   */
+  static boolean makeRoom(Shortage shortage, LongSupplier shortfall) {
+    for (int round = 1; ; round++) {
+      long missing = shortfall.getAsLong();
+      if (missing <= 0) {
+        return true;
+      }
+      if (round > Reclaimers.ROUNDS
+          || !Reclaimers.relieve(shortage, round < Reclaimers.ROUNDS ? missing : Long.MAX_VALUE)) {
+        return false;
+      }
+    }
+  }
+}

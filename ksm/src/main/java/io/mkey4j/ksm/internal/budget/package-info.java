@@ -1,0 +1,2 @@
+/** The limits that every domain of the process shares. */
+package io.mkey4j.ksm.internal.budget;

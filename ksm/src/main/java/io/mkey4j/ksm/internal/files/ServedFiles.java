@@ -1,0 +1,71 @@
+package io.mkey4j.ksm.internal.files;
+
+import io.mkey4j.ksm.CacheEvent.Kind;
+import io.mkey4j.ksm.internal.cache.DeferredActions;
+import io.mkey4j.ksm.internal.cache.Entries;
+import io.mkey4j.ksm.internal.cache.Entry;
+import java.nio.file.Path;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.jspecify.annotations.Nullable;
+
+/** The index of windows, by path and offset. It needs the cache's lock. */
+final class ServedFiles implements Entries.Index {
+  // In the order in which they are next looked at.
+  private final Map<Path, ServedFile> byPath = new LinkedHashMap<>();
+
+  @Nullable ServedFile get(Path path) {
+    return byPath.get(path);
+  }
+
+  void put(ServedFile file) {
+    byPath.put(file.path, file);
+  }
+
+  boolean isCurrent(ServedFile file) {
+    return file.equals(byPath.get(file.path));
+  }
+
+  /** Retires a file's windows, and keeps those that are being mapped out of the index. */
+  void forget(@Nullable ServedFile file, Kind kind, DeferredActions after) {
+    if (file != null) {
+      byPath.remove(file.path, file);
+      file.windows.all().forEach(window -> after.retire(window, kind, null));
+    }
+  }
+
+  void removeIfUnused(ServedFile file) {
+    if (file.windows.isEmpty() && file.loading.isEmpty()) {
+      byPath.remove(file.path, file);
+    }
+  }
+
+  /** The files that have waited longest for this, which then go to the back. */
+  List<ServedFile> nextInTurn(int count) {
+    List<ServedFile> turn = byPath.values().stream().limit(count).toList();
+    for (ServedFile file : turn) {
+      byPath.remove(file.path);
+      put(file);
+    }
+    return turn;
+  }
+
+  @Override
+  public void add(Entry entry) {
+    Window window = (Window) entry;
+    window.file.windows.add(window);
+  }
+
+  @Override
+  public void remove(Entry entry) {
+    Window window = (Window) entry;
+    window.file.windows.remove(window);
+    removeIfUnused(window.file);
+  }
+
+  @Override
+  public List<Entry> all() {
+    return byPath.values().stream().<Entry>flatMap(file -> file.windows.all().stream()).toList();
+  }
+}

@@ -1,0 +1,146 @@
+package io.mkey4j.ksm.internal.files;
+
+import io.mkey4j.ksm.internal.budget.ProcessBudget;
+import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.pin.FileMapper;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.pin.RegistrationTask;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.os.OpenFile;
+import io.mkey4j.verbs.internal.os.Pagemap;
+import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Reclaimers;
+import io.mkey4j.verbs.internal.seam.Shortage;
+import io.mkey4j.verbs.internal.util.Span;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.io.UncheckedIOException;
+
+/**
+ * Maps and pins windows, and proves that old ones still show their file. It is called with no lock
+ * held.
+ */
+final class WindowMaker {
+  private final KeyContext context;
+  private final FileMapper mapper;
+  private final long maxBytes;
+
+  WindowMaker(KeyContext context, FileMapper mapper, long maxBytes) {
+    this.context = context;
+    this.mapper = mapper;
+    this.maxBytes = maxBytes;
+  }
+
+  /** The most that the windows can hold, with half of each of the process's limits left over. */
+  long limit() {
+    Memlock memlock = context.hca().pd().memlock();
+    long limit = Math.min(maxBytes, memlock.applies() ? memlock.limit() / 2 : Long.MAX_VALUE);
+    return context.registrar().isBudgeted()
+        ? Math.min(limit, ProcessBudget.MEMORY.capacity() / 2)
+        : limit;
+  }
+
+  /** A window of {@code wanted}, or of {@code least} if that has holes or is refused. */
+  Window make(OpenFile open, ServedFile file, Span wanted, Span least, boolean inOrder) {
+    Span span = withoutHoles(open, wanted, least, inOrder);
+    if (span.length() > least.length()) {
+      try {
+        return make(open, file, span);
+      } catch (RdmaException tooMuch) {
+        // The block's own pages may fit, or else give the error to report.
+      }
+    }
+    return make(open, file, least);
+  }
+
+  /**
+   * Whether the block's pinned pages hold what {@code read} would give. A file's own pages do until
+   * the kernel drops them from its cache, which also takes them out of our mapping. Copies are
+   * compared.
+   */
+  boolean isFresh(Window window, long offset, long length) {
+    long address = window.addressOf(offset);
+    try {
+      if (window.copied) {
+        try (OpenFile open = new OpenFile(window.file.path)) {
+          return open.version().equals(window.file.version)
+              && open.matches(offset, length, address);
+        }
+      }
+      try (Pagemap pagemap = new Pagemap()) {
+        return !context.hca().pd().faultsPages() || pagemap.isPresent(address, address + length);
+      }
+    } catch (UncheckedIOException | RdmaException noProof) {
+      return false;
+    }
+  }
+
+  // Pinning a hole fills it on tmpfs, and takes memory anywhere.
+  private static Span withoutHoles(OpenFile open, Span wanted, Span least, boolean inOrder) {
+    if (wanted.length() == least.length() || open.nextHole(wanted.start) >= wanted.end) {
+      return wanted;
+    }
+    long hole = open.nextHole(least.start);
+    boolean readsHoles = inOrder && hole < least.end;
+    return new Span(
+        least.start, readsHoles ? wanted.end : Math.max(least.end, Math.min(wanted.end, hole)));
+  }
+
+  private Window make(OpenFile open, ServedFile file, Span span) {
+    keepSlack(span.length());
+    return mapper.map(
+        open,
+        span.start,
+        span.length(),
+        (mapping, pages, whyCopied) -> {
+          // Pinning for writing copies every page now, so that no later fault changes the mapping.
+          Access access =
+              context
+                  .beneath(Access.REMOTE_READ)
+                  .plus(whyCopied == null ? Access.LOCAL_READ : Access.LOCAL_WRITE);
+          RegistrationSpec spec =
+              RegistrationSpec.of(mapping.address(), span.length(), access)
+                  .withReason("map:" + file.path.getFileName())
+                  .withoutHugePageAdvice();
+          PinnedRange pinned =
+              context
+                  .registrar()
+                  .register(
+                      new RegistrationTask(context.domain(), spec, () -> false)
+                          .of(pages)
+                          .expecting(whyCopied == null ? LibcAbi.EFAULT : 0))
+                  .pinned();
+          try {
+            return new Window(
+                file,
+                span,
+                whyCopied != null,
+                pinned,
+                () -> {
+                  context.registrar().release(pinned);
+                  mapping.release();
+                });
+          } catch (Throwable e) {
+            Teardown.undo(e, () -> context.registrar().release(pinned));
+            throw e;
+          }
+        });
+  }
+
+  // Idle files must not take all of a limit, since the application's own queues and memory evict
+  // nothing.
+  private void keepSlack(long bytes) {
+    Pd pd = context.hca().pd();
+    Memlock memlock = pd.memlock();
+    long excess = memlock.pinned() + bytes - memlock.limit() / 4 * 3;
+    if (memlock.applies() && excess > 0) {
+      Reclaimers.relieve(Shortage.MEMLOCK, excess, pd);
+    }
+    if (context.registrar().isBudgeted()) {
+      ProcessBudget.MEMORY.keepSlack(bytes);
+    }
+  }
+}

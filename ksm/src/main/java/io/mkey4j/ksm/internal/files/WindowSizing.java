@@ -1,0 +1,80 @@
+package io.mkey4j.ksm.internal.files;
+
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Span;
+
+/**
+ * Decides how much of one file to register for a block. The cache's lock guards it.
+ *
+ * <p>Each byte that is served earns the right to register a few, and each window spends that. A
+ * miss takes the whole file once that is paid for, or reads ahead if blocks come in order, and
+ * otherwise takes the block's pages alone. So a file that is read whole is soon one window, and
+ * scattered blocks never register more than a fixed multiple of their bytes.
+ */
+final class WindowSizing {
+  static final int FACTOR = 16;
+
+  /** A file up to this size costs about as much to register as one page of it. */
+  static final long SMALL_FILE = 1 << 20;
+
+  private static final int SEGMENTS_IN_LIMIT = 4;
+  private static final long MAX_SEGMENT = 1L << 30;
+
+  private final long size;
+  private long allowance;
+  private long lastEnd = -1;
+  private boolean inOrder;
+
+  /** With {@code prepaid}, the first window may be the whole file. */
+  WindowSizing(long size, boolean prepaid) {
+    this.size = size;
+    this.allowance = prepaid ? size : 0;
+  }
+
+  void serve(long offset, long length) {
+    allowance = Math.min(allowance + FACTOR * length, 2 * size);
+    inOrder = lastEnd >= 0 && offset >= lastEnd && offset - lastEnd < Libc.pageSize();
+    lastEnd = offset + length;
+  }
+
+  boolean isInOrder() {
+    return inOrder;
+  }
+
+  /**
+   * The window for the block that was served last. It is paid for even if it then fails, so that
+   * one which is too large is not tried again for the next block.
+   *
+   * @param limit the most that the cache can hold
+   */
+  Span choose(long offset, long length, long limit) {
+    Span pages = pages(offset, length);
+    long step =
+        Math.max(
+            Libc.pageSize(), Long.highestOneBit(Math.min(limit / SEGMENTS_IN_LIMIT, MAX_SEGMENT)));
+    Span whole = size <= limit ? new Span(0, size) : around(offset, length, step);
+    Span chosen = pages;
+    if (whole.length() <= Math.min(allowance, limit)) {
+      chosen = whole;
+    } else if (inOrder && allowance > pages.length()) {
+      long end =
+          Math.min(
+              whole.end,
+              Ranges.roundDown(pages.start + Math.min(allowance, limit), Libc.pageSize()));
+      chosen = new Span(pages.start, Math.max(pages.end, end));
+    }
+    allowance = Math.max(0, allowance - chosen.length());
+    return chosen;
+  }
+
+  /** The least window for a block. */
+  Span pages(long offset, long length) {
+    return around(offset, length, Libc.pageSize());
+  }
+
+  private Span around(long offset, long length, long step) {
+    return new Span(
+        Ranges.roundDown(offset, step), Math.min(size, Ranges.roundUp(offset + length, step)));
+  }
+}

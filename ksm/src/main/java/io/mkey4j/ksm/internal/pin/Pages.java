@@ -1,0 +1,71 @@
+package io.mkey4j.ksm.internal.pin;
+
+import io.mkey4j.ksm.internal.spi.MemoryKind;
+import io.mkey4j.ksm.internal.spi.RegistrationSpec;
+import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.Mappings;
+import io.mkey4j.verbs.internal.os.OpenFile;
+import io.mkey4j.verbs.internal.os.Pagemap;
+import java.io.UncheckedIOException;
+import java.nio.file.InvalidPathException;
+import java.nio.file.Path;
+import java.util.List;
+
+/** What pinning a range's pages adds to the memory that the kernel cannot reclaim. */
+public enum Pages {
+  /** The application's: those that are absent. */
+  FOREIGN,
+  /** Ours, and not yet in memory: all of them. */
+  NEW,
+  /** A cached file's: all of them, although the kernel goes on counting them as reclaimable. */
+  PAGE_CACHE,
+  /** Pinned already, or not the host's: nothing. */
+  NONE;
+
+  // Below this, finding out what the memory is would cost more than pinning it.
+  private static final long WORTH_A_LOOK = 1 << 20;
+
+  /** Tells an application's mapping of a file from the rest of its memory. */
+  Pages refinedFor(RegistrationSpec spec) {
+    if (!spec.memoryKind().equals(MemoryKind.HOST)) {
+      return NONE;
+    }
+    // A card may not write to the page cache.
+    return this == FOREIGN
+            && !spec.writes()
+            && spec.length() >= WORTH_A_LOOK
+            && isCachedFile(spec.address())
+        ? PAGE_CACHE
+        : this;
+  }
+
+  /** It may be slow. */
+  long addedBytes(RegistrationSpec spec) {
+    if (this != FOREIGN) {
+      return spec.pageBytes();
+    }
+    long absent = Libc.absentBytes(spec.address(), spec.length());
+    // hugetlbfs has a pool of its own.
+    return absent > 0 && Mappings.largestPage(spec.address(), spec.length()) > Libc.pageSize()
+        ? 0
+        : absent;
+  }
+
+  private static boolean isCachedFile(long address) {
+    try (Pagemap pagemap = new Pagemap()) {
+      if (pagemap.isPrivate(address, address + 1)) {
+        return false;
+      }
+      for (Mappings.Mapping mapping : Mappings.overlapping(address, 1).orElse(List.of())) {
+        if (mapping.hasFile()) {
+          try (OpenFile file = new OpenFile(Path.of(mapping.name()))) {
+            return !file.isInMemory();
+          }
+        }
+      }
+      return false;
+    } catch (UncheckedIOException | InvalidPathException sharedMemoryOrGone) {
+      return false;
+    }
+  }
+}

@@ -1,0 +1,48 @@
+package io.mkey4j.verbs.internal.util;
+
+import java.nio.file.Path;
+import java.util.Optional;
+import java.util.stream.Stream;
+
+/** The limits of this process's control groups. Where none can be read, none is known. */
+public final class Cgroup {
+
+  private Cgroup() {}
+
+  /**
+   * The limit of the rdma controller on a device, such as {@code hca_object=64 in FILE}, if there
+   * is one.
+   *
+   * @param resource {@code hca_object} or {@code hca_handle}
+   */
+  public static Optional<String> rdmaLimit(String device, String resource) {
+    return groups(Path.of("/"), "rdma")
+        .map(group -> group.resolve("rdma.max"))
+        .flatMap(
+            file ->
+                SystemFiles.lines(file).stream()
+                    .filter(line -> line.startsWith(device + " "))
+                    .flatMap(line -> Stream.of(line.split(" ")))
+                    .filter(word -> word.matches(resource + "=\\d+"))
+                    .map(word -> word + " in " + Text.oneLine(file)))
+        .findFirst();
+  }
+
+  /**
+   * The folders of this process's group and its parents, in version 1 or 2. A container may show
+   * only some, and its own group as the top.
+   */
+  static Stream<Path> groups(Path root, String controller) {
+    return SystemFiles.lines(root.resolve("proc/self/cgroup")).stream()
+        .filter(line -> line.matches("\\d+:([^:]*\\b" + controller + "\\b[^:]*)?:/\\p{Print}*"))
+        .map(line -> line.split(":", 3))
+        .flatMap(
+            fields -> {
+              Path top = root.resolve("sys/fs/cgroup").resolve(fields[1]);
+              return Stream.iterate(
+                  top.resolve(fields[2].substring(1)).normalize(),
+                  group -> group != null && group.startsWith(top),
+                  Path::getParent);
+            });
+  }
+}
