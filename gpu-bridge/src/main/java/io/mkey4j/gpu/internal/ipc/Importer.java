@@ -1,5 +1,7 @@
 package io.mkey4j.gpu.internal.ipc;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.gpu.GpuImport;
 import io.mkey4j.gpu.GpuLease;
 import io.mkey4j.gpu.Vendor;
@@ -147,9 +149,9 @@ public final class Importer {
       return Confirmation.of(token, folder);
     } catch (RdmaException e) {
       if (mayBeCached && e.reason() == Reason.STALE_TOKEN) {
-        bridge
-            .handles(token.vendor())
-            .markStale(key -> key.equals(token.key(true)) || key.equals(token.key(false)));
+        IpcHandleCache handles = bridge.handles(token.vendor());
+        handles.markStale(token.key(true));
+        handles.markStale(token.key(false));
       }
       throw e;
     }
@@ -195,7 +197,7 @@ public final class Importer {
 
   private void exporterGone(UUID endpoint) {
     for (Vendor vendor : Vendor.values()) {
-      bridge.handles(vendor).markStale(key -> key.endpoint().equals(endpoint));
+      bridge.handles(vendor).markStale(endpoint);
     }
   }
 
@@ -224,6 +226,7 @@ public final class Importer {
 
     @Override
     public GpuLease acquire(Access access) {
+      requireNonNull(access, "access");
       checkOpen();
       if (entry == null) {
         // The address may be another allocation's by now.

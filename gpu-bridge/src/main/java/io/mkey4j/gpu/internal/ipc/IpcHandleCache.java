@@ -6,9 +6,10 @@ import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.ObservableCache;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
+import io.mkey4j.verbs.internal.util.Span;
+import io.mkey4j.verbs.internal.util.SpanTree;
 import java.util.ArrayList;
-import java.util.Iterator;
-import java.util.LinkedHashMap;
+import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -38,22 +39,16 @@ public final class IpcHandleCache implements ObservableCache {
 
   /** Memory of the process behind {@code endpoint}. */
   record Key(UUID endpoint, long base, long size, long bufferId, Form form) {
-    boolean overlaps(Key other) {
-      return endpoint.equals(other.endpoint) && sharesAddresses(other);
+    /** What stays the same when other memory takes its place. */
+    Key place() {
+      return new Key(endpoint, base, size, 0, form);
     }
 
-    boolean sharesAddresses(Key other) {
-      return base < other.base + other.size && other.base < base + size;
-    }
-
-    /** Whether this being current shows that the other is not. */
+    /** Whether this allocation being current shows that one that shares its addresses is not. */
     boolean outdates(Key other) {
-      boolean sameRange = base == other.base && size == other.size;
-      boolean sameId = bufferId == other.bufferId;
-      if (form == Form.RANGE || other.form == Form.RANGE) {
-        return overlaps(other) && form == other.form && sameRange && !sameId;
-      }
-      return overlaps(other) && !(sameRange && sameId);
+      return endpoint.equals(other.endpoint)
+          && other.form != Form.RANGE
+          && !(base == other.base && size == other.size && bufferId == other.bufferId);
     }
   }
 
@@ -73,12 +68,13 @@ public final class IpcHandleCache implements ObservableCache {
   }
 
   /** A handle, and the count of its users. */
-  public final class Entry {
+  public final class Entry extends Span {
     private final Key key;
     private final Handle handle;
     private int users = 1;
 
     private Entry(Key key, Handle handle) {
+      super(key.base, key.base + key.size);
       this.key = key;
       this.handle = handle;
     }
@@ -90,7 +86,7 @@ public final class IpcHandleCache implements ObservableCache {
     /** Adds a user, unless the entry is neither cached nor in use. */
     boolean retain() {
       synchronized (IpcHandleCache.this) {
-        boolean alive = users > 0 || equals(cached.get(key));
+        boolean alive = users > 0 || idle.remove(this);
         users += alive ? 1 : 0;
         return alive;
       }
@@ -98,8 +94,16 @@ public final class IpcHandleCache implements ObservableCache {
 
     public void release() {
       synchronized (IpcHandleCache.this) {
-        if (--users > 0 || (cached.size() <= capacity && equals(cached.get(key)))) {
+        if (--users > 0) {
           return;
+        }
+        if (dropped.remove(this)) {
+          unused.add(this);
+        } else if (equals(cached.get(key.place()))) {
+          idle.add(this);
+          if (cached.size() <= capacity) {
+            return;
+          }
         }
       }
       change(events -> evictWhileOver(capacity, Cause.MAX_REGIONS, events));
@@ -109,8 +113,14 @@ public final class IpcHandleCache implements ObservableCache {
   private final Object driverTurn = new Object();
   private final CacheEvents tracer;
   private final int capacity;
-  private final Map<Key, Entry> cached = new LinkedHashMap<>(16, 0.75f, true);
+  // The cached entries by place and by address, and the idle ones from the least recently used on.
+  private final Map<Key, Entry> cached = new HashMap<>();
+  private final SpanTree<Entry> byAddress = new SpanTree<>();
+  private final Set<Entry> idle = new LinkedHashSet<>();
+  // No longer cached: still in use, and waiting to be closed.
   private final Set<Entry> dropped = new LinkedHashSet<>();
+  private final List<Entry> unused = new ArrayList<>();
+  private long bytes;
 
   public IpcHandleCache(String name, int capacity) {
     this.tracer = new CacheEvents(name);
@@ -147,12 +157,26 @@ public final class IpcHandleCache implements ObservableCache {
   }
 
   public void invalidate(Key range) {
-    change(events -> drop(entry -> entry.key.overlaps(range), Kind.INVALIDATE, null, events));
+    change(
+        events ->
+            dropAt(
+                range,
+                entry -> entry.key.endpoint.equals(range.endpoint),
+                Kind.INVALIDATE,
+                events));
   }
 
-  /** Takes the chosen entries out. Each closes when its last user has gone. */
-  void markStale(Predicate<Key> chosen) {
-    change(events -> drop(entry -> chosen.test(entry.key), Kind.STALE, null, events));
+  /** Takes the key's entry out. It closes when its last user has gone. */
+  void markStale(Key key) {
+    change(events -> dropInPlaceOf(key, key::equals, events));
+  }
+
+  /** The same for all entries of an exporter. */
+  void markStale(UUID endpoint) {
+    Key everywhere = new Key(endpoint, 0, Long.MAX_VALUE, 0, Form.RANGE);
+    change(
+        events ->
+            dropAt(everywhere, entry -> entry.key.endpoint.equals(endpoint), Kind.STALE, events));
   }
 
   /**
@@ -163,14 +187,8 @@ public final class IpcHandleCache implements ObservableCache {
     boolean[] any = {false};
     change(
         events -> {
-          drop(
-              entry ->
-                  entry.users == 0
-                      && entry.key.form == Form.MAPPED
-                      && entry.key.sharesAddresses(key),
-              Kind.STALE,
-              null,
-              events);
+          dropAt(
+              key, entry -> entry.users == 0 && entry.key.form == Form.MAPPED, Kind.STALE, events);
           any[0] = !events.isEmpty();
         });
     return any[0];
@@ -184,16 +202,17 @@ public final class IpcHandleCache implements ObservableCache {
   public void close() {
     synchronized (driverTurn) {
       synchronized (this) {
-        dropped.addAll(cached.values());
-        cached.clear();
+        List.copyOf(cached.values()).forEach(this::takeOut);
+        unused.addAll(dropped);
+        dropped.clear();
       }
-      closeDropped(entry -> true);
+      closeUnused();
     }
   }
 
   @Override
   public synchronized CacheStats stats() {
-    return tracer.stats(0, cached.size(), cached.keySet().stream().mapToLong(Key::size).sum());
+    return tracer.stats(0, cached.size(), bytes);
   }
 
   @Override
@@ -207,62 +226,80 @@ public final class IpcHandleCache implements ObservableCache {
   }
 
   private synchronized @Nullable Entry use(Key key) {
-    Entry entry = cached.get(key);
-    if (entry != null) {
-      entry.users++;
-    }
-    return entry;
+    Entry entry = cached.get(key.place());
+    return entry != null && entry.key.equals(key) && entry.retain() ? entry : null;
   }
 
   private Entry insert(Key key, Opener opener, List<Runnable> events) {
-    Entry entry =
-        new Entry(
-            key,
-            opener.open(
-                () -> {
-                  drop(other -> key.outdates(other.key), Kind.STALE, null, events);
-                  closeDropped(other -> other.users == 0);
-                }));
+    Entry entry = new Entry(key, opener.open(() -> dropOutdatedBy(key, events)));
     synchronized (this) {
-      cached.put(key, entry);
+      cached.put(key.place(), entry);
+      byAddress.add(entry);
+      bytes += key.size;
     }
     events.add(() -> tracer.event(Kind.INSERT, key.base, key.size));
     evictWhileOver(capacity, Cause.MAX_REGIONS, events);
-    closeDropped(other -> other.users == 0);
+    closeUnused();
     return entry;
+  }
+
+  private void dropOutdatedBy(Key key, List<Runnable> events) {
+    dropInPlaceOf(key, other -> true, events);
+    if (key.form != Form.RANGE) {
+      dropAt(key, other -> key.outdates(other.key), Kind.STALE, events);
+    }
+    closeUnused();
   }
 
   private void change(Consumer<List<Runnable>> step) {
     List<Runnable> events = new ArrayList<>();
     synchronized (driverTurn) {
       step.accept(events);
-      closeDropped(entry -> entry.users == 0);
+      closeUnused();
     }
     events.forEach(Runnable::run);
   }
 
-  private void evictWhileOver(int limit, Cause cause, List<Runnable> events) {
-    drop(entry -> entry.users == 0 && cached.size() > limit, Kind.EVICT, cause, events);
+  private synchronized void evictWhileOver(int limit, Cause cause, List<Runnable> events) {
+    while (cached.size() > limit && !idle.isEmpty()) {
+      drop(idle.iterator().next(), Kind.EVICT, cause, events);
+    }
   }
 
-  /** Goes through the entries from the least recently used on. */
-  private synchronized void drop(
-      Predicate<Entry> chosen, Kind kind, @Nullable Cause cause, List<Runnable> events) {
-    for (Iterator<Entry> entries = cached.values().iterator(); entries.hasNext(); ) {
-      Entry entry = entries.next();
+  private synchronized void dropInPlaceOf(Key key, Predicate<Key> chosen, List<Runnable> events) {
+    Entry entry = cached.get(key.place());
+    if (entry != null && chosen.test(entry.key)) {
+      drop(entry, Kind.STALE, null, events);
+    }
+  }
+
+  /** Chooses among the entries that share addresses with {@code range}. */
+  private synchronized void dropAt(
+      Key range, Predicate<Entry> chosen, Kind kind, List<Runnable> events) {
+    for (Entry entry : byAddress.overlapping(range.base, range.base + range.size)) {
       if (chosen.test(entry)) {
-        entries.remove();
-        dropped.add(entry);
-        events.add(() -> tracer.event(kind, entry.key.base, entry.key.size, cause));
+        drop(entry, kind, null, events);
       }
     }
   }
 
-  private void closeDropped(Predicate<Entry> chosen) {
+  private void drop(Entry entry, Kind kind, @Nullable Cause cause, List<Runnable> events) {
+    takeOut(entry);
+    events.add(() -> tracer.event(kind, entry.key.base, entry.key.size, cause));
+  }
+
+  private void takeOut(Entry entry) {
+    cached.remove(entry.key.place());
+    byAddress.remove(entry);
+    bytes -= entry.key.size;
+    (idle.remove(entry) ? unused : dropped).add(entry);
+  }
+
+  private void closeUnused() {
     List<Entry> closing;
     synchronized (this) {
-      closing = dropped.stream().filter(chosen).toList();
-      closing.forEach(dropped::remove);
+      closing = List.copyOf(unused);
+      unused.clear();
     }
     for (Entry entry : closing) {
       try {
