@@ -25,6 +25,13 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 class RevocationTest extends OnRig {
   @ParameterizedTest
+  @ValueSource(strings = {"created", "auto"})
+  void noValueComesBackSoonAfterThousandsHaveClosedAtOnce(String keys) {
+    simulate(SimulatedDevice.builder());
+    churn(domain(PLAIN.with("ksm.grants", keys)).allocate(4096, RW), new Random(1), 8000, 40_000);
+  }
+
+  @ParameterizedTest
   @ValueSource(ints = {1, 2, 16, 255, 256, 1500})
   void aRevokedValueIsNotEvenBrieflyMadeAgainAndAGrantCostsOneCommand(int mostOpen) {
     SimulatedDevice device = simulate(SimulatedDevice.builder());

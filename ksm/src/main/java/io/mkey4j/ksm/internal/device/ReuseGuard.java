@@ -36,6 +36,9 @@ import org.slf4j.LoggerFactory;
  * rights takes the index that firmware hands out next, and its tags are clean again. Firmware that
  * does not hand back the index just freed defeats that, and so can another thread; then the new
  * value is checked after the fact. So it is when more indexes are free than one call may park.
+ *
+ * <p>When many keys close at once, the older values are packed. They have no say in the choice of a
+ * tag, and are unpacked when firmware hands out their index.
  */
 final class ReuseGuard {
   static final int WINDOW = 1024;
@@ -47,6 +50,8 @@ final class ReuseGuard {
 
   // The most indexes that one creation parks, or forgets.
   private static final int MAX_STEPS = 64;
+  // More than come together while keys are both made and closed.
+  private static final int MAX_UNPACKED = 2 * WINDOW;
 
   /** An index that has lately been revoked. */
   private static final class Index {
@@ -61,6 +66,7 @@ final class ReuseGuard {
   private final Devx devx;
   // Each revoked value, with the count of keys that had been made by then; oldest first.
   private final Map<Integer, Long> revoked = new LinkedHashMap<>();
+  private final PackedValues packed = new PackedValues();
   private final NavigableMap<Long, Index> freeIndexes = new TreeMap<>();
   private final Map<Integer, Index> indexes = new HashMap<>();
   private final int[] freeIndexesWithTag = new int[TAGS];
@@ -71,6 +77,7 @@ final class ReuseGuard {
   private long lastFreedAt;
   private int tag;
   private long created;
+  private long lastPackedAt;
   private long noParkingUntil;
   private long deviceFullUntil;
   private int placeholders;
@@ -105,11 +112,43 @@ final class ReuseGuard {
 
   /** Notes that a value is dead, while its index is still taken. */
   synchronized void revoke(int value) {
-    Index index = indexes.computeIfAbsent(value >>> 8, unused -> new Index());
     setFree(value, false);
-    index.tags.set(value & 0xff);
+    remember(value);
+    if (revoked.size() > MAX_UNPACKED) {
+      packOldest();
+    }
+  }
+
+  /** Its index is taken. */
+  private void remember(int value) {
+    indexes.computeIfAbsent(value >>> 8, unused -> new Index()).tags.set(value & 0xff);
     revoked.remove(value);
     revoked.put(value, created);
+  }
+
+  private void packOldest() {
+    int value = revoked.keySet().iterator().next();
+    if (requireNonNull(indexes.get(value >>> 8)).placeholder != null) {
+      // Only expiry destroys a placeholder, so it goes to the back.
+      remember(value);
+    } else {
+      packed.add(value);
+      lastPackedAt = created;
+      revoked.remove(value);
+      forget(value);
+    }
+  }
+
+  /** Clears a value's tag, and returns its index. */
+  private Index forget(int value) {
+    Index index = requireNonNull(indexes.get(value >>> 8));
+    index.tags.clear(value & 0xff);
+    freeIndexesWithTag[value & 0xff] -= index.freedAt != 0 ? 1 : 0;
+    if (index.tags.isEmpty()) {
+      indexes.remove(value >>> 8);
+      freeIndexes.remove(index.freedAt);
+    }
+    return index;
   }
 
   /**
@@ -265,7 +304,7 @@ final class ReuseGuard {
   private boolean park() {
     synchronized (parking) {
       synchronized (this) {
-        if (created < noParkingUntil || indexes.isEmpty()) {
+        if (created < noParkingUntil || (indexes.isEmpty() && packed.isEmpty())) {
           return false;
         }
       }
@@ -335,11 +374,17 @@ final class ReuseGuard {
         freeIndexesWithTag[each] += free ? 1 : -1;
       }
     }
-    return index != null;
+    if (!free && !packed.isEmpty()) {
+      packed.take(value >>> 8, this::remember);
+    }
+    return indexes.containsKey(value >>> 8);
   }
 
   /** Forgets old revocations, and returns the placeholders that are then of no use. */
   private synchronized List<DevxKey> expire(int most) {
+    if (!packed.isEmpty() && created - lastPackedAt > WINDOW) {
+      packed.clear();
+    }
     List<DevxKey> useless = new ArrayList<>();
     Iterator<Map.Entry<Integer, Long>> oldest = revoked.entrySet().iterator();
     for (int step = 0; step < most && oldest.hasNext(); step++) {
@@ -349,12 +394,8 @@ final class ReuseGuard {
         break;
       }
       oldest.remove();
-      Index index = requireNonNull(indexes.get(value >>> 8));
-      index.tags.clear(value & 0xff);
-      freeIndexesWithTag[value & 0xff] -= index.freedAt != 0 ? 1 : 0;
+      Index index = forget(value);
       if (index.tags.isEmpty()) {
-        indexes.remove(value >>> 8);
-        freeIndexes.remove(index.freedAt);
         takePlaceholder(index, useless);
       }
     }

@@ -13,6 +13,7 @@ import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
@@ -24,6 +25,21 @@ class ReuseGuardTest extends OnRig {
   void makeGuard() {
     Pd pd = Pd.of(simulate(SimulatedDevice.builder()).protectionDomain());
     guard = new ReuseGuard(pd, Devx.prove(pd));
+  }
+
+  @Test
+  void manyKeysThatCloseAtOnceKeepLittleHeapAndTheOldestIsStillGuarded() {
+    int count = 200_000;
+    int[] values = IntStream.rangeClosed(1, count).map(index -> createOn(index).value()).toArray();
+    long before = usedHeap();
+
+    IntStream.of(values).forEach(value -> guard.destroy(new DevxKey(value, () -> {})));
+
+    assertThat((usedHeap() - before) / count).as("bytes for each closed key").isLessThan(32);
+    // Firmware may hand out any free index, and the tag is chosen before that is known.
+    for (int i = 0; i < ReuseGuard.WINDOW; i++) {
+      assertThat(createOn(i + 1).value()).isNotEqualTo(values[i]);
+    }
   }
 
   @Test
@@ -71,5 +87,10 @@ class ReuseGuardTest extends OnRig {
 
   private static DevxKey key(int index, int tag, DevxChannel.Handle handle) {
     return new DevxKey(index << 8 | tag, handle);
+  }
+
+  private static long usedHeap() {
+    System.gc();
+    return Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory();
   }
 }
