@@ -49,15 +49,17 @@ final class Declarations {
   }
 
   /** Warns of a deprecated name, once, and of an unknown one, for which it returns null. */
-  @Nullable Name find(Assignment assignment) {
+  @Nullable Name find(Assignment assignment, Warnings warnings) {
     String key = InputCleanup.key(assignment.name());
     Name name = names.get(key);
     if (name == null) {
-      LOG.warn(
-          "unknown setting {}, from {}, is ignored: {}",
-          InputCleanup.shown(assignment.name()),
-          assignment.source(),
-          hint(InputCleanup.shown(key)));
+      warnings.add(
+          () ->
+              "unknown setting %s, from %s, is ignored: %s"
+                  .formatted(
+                      InputCleanup.shown(assignment.name()),
+                      assignment.source(),
+                      hint(InputCleanup.shown(key))));
     } else if (name.deprecated() && warned.add(key)) {
       LOG.warn(
           "{}, from {}, is deprecated: {}",

@@ -9,8 +9,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Properties;
 import java.util.TreeMap;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /** The one implementation of {@link Settings}: each setting's parsed value, and its source. */
 public final class SettingValues implements Settings {
@@ -24,8 +22,6 @@ public final class SettingValues implements Settings {
   }
 
   private record Value(Object parsed, String source, Level level, int rank) {}
-
-  private static final Logger LOG = LoggerFactory.getLogger(Settings.class);
 
   private final Declarations declarations;
   private final Map<String, Value> values;
@@ -145,13 +141,16 @@ public final class SettingValues implements Settings {
 
   private SettingValues apply(Level level, List<Assignment> assignments) {
     Map<String, Value> changed = new HashMap<>(values);
-    for (Assignment assignment : assignments) {
-      Declarations.Name name = declarations.find(assignment);
-      if (name != null) {
-        Setting<?> setting = name.setting();
-        Value value =
-            new Value(parse(setting, assignment), assignment.source(), level, name.rank());
-        changed.merge(setting.name(), value, (earlier, later) -> choose(setting, earlier, later));
+    try (Warnings warnings = new Warnings()) {
+      for (Assignment assignment : assignments) {
+        Declarations.Name name = declarations.find(assignment, warnings);
+        if (name != null) {
+          Setting<?> setting = name.setting();
+          Value value =
+              new Value(parse(setting, assignment), assignment.source(), level, name.rank());
+          changed.merge(
+              setting.name(), value, (earlier, later) -> choose(setting, earlier, later, warnings));
+        }
       }
     }
     return new SettingValues(declarations, changed);
@@ -170,7 +169,7 @@ public final class SettingValues implements Settings {
     }
   }
 
-  private static Value choose(Setting<?> setting, Value earlier, Value later) {
+  private static Value choose(Setting<?> setting, Value earlier, Value later, Warnings warnings) {
     // Changing a value again is what with() is for.
     if (earlier.level() != later.level()
         || (later.level() == Level.CODE && earlier.rank() == later.rank())) {
@@ -179,11 +178,13 @@ public final class SettingValues implements Settings {
     boolean laterWins = later.rank() <= earlier.rank();
     Value winner = laterWins ? later : earlier;
     if (!earlier.parsed().equals(later.parsed())) {
-      LOG.warn(
-          "{} is set twice: {} wins over {}",
-          setting.name(),
-          describe(setting, winner),
-          describe(setting, laterWins ? earlier : later));
+      warnings.add(
+          () ->
+              "%s is set twice: %s wins over %s"
+                  .formatted(
+                      setting.name(),
+                      describe(setting, winner),
+                      describe(setting, laterWins ? earlier : later)));
     }
     return winner;
   }

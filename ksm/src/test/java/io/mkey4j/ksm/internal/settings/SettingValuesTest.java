@@ -34,6 +34,13 @@ class SettingValuesTest {
   }
 
   @Test
+  void theWrongFileGivesAFewWarningsAndACountOfTheRest() throws IOException {
+    file("row 1\nksm.threads 101\nksm.threads 102\n".repeat(10_000));
+    assertThat(load().get(THREADS)).isEqualTo(102);
+    assertThat(log.lines()).hasSize(21).last().asString().startsWith("29979 more");
+  }
+
+  @Test
   void eachSourceOverridesTheOneBelowAndIsNamed() throws IOException {
     assertThat(load().source(THREADS)).isEqualTo("default");
     Path file = file("# threads\nksm.threads = 101");
