@@ -1,6 +1,7 @@
 package io.mkey4j.ksm;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -8,6 +9,8 @@ import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Completion;
 import io.mkey4j.verbs.Connection;
+import io.mkey4j.verbs.MemoryKey;
+import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
 import java.time.Duration;
@@ -18,8 +21,6 @@ import java.util.Map;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.ValueSource;
 
 @Tag("contract")
 class ConnectionContractTest extends OnRig {
@@ -88,19 +89,43 @@ class ConnectionContractTest extends OnRig {
     assertThatThrownBy(() -> connection.read(73, good, local, 0)).hasMessageContaining("broken");
   }
 
-  @ParameterizedTest
-  @ValueSource(booleans = {false, true})
-  void aKeyOfAnotherProtectionDomainIsRefused(boolean localSide) {
+  @Test
+  void aRemoteKeyOfAnotherProtectionDomainIsRefusedByThePeer() {
     Connection connection = connect(1);
-
-    connection.read(
-        1,
-        (localSide ? far : near).allocate(8, RW).remote(),
-        (localSide ? far : near).allocate(8, RW),
-        0);
-
+    connection.read(1, near.allocate(8, RW).remote(), near.allocate(8, RW), 0);
     assertThat(failure(Reason.ACCESS_REFUSED, connection.await(PATIENCE).get(0)::check))
-        .hasMessageContaining(localSide ? "local key" : "the peer refused");
+        .hasMessageContaining("the peer refused");
+  }
+
+  @Test
+  void aLocalKeyOfAnotherProtectionDomainIsRefusedBeforeAnythingIsPosted() {
+    Connection connection = connect(1);
+    OwnedMemory theirs = far.allocate(8, RW);
+    for (MemoryKey foreign :
+        List.of(theirs, theirs.rebased(0, 8, RW, theirs.iova()), closing(far.pool(RW).take(8)))) {
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> connection.read(1, theirs.remote(), foreign, 0))
+          .withMessageContainingAll(foreign.toString(), "not this connection's");
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> connection.write(1, foreign, 0, theirs.remote()));
+    }
+    assertThat(connection.inFlight()).isZero();
+
+    // Another key domain on the same PD will do.
+    ProtectionDomain same =
+        rig().name().equals("sim") ? rig().pd() : ProtectionDomain.borrow(rig().pd().ibvPd());
+    connection.read(2, theirs.remote(), closing(KeyDomain.on(same, PLAIN)).allocate(8, RW), 0);
+    connection.await(PATIENCE).get(0).check();
+  }
+
+  @Test
+  void aLocalKeyThatOnlyTheCardCanJudgeIsRefusedByIt() {
+    record Own(long iova, long length, int lkey, int rkey, Access access) implements MemoryKey {}
+    Connection connection = connect(1);
+    OwnedMemory theirs = far.allocate(8, RW);
+    connection.read(1, theirs.remote(), new Own(theirs.iova(), 8, theirs.lkey(), 0, RW), 0);
+    assertThat(failure(Reason.ACCESS_REFUSED, connection.await(PATIENCE).get(0)::check))
+        .hasMessageContaining("local key");
   }
 
   @Test

@@ -51,8 +51,8 @@ public interface Connection extends AutoCloseable {
    *
    * @param id what its completion is to carry
    * @return false, with nothing done, if the queue is full: collect completions and try again
-   * @throws IllegalArgumentException if the range is not within {@code target}, or a key lacks its
-   *     right
+   * @throws IllegalArgumentException if the range is not within {@code target}, a key lacks its
+   *     right, or {@code target} is of another protection domain
    * @throws IllegalStateException if this is not connected, or is closed
    * @throws RdmaException if an earlier request has broken the connection
    */

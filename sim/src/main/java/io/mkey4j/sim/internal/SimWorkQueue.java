@@ -5,6 +5,7 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Endpoint;
+import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
 import java.util.ArrayDeque;
@@ -69,6 +70,11 @@ public final class SimWorkQueue implements WorkQueue {
     FABRIC.values().stream()
         .filter(queue -> queue.pd.hca.equals(hca))
         .forEach(queue -> queue.peer = null);
+  }
+
+  @Override
+  public boolean isOn(Pd other) {
+    return pd.equals(other);
   }
 
   @Override

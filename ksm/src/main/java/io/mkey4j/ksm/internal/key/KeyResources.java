@@ -9,6 +9,7 @@ import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -90,6 +91,10 @@ final class KeyResources {
     if (binding != null) {
       binding.beginRevoke();
     }
+  }
+
+  Pd pd() {
+    return hca.pd();
   }
 
   boolean hasIndirectKey() {

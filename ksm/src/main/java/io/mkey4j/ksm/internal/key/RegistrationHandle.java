@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.key;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.ExportedKey;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.OwnedMemory;
@@ -7,13 +9,15 @@ import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.seam.LocalKey;
+import io.mkey4j.verbs.internal.seam.Pd;
 import java.lang.ref.Reference;
 
 /**
  * What the application holds of a registration. The domain holds only what is behind it, so the
  * garbage collector can tell when the application has dropped it unclosed.
  */
-public class RegistrationHandle implements Registration {
+public class RegistrationHandle implements Registration, LocalKey {
   private final TrackedRegistration open;
 
   public RegistrationHandle(TrackedRegistration open) {
@@ -54,6 +58,11 @@ public class RegistrationHandle implements Registration {
   }
 
   @Override
+  public Pd pd() {
+    return open.context().hca().pd();
+  }
+
+  @Override
   public int lkey() {
     return open.lkey();
   }
@@ -70,11 +79,13 @@ public class RegistrationHandle implements Registration {
 
   @Override
   public Grant grant(long offset, long length, Access access) {
+    requireNonNull(access, "access");
     return open.exact(keys -> keys.grant("grant", offset, length, access));
   }
 
   @Override
   public Grant rebased(long offset, long length, Access access, long iova) {
+    requireNonNull(access, "access");
     return open.exact(keys -> keys.at("rebased-key", offset, length, access, iova));
   }
 
@@ -85,11 +96,13 @@ public class RegistrationHandle implements Registration {
 
   @Override
   public Grant symmetricKey(int slot, Access access, long iova) {
+    requireNonNull(access, "access");
     return open.derive(keys -> keys.symmetric(slot, iova, access));
   }
 
   @Override
   public ExportedKey export(Access access) {
+    requireNonNull(access, "access");
     return open.derive(keys -> keys.export(access));
   }
 

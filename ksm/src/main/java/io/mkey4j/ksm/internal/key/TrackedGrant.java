@@ -3,12 +3,14 @@ package io.mkey4j.ksm.internal.key;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.seam.LocalKey;
+import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.Collection;
 import java.util.List;
 
 /** The one implementation of {@link Grant}. */
-public class TrackedGrant extends TrackedKey implements Grant {
+public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
   private final KeyResources resources;
   private final String explanation;
   private boolean forPeerAlone;
@@ -68,6 +70,11 @@ public class TrackedGrant extends TrackedKey implements Grant {
           this + " is for the peer alone: use the lkey of its registration or lease");
     }
     return super.lkey();
+  }
+
+  @Override
+  public Pd pd() {
+    return resources.pd();
   }
 
   @Override

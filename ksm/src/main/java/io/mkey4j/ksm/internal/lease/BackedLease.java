@@ -14,6 +14,8 @@ import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.seam.LocalKey;
+import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Retainable;
 import io.mkey4j.verbs.internal.util.Handles;
 import io.mkey4j.verbs.internal.util.Teardown;
@@ -35,7 +37,7 @@ import org.slf4j.LoggerFactory;
  * a key cannot be revoked, the bytes are not given back until a later close succeeds. If a request
  * has retained them, the end of the last one gives them back.
  */
-public class BackedLease implements Lease, Retainable, PieceSource {
+public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final VarHandle STATE = Handles.field(MethodHandles.lookup(), "state", int.class);
   private static final VarHandle KEYS =
@@ -177,6 +179,11 @@ public class BackedLease implements Lease, Retainable, PieceSource {
   @Override
   public final Access access() {
     return access;
+  }
+
+  @Override
+  public final Pd pd() {
+    return open().context().hca().pd();
   }
 
   @Override

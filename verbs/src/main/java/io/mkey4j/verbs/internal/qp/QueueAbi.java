@@ -47,6 +47,9 @@ public final class QueueAbi {
   @InC("offsetof(struct ibv_qp_init_attr, cap.max_recv_sge)")
   public static final int INIT_MAX_RECV_SGE = 44;
 
+  @InC("offsetof(struct ibv_qp_init_attr, sq_sig_all)")
+  public static final int INIT_SQ_SIG_ALL = 56;
+
   @InC("offsetof(struct ibv_qp_init_attr, qp_type)")
   public static final int INIT_QP_TYPE = 52;
 

@@ -1,5 +1,7 @@
 package io.mkey4j.verbs.internal.qp;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Completion;
 import io.mkey4j.verbs.Connection;
@@ -9,6 +11,7 @@ import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.seam.Endpoint;
+import io.mkey4j.verbs.internal.seam.LocalKey;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Retainable;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
@@ -136,6 +139,8 @@ public final class QueueConnection implements Connection {
 
   @Override
   public boolean read(long id, RemoteKey source, MemoryKey target, long offset) {
+    requireNonNull(source, "source");
+    requireNonNull(target, "target");
     Rights.check("the peer's key", source.access(), Access.REMOTE_READ);
     Rights.check("the local key", target.access(), Access.LOCAL_WRITE);
     return post(id, Operation.READ, target, offset, source);
@@ -143,6 +148,8 @@ public final class QueueConnection implements Connection {
 
   @Override
   public boolean write(long id, MemoryKey source, long offset, RemoteKey target) {
+    requireNonNull(source, "source");
+    requireNonNull(target, "target");
     Rights.check("the peer's key", target.access(), Access.REMOTE_WRITE);
     return post(id, Operation.WRITE, source, offset, target);
   }
@@ -203,6 +210,7 @@ public final class QueueConnection implements Connection {
 
   @Override
   public List<Completion> await(Duration timeout) {
+    requireNonNull(timeout, "timeout");
     long start = System.nanoTime();
     while (true) {
       List<Completion> collected = poll();
@@ -242,6 +250,11 @@ public final class QueueConnection implements Connection {
   private boolean post(
       long id, Operation operation, MemoryKey local, long offset, RemoteKey remote) {
     Ranges.checkPartOrNone(offset, remote.length(), local.length());
+    if (local instanceof LocalKey key && !queue.isOn(key.pd())) {
+      throw new IllegalArgumentException(
+          "the local key, %s, is of a protection domain on %s that is not this connection's: take it from the KeyDomain on whose protectionDomain() the connection was opened"
+              .formatted(local, key.pd().deviceName()));
+    }
     return post(
         id,
         new WorkRequest(

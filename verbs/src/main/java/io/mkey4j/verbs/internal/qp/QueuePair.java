@@ -87,7 +87,12 @@ public final class QueuePair implements WorkQueue {
               .putInt(INIT_MAX_RECV_WR, 1)
               .putInt(INIT_MAX_SEND_SGE, 1)
               .putInt(INIT_MAX_RECV_SGE, 1)
-              .putInt(INIT_QP_TYPE, QPT_RC);
+              .putInt(INIT_QP_TYPE, QPT_RC)
+              // With 1, libmlx5 would copy small reads to their iova with the CPU (Linux,
+              // hw/mlx5/qp.c,
+              // configure_requester_scat_cqe). It does so for receives in any case, so none is
+              // posted.
+              .putInt(QueueAbi.INIT_SQ_SIG_ALL, 0);
       qp = create.applyAsLong(Structs.bytes(init));
     } catch (Throwable e) {
       Ibv.ibv_destroy_cq(cq);
@@ -115,6 +120,12 @@ public final class QueuePair implements WorkQueue {
   public long pointer() {
     checkOpen();
     return qp;
+  }
+
+  // A borrowed PD may have several wrappers.
+  @Override
+  public boolean isOn(Pd other) {
+    return pd.equals(other) || (other instanceof VerbsPd && other.ibvPd() == pd.ibvPd());
   }
 
   @Override

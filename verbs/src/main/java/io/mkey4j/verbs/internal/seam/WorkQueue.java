@@ -12,6 +12,9 @@ public interface WorkQueue {
     WorkQueue openWorkQueue(int depth);
   }
 
+  /** Whether the keys of this PD are valid in its requests. */
+  boolean isOn(Pd pd);
+
   Endpoint endpoint();
 
   /** The most bytes in one request. */
