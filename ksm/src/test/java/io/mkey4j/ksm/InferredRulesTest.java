@@ -26,6 +26,11 @@ class InferredRulesTest extends OnRig {
   @Test
   @Tag("standin")
   void chunksGetTheirRightsBackVisiblyIfFirmwareWantsThem() {
+    ProcessResult result = ChildJvm.of(Chunks.class).run();
+    assertThat(result.exitCode()).as(result.stderr()).isZero();
+  }
+
+  private void assertTheFirstChunkReadsToo() {
     rig().set("FLAW", 17);
     OwnedMemory memory = closing(domain(CHUNKED).allocate(4 * MIB, RW));
     assertThat(memory.plan().explain()).contains("each chunk has a remote key of its own");
@@ -52,6 +57,18 @@ class InferredRulesTest extends OnRig {
         .filter(key -> catchThrowable(() -> rig().peer().read(key, memory.address(), 1)) == null)
         .boxed()
         .toList();
+  }
+
+  /**
+   * Keys are neighbours only in a fresh process: the stand-in reissues what earlier tests freed.
+   */
+  static final class Chunks {
+    public static void main(String[] arguments) throws Exception {
+      System.setProperty("testbed.rig", "standin");
+      InferredRulesTest test = new InferredRulesTest();
+      test.assertTheFirstChunkReadsToo();
+      test.closeAll();
+    }
   }
 
   static final class Grants {
