@@ -18,6 +18,18 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 class DeviceLimitsTest extends OnRig {
+  @ParameterizedTest
+  @ValueSource(strings = {"created", "pooled"})
+  void aFullKeyTableIsNamedWithItsFigures(String grants) {
+    simulate(SimulatedDevice.builder().maxKeys(8));
+    Registration memory = domain(PLAIN.with("ksm.grants", grants)).allocate(4096, RW);
+    for (int i = 0; i < 7; i++) {
+      memory.grant(0, 8, RW);
+    }
+    assertThat(failure(Reason.OUT_OF_KEYS, () -> memory.grant(0, 8, RW)))
+        .hasMessageContainingAll("no room for another key", "max_mr is 8", "holds 8", "Close some");
+  }
+
   @Test
   void memlockIsNamedWithItsFigures() {
     simulate(SimulatedDevice.builder().memlock(8 * MIB));

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.testkit.LogCapture;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
@@ -14,6 +15,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -22,6 +24,49 @@ class ShortageTest extends OnRig {
   private static final Settings MANUAL = CREATED.with("cache.policy", "manual");
 
   private final long base = untouched(64 * MIB).address();
+
+  @Test
+  @Tag("standin")
+  void aProbeReportsACauseAndDoesNotLogIt() {
+    rig().set("NO_DEVX", 1);
+    try (LogCapture log = LogCapture.of("io.mkey4j", org.slf4j.event.Level.INFO)) {
+      assertThat(KeyDomain.probe().explain()).contains("without KSM");
+      KeyDomain.open("mlx5_0", PLAIN).close();
+      assertThat(log.lines()).singleElement().asString().contains("without indirect keys");
+    }
+  }
+
+  @Test
+  void aShortageWhileADomainOpensCostsIndirectKeysOnlyWhileItLasts() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    device.onRegister((address, length) -> LibcAbi.ENOMEM);
+    KeyDomain domain = domain(PLAIN);
+    assertThat(domain.missingCapability(KeyKind.GATHERED)).get().asString().contains("ENOMEM");
+    assertThat(failure(Reason.UNKNOWN, () -> domain(PLAIN.with("mlx5.devx", "yes"))))
+        .hasMessageContaining("no room for its trial");
+
+    device.onRegister((address, length) -> 0);
+    assertThat(domain.allocate(8, RW).grant(0, 8, RW).explain()).contains("pooled");
+    assertThat(domain.missingCapability(KeyKind.GATHERED)).isEmpty();
+  }
+
+  @Test
+  void aCauseIsLoggedOnceForAllDomainsOfAProtectionDomain() {
+    simulate(SimulatedDevice.builder().devx(false));
+    try (LogCapture log = LogCapture.of("io.mkey4j", org.slf4j.event.Level.INFO)) {
+      for (int i = 0; i < 15; i++) {
+        try (KeyDomain domain = domain(PLAIN);
+            OwnedMemory memory = domain.allocate(8, RW)) {
+          memory.grant(0, 8, RW).close();
+          assertThat(domain.stats().fallbacks()).containsEntry("own_region", 1L);
+        }
+      }
+      assertThat(log.lines())
+          .satisfiesExactly(
+              first -> assertThat(first).contains("without indirect keys"),
+              second -> assertThat(second).contains("a registration of its own"));
+    }
+  }
 
   @ParameterizedTest
   @ValueSource(ints = {LibcAbi.ENOMEM, LibcAbi.EAGAIN, LibcAbi.ENOSPC, LibcAbi.EBUSY, 0})

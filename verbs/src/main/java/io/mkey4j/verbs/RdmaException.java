@@ -1,11 +1,19 @@
 package io.mkey4j.verbs;
 
+import io.mkey4j.verbs.internal.os.LibcAbi;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** A library, the kernel or the device refused. The message says what was tried and what to do. */
 @SuppressWarnings("exports") // Users compile without JSpecify.
 public class RdmaException extends RuntimeException {
   private static final long serialVersionUID = 1;
+  // The rdma cgroup answers EAGAIN, and so does mlx5 when firmware has no resources; an id table
+  // that is full answers ENOSPC or EBUSY.
+  private static final Set<Integer> SHORTAGES =
+      Set.of(LibcAbi.ENOMEM, LibcAbi.EAGAIN, LibcAbi.ENOSPC, LibcAbi.EBUSY);
+  // Firmware's other status for it, "limit exceeded", comes as OUT_OF_KEYS.
+  private static final int NO_RESOURCES = 0xf;
 
   /** What went wrong, as far as it is known. Later releases may add values. */
   public enum Reason {
@@ -89,5 +97,17 @@ public class RdmaException extends RuntimeException {
   /** Firmware's opaque code for the refusal, or 0. Report it; never branch on it. */
   public int syndrome() {
     return syndrome;
+  }
+
+  /**
+   * Whether the answer is one that a lack of room gives: of memory, locked memory, keys, or under a
+   * limit. The call may then succeed once something has been released.
+   */
+  public boolean isShortage() {
+    return reason == Reason.LIMIT
+        || reason == Reason.MEMLOCK
+        || reason == Reason.OUT_OF_KEYS
+        || SHORTAGES.contains(errno)
+        || status == NO_RESOURCES;
   }
 }

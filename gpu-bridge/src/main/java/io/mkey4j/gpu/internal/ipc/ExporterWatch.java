@@ -2,6 +2,7 @@ package io.mkey4j.gpu.internal.ipc;
 
 import io.mkey4j.gpu.GpuBridge;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.observe.LogOnce;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.UnixSocket;
 import io.mkey4j.verbs.internal.util.Threads;
@@ -27,6 +28,7 @@ final class ExporterWatch {
   private static final Logger LOG = LoggerFactory.getLogger(GpuBridge.class);
 
   private final Consumer<UUID> whenGone;
+  private final LogOnce logged = new LogOnce();
   private final Map<UUID, Integer> users = new HashMap<>();
   private final Map<UUID, UnixSocket> connections = new HashMap<>();
   private final List<UnixSocket> unwanted = new ArrayList<>();
@@ -126,7 +128,9 @@ final class ExporterWatch {
         }
       }
     } catch (Throwable e) {
-      LOG.warn("exporters could not be watched, or the memory of one that has gone released", e);
+      if (logged.isNews(e.toString())) {
+        LOG.warn("exporters could not be watched, or the memory of one that has gone released", e);
+      }
       LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(100));
     }
   }

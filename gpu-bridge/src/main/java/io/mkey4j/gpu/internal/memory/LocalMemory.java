@@ -106,9 +106,7 @@ public final class LocalMemory implements MemoryKind {
     try {
       return throughDmabuf(pd, address, length, iova, flags);
     } catch (RdmaException e) {
-      if (e.errno() == LibcAbi.ENOMEM
-          || e.errno() == LibcAbi.EAGAIN
-          || backend.dmabuf() == Ternary.YES) {
+      if (e.isShortage() || backend.dmabuf() == Ternary.YES) {
         throw e;
       }
       noDmabuf = e;

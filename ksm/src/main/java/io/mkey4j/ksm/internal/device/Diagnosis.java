@@ -89,11 +89,29 @@ public final class Diagnosis {
   /** Adds to the refusal of an indirect key the limit that explains it, if one does. */
   static RdmaException explainKey(Hca hca, RdmaException failure) {
     return cgroup(hca, failure.errno())
+        .or(() -> keyTable(hca, failure))
         .map(
             finding ->
                 Errno.explained(
                     failure, finding.reason, finding.text + ". " + failure.getMessage()))
         .orElse(failure);
+  }
+
+  private static Optional<Finding> keyTable(Hca hca, RdmaException failure) {
+    if (!failure.isShortage()) {
+      return Optional.empty();
+    }
+    int held = hca.keysInUse();
+    int maxMr = hca.pd().attributes().maxMr();
+    return Optional.of(
+        new Finding(
+            held >= maxMr ? Reason.OUT_OF_KEYS : failure.reason(),
+            "%s has no room for another key: max_mr is %s, and this domain holds %s%s. Close some leases, grants or registrations"
+                .formatted(
+                    hca.name(),
+                    maxMr,
+                    held,
+                    held >= maxMr ? "" : "; other users of the device were not checked")));
   }
 
   private static Optional<Finding> cgroup(Hca hca, int errno) {

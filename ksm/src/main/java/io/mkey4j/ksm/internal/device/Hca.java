@@ -7,20 +7,17 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.internal.observe.DomainCounters;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.KeyLog;
+import io.mkey4j.ksm.internal.observe.LogOnce;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
-import io.mkey4j.ksm.internal.settings.GrantKeys;
 import io.mkey4j.ksm.internal.settings.SettingValues;
-import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.ExportedObject;
-import io.mkey4j.mlx5.internal.command.Firmware;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.mlx5.internal.devx.Devx;
 import io.mkey4j.mlx5.internal.devx.Mlx5;
-import io.mkey4j.mlx5.internal.devx.ScratchRegion;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
@@ -30,7 +27,6 @@ import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
-import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
@@ -44,15 +40,13 @@ import org.slf4j.LoggerFactory;
  * An adapter as {@code ksm} uses it: every region and key is made, counted and released here.
  *
  * <p>It takes no lock of its own, so any number of threads may be in the kernel at once; only
- * {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs short, it asks the
- * domain's caches to evict and tries again. Their listeners then run on this thread, in the middle
- * of a registration.
+ * {@link KsmTrial}, {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs short,
+ * it asks the domain's caches to evict and tries again. Their listeners then run on this thread, in
+ * the middle of a registration.
  */
 public final class Hca {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
 
-  private static final Set<Integer> SHORTAGES =
-      Set.of(LibcAbi.ENOMEM, LibcAbi.EAGAIN, LibcAbi.ENOSPC, LibcAbi.EBUSY);
   private static final int MAX_ROUNDS = 16;
   private static final int ROUNDS_BEFORE_GROWTH = 4;
 
@@ -60,83 +54,30 @@ public final class Hca {
   private final LongPredicate relief;
   private final boolean showKeys;
   private final DomainCounters counters = new DomainCounters();
-  private final @Nullable Devx devx;
-  private final @Nullable ReuseGuard guard;
-  private final @Nullable KeyPool pool;
+  private final LogOnce logged;
+  private final KsmTrial ksmTrial;
   private final boolean relaxedOnly;
-  private final String whyNoKsm;
-  private final @Nullable String whyNoKlm;
-  private final @Nullable String whyRemoteChunks;
+
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
 
   /** {@code relief} frees room for so many bytes, and says whether it freed anything. */
   public Hca(Pd pd, SettingValues settings, LongPredicate relief) {
-    Ternary wanted = settings.get(CoreSettings.DEVX);
+    this.logged = LogOnce.about(pd);
     this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
-    GrantKeys grants = settings.get(CoreSettings.GRANTS);
+
     this.pd = pd;
     this.relief = relief;
     this.relaxedOnly = Mlx5.adoptOrdering(pd);
-    if (relaxedOnly) {
+    if (relaxedOnly && isNews("relaxed only")) {
       LOG.warn(
           "the firmware of {} has only relaxed ordering, so a peer's writes may land in any order,"
               + " and the flush key is not strict",
           name());
     }
-    Devx proved = null;
-    String problem = "mlx5.devx is no";
-    if (wanted != Ternary.NO) {
-      try {
-        KeyLog.key(name(), "trial-key", 0, ScratchRegion.LENGTH, 0);
-        proved = Devx.prove(pd);
-        problem = "";
-      } catch (RdmaException e) {
-        problem = String.valueOf(e.getMessage());
-        if (wanted == Ternary.YES) {
-          throw Errno.explained(
-              e,
-              RdmaException.Reason.UNSUPPORTED,
-              "mlx5.devx is yes, but " + name() + " has no KSM: " + problem);
-        }
-        LOG.info("{} works without indirect keys: {}", name(), problem);
-      }
-    }
-    devx = proved;
-    guard = proved == null ? null : new ReuseGuard(pd, proved);
-    pool =
-        guard == null || grants == GrantKeys.CREATED
-            ? null
-            : new KeyPool(this, guard, grants == GrantKeys.AUTO);
-    whyNoKsm = problem;
-    whyNoKlm =
-        proved == null
-            ? null
-            : trialProblem(
-                pd,
-                "a trial KLM key",
-                proved.listRefusal(),
-                "each grant is a registration of its own");
-    whyRemoteChunks =
-        proved == null
-            ? null
-            : trialProblem(
-                pd,
-                "a trial key over a local region",
-                proved.localChildRefusal(),
-                "chunks have remote keys of their own");
-  }
-
-  private static @Nullable String trialProblem(
-      Pd pd, String trial, @Nullable RdmaException refusal, String fallback) {
-    // A shortage says nothing against the form of the command.
-    if (refusal == null || isShortage(refusal)) {
-      return null;
-    }
-    String problem = trial + " failed: " + refusal.getMessage();
-    LOG.warn("on {} {}, because {}", pd.deviceName(), fallback, problem);
-    return problem;
+    ksmTrial = new KsmTrial(this, settings);
+    ksmTrial.runIfUndecided();
   }
 
   public Pd pd() {
@@ -147,28 +88,36 @@ public final class Hca {
     return pd.deviceName();
   }
 
-  /** Null without KSM. */
+  /** Null without KSM. It repeats a trial that met a shortage, so ask this before the rest. */
   public @Nullable Capabilities ksm() {
-    return devx == null ? null : devx.capabilities();
+    ksmTrial.runIfUndecided();
+    KsmTrial.Proof proof = ksmTrial.proof();
+    return proof == null ? null : proof.devx().capabilities();
   }
 
   /** Only with KSM. */
   public Devx devx() {
-    return requireNonNull(devx);
+    return requireNonNull(ksmTrial.proof()).devx();
+  }
+
+  private ReuseGuard guard() {
+    return requireNonNull(ksmTrial.proof()).guard();
   }
 
   public String whyNoKsm() {
-    return whyNoKsm;
+    return ksmTrial.problem();
   }
 
   /** Null unless the device has KSM but refuses KLM lists. */
   public @Nullable String whyNoKlm() {
-    return whyNoKlm;
+    KsmTrial.Proof proof = ksmTrial.proof();
+    return proof == null ? null : proof.whyNoKlm();
   }
 
   /** Null unless firmware wants every right of a key in its children. */
   public @Nullable String whyRemoteChunks() {
-    return whyRemoteChunks;
+    KsmTrial.Proof proof = ksmTrial.proof();
+    return proof == null ? null : proof.whyRemoteChunks();
   }
 
   /** Whether every region and key has relaxed ordering, whatever was asked. */
@@ -178,7 +127,8 @@ public final class Hca {
 
   /** Null unless there is KSM, and {@code ksm.grants} is not {@code created}. */
   public @Nullable KeyPool pool() {
-    return pool;
+    KsmTrial.Proof proof = ksmTrial.proof();
+    return proof == null ? null : proof.pool();
   }
 
   public boolean showsKeys() {
@@ -199,9 +149,10 @@ public final class Hca {
 
   /** Regions and indirect keys, which share the device's table. */
   int keysInUse() {
+    KeyPool pool = pool();
     return regions.get()
         + keys.get()
-        + (guard == null ? 0 : guard.overhead())
+        + (ksmTrial.proof() == null ? 0 : guard().overhead())
         + (pool == null ? 0 : pool.idleKeys());
   }
 
@@ -268,7 +219,7 @@ public final class Hca {
     return logged(
         layout,
         access,
-        () -> requireNonNull(guard).create(tag -> devx().create(layout, access, tag, 0)),
+        () -> guard().create(tag -> devx().create(layout, access, tag, 0)),
         this::destroyKey);
   }
 
@@ -283,8 +234,8 @@ public final class Hca {
         explained(
             () -> {
               // An alias answers to any tag, so it must not get a revoked key's index at all.
-              requireNonNull(guard).parkAll();
-              return guard.create(tag -> devx().importKey(object, tag));
+              guard().parkAll();
+              return guard().create(tag -> devx().importKey(object, tag));
             });
     keys.incrementAndGet();
     return key;
@@ -298,7 +249,7 @@ public final class Hca {
     KeyLayout layout = new KeyLayout(iova, entry.bytes(), 0, List.of(entry));
     KeyLog.entries(layout, showKeys);
     Consumer<KeyPool.Binding> revoke = this::revokeKey;
-    KeyPool.Binding binding = requireNonNull(pool).bind(entry, iova, access);
+    KeyPool.Binding binding = requireNonNull(pool()).bind(entry, iova, access);
     return binding == null ? null : counted(layout, access, binding.value(), binding, revoke);
   }
 
@@ -307,8 +258,21 @@ public final class Hca {
     keys.decrementAndGet();
   }
 
+  /** Counts a fallback, and logs the first for each cause. */
   public void fellBack(Fallback fallback, String why) {
-    counters.fellBack(name(), fallback, why);
+    counters.fellBack(fallback);
+    warnOnce(fallback.description, why);
+  }
+
+  void warnOnce(String fallback, String why) {
+    if (isNews(fallback + why)) {
+      LOG.warn("on {} {}, because {}", name(), fallback, why);
+    }
+  }
+
+  /** Whether no domain on this PD has logged the line. */
+  public boolean isNews(String line) {
+    return logged.isNews(line);
   }
 
   DevxKey createFreeKey() {
@@ -317,7 +281,7 @@ public final class Hca {
   }
 
   public void destroyKey(DevxKey key) {
-    requireNonNull(guard).destroy(key);
+    guard().destroy(key);
     keys.decrementAndGet();
   }
 
@@ -329,19 +293,15 @@ public final class Hca {
 
   /** Releases idle pooled keys and placeholders, and says whether there were any. */
   public boolean giveUpSpareKeys() {
+    KeyPool pool = pool();
     boolean trimmed = pool != null && pool.trim();
-    return (guard != null && guard.giveUp()) || trimmed;
+    return (ksmTrial.proof() != null && guard().giveUp()) || trimmed;
   }
 
   /** Releases what this made for itself, once every key and region has gone. */
   public void close() {
+    KeyPool pool = pool();
     Teardown.all(pool == null ? () -> {} : pool::close, this::giveUpSpareKeys);
-  }
-
-  // The rdma cgroup answers EAGAIN, and so does mlx5 when firmware has no resources; an id table
-  // that is full answers ENOSPC or EBUSY.
-  static boolean isShortage(RdmaException e) {
-    return SHORTAGES.contains(e.errno()) || Firmware.isShortage(e.status());
   }
 
   private DevxKey logged(
@@ -379,7 +339,7 @@ public final class Hca {
       try {
         return call.get();
       } catch (RdmaException e) {
-        if (!isShortage(e) || round > MAX_ROUNDS) {
+        if (!e.isShortage() || round > MAX_ROUNDS) {
           throw e;
         }
         beforeEvicting.run();

@@ -10,8 +10,6 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayDeque;
 import java.util.Deque;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -37,7 +35,6 @@ public final class KeyPool {
   private final UmrPoster poster;
   private final @Nullable PoolTrial trial;
   private final Deque<DevxKey> idle = new ArrayDeque<>(MAX_IDLE + 1);
-  private final Set<String> warnings = ConcurrentHashMap.newKeySet();
 
   /** Nothing is made on the device before the first call of {@link #obstacle}. */
   KeyPool(Hca hca, ReuseGuard guard, boolean needsTrial) {
@@ -179,7 +176,7 @@ public final class KeyPool {
       String failure = poster.await(lastRequest());
       release(failure == null && !bind.hasFailed());
       // Of a failed bind the caller has been told.
-      if (failure != null && !bind.hasFailed() && warnings.add(failure)) {
+      if (failure != null && !bind.hasFailed() && hca.isNews("destroyed: " + failure)) {
         LOG.warn(
             "on {} a pooled key was destroyed in place of being invalidated, because {}",
             hca.name(),

@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.device;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.mlx5.internal.command.Capabilities;
@@ -32,6 +34,7 @@ public final class KeySupport {
   }
 
   public Optional<String> missing(KeyKind kind) {
+    requireNonNull(kind, "kind");
     Capabilities ksm = hca.ksm();
     String noKsm = "there is no KSM: " + hca.whyNoKsm();
     return Optional.ofNullable(
@@ -66,7 +69,7 @@ public final class KeySupport {
       } catch (RdmaException e) {
         String problem = "a trial export failed: " + e.getMessage();
         // A shortage may pass.
-        exportProblem = Hca.isShortage(e) ? null : problem;
+        exportProblem = e.isShortage() ? null : problem;
         return problem;
       }
     }

@@ -108,7 +108,10 @@ public final class ExactKeys {
           "with REMOTE_ATOMIC, iova 0x%x and address 0x%x must agree modulo 8"
               .formatted(part.iova, address));
     }
-    String obstacle = hca.whyNoKlm() != null ? hca.whyNoKlm() : derived.obstacle(part.access);
+    String obstacle = derived.obstacle(part.access);
+    if (hca.whyNoKlm() != null) {
+      obstacle = hca.whyNoKlm();
+    }
     if (obstacle == null && atomic && !derived.alignedForAtomics(address, part.length)) {
       obstacle =
           "its ends are not multiples of the device's atomic alignment, "

@@ -3,24 +3,17 @@ package io.mkey4j.ksm.internal.observe;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.DomainStats;
-import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.verbs.RdmaException;
 import java.time.Duration;
 import java.util.EnumMap;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.Map;
-import java.util.Set;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /** What a domain has done so far. Safe across threads. */
 public final class DomainCounters {
-  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
-  private static final int MAX_LOGGED = 64;
 
   private record Snapshot(
       long pinnedBytes,
@@ -41,7 +34,7 @@ public final class DomainCounters {
   private final Map<RdmaException.Reason, Long> failures =
       new EnumMap<>(RdmaException.Reason.class);
   private final Map<String, Long> fallbacks = new HashMap<>();
-  private final Set<String> logged = new HashSet<>();
+
   private long registrations;
   private long faultNanos;
   private long pinNanos;
@@ -63,15 +56,8 @@ public final class DomainCounters {
     failures.merge(failure.reason(), 1L, Long::sum);
   }
 
-  /** Counts a fallback, and logs the first for each cause. */
-  public void fellBack(String device, Fallback fallback, String why) {
-    synchronized (this) {
-      fallbacks.merge(fallback.toString(), 1L, Long::sum);
-      if (logged.size() == MAX_LOGGED || !logged.add(fallback + why)) {
-        return;
-      }
-    }
-    LOG.warn("on {} {}, because {}", device, fallback.description, why);
+  public synchronized void fellBack(Fallback fallback) {
+    fallbacks.merge(fallback.toString(), 1L, Long::sum);
   }
 
   public <T extends @Nullable Object> T countingFailure(Supplier<T> call) {

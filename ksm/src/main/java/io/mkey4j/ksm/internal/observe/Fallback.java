@@ -8,7 +8,7 @@ public enum Fallback {
   OWN_REGION("a peer's key is a registration of its own, which is slower"),
   OWN_ADDRESS("a peer's key has the memory's own address, in place of a random one");
 
-  final String description;
+  public final String description;
 
   Fallback(String description) {
     this.description = description;

@@ -6,6 +6,7 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Probe;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.ksm.internal.observe.LogOnce;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.DeviceName;
 import io.mkey4j.ksm.internal.settings.SettingValues;
@@ -190,8 +191,13 @@ public final class Devices {
   }
 
   private ProbedDevice examine(Listed device, SettingValues settings) {
-    try (Domain domain = Domain.owning(openPd(device, settings), settings)) {
-      return ProbedDevice.of(device.name(), domain);
+    try {
+      Pd pd = openPd(device, settings);
+      // A probe's result has the causes, and whoever opens the device afterwards logs them.
+      LogOnce.about(pd).mute();
+      try (Domain domain = Domain.owning(pd, settings)) {
+        return ProbedDevice.of(device.name(), domain);
+      }
     } catch (RuntimeException e) {
       return ProbedDevice.unusable(device.name(), String.valueOf(e.getMessage()));
     }

@@ -78,7 +78,12 @@ public record Capabilities(
   private static ByteBuffer optionalPage(Firmware firmware, int page, boolean advertised) {
     try {
       return advertised ? page(firmware, page) : ByteBuffer.allocate(Caps.PAGE_SIZE);
-    } catch (RdmaException refusedByOlderFirmware) {
+    } catch (RdmaException e) {
+      if (e.isShortage()) {
+        throw e;
+      }
+      // Older firmware refuses the query.
+
       return ByteBuffer.allocate(Caps.PAGE_SIZE);
     }
   }

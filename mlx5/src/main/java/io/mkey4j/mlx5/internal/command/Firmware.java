@@ -49,11 +49,6 @@ public final class Firmware {
     }
   }
 
-  /** Whether a refusal may pass once other keys have gone. */
-  public static boolean isShortage(int status) {
-    return status == LIMIT_EXCEEDED || status == NO_RESOURCES;
-  }
-
   private static RdmaException refusal(String command, RdmaException cause, byte[] in, byte[] out) {
     if (cause.errno() != LibcAbi.EREMOTEIO) {
       return Errno.explained(cause, cause.reason(), command + ": " + cause.getMessage());

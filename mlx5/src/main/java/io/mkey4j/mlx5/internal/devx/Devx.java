@@ -33,7 +33,7 @@ public final class Devx {
   /**
    * Queries the device and makes trial keys, because a context without DevX still answers queries.
    *
-   * @throws RdmaException saying why KSM keys cannot be had
+   * @throws RdmaException saying why KSM keys cannot be had; after a shortage, try again
    */
   public static Devx prove(Pd pd) {
     Devx devx = new Devx(Mlx5.channel(pd));
@@ -48,13 +48,13 @@ public final class Devx {
       try {
         devx.create(scratch.layout(), Access.REMOTE_READ, 0, 0).destroy();
       } catch (RdmaException e) {
+        devx.localChildRefusal = unlessShortage(e);
         devx.create(scratch.layout(), Access.LOCAL_READ, 0, 0).destroy();
-        devx.localChildRefusal = e;
       }
       try {
         devx.create(scratch.list(), Access.LOCAL_READ, 0, 0).destroy();
       } catch (RdmaException e) {
-        devx.listRefusal = e;
+        devx.listRefusal = unlessShortage(e);
       }
     } catch (RdmaException e) {
       String hint =
@@ -64,6 +64,14 @@ public final class Devx {
       throw Errno.explained(e, e.reason(), "a trial DevX key failed: " + e.getMessage() + hint);
     }
     return devx;
+  }
+
+  // A shortage says nothing for or against the form of a command.
+  private static RdmaException unlessShortage(RdmaException refusal) {
+    if (refusal.isShortage()) {
+      throw refusal;
+    }
+    return refusal;
   }
 
   public int pdn() {

@@ -40,7 +40,12 @@ public final class Mlx5 {
     boolean relaxedOnly;
     try {
       relaxedOnly = Capabilities.relaxedOnly(new Firmware(channel(pd)));
-    } catch (RdmaException noSuchFirmware) {
+    } catch (RdmaException e) {
+      if (e.isShortage()) {
+        throw e;
+      }
+      // It is no such firmware.
+
       return false;
     }
     if (relaxedOnly) {

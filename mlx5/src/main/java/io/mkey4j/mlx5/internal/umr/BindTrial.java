@@ -1,7 +1,6 @@
 package io.mkey4j.mlx5.internal.umr;
 
 import io.mkey4j.mlx5.internal.command.DevxKey;
-import io.mkey4j.mlx5.internal.command.Firmware;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.mlx5.internal.devx.Devx;
 import io.mkey4j.verbs.Access;
@@ -73,8 +72,7 @@ public final class BindTrial {
           refused
               ? "firmware's status 0x" + Integer.toHexString(e.status())
               : e.errno() != 0 ? Errno.describe(e.errno()) : e.reason().toString();
-      return new Failure(
-          step + " failed with " + answer, refused && !Firmware.isShortage(e.status()), e);
+      return new Failure(step + " failed with " + answer, refused && !e.isShortage(), e);
     }
   }
 

@@ -1,0 +1,125 @@
+package io.mkey4j.ksm.internal.device;
+
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.internal.observe.KeyLog;
+import io.mkey4j.ksm.internal.settings.CoreSettings;
+import io.mkey4j.ksm.internal.settings.GrantKeys;
+import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.ksm.internal.settings.Ternary;
+import io.mkey4j.mlx5.internal.devx.Devx;
+import io.mkey4j.mlx5.internal.devx.ScratchRegion;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.Errno;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Whether a device has indirect keys. A pass and a refusal are final; a trial that met a shortage
+ * is run again whenever they are wanted.
+ *
+ * <p>The monitor is held over a trial, so a trial evicts nothing: that would run listeners.
+ */
+final class KsmTrial {
+  /** What a pass gives. The last three are as {@link Hca}'s methods of the same names. */
+  record Proof(
+      Devx devx,
+      ReuseGuard guard,
+      @Nullable KeyPool pool,
+      @Nullable String whyNoKlm,
+      @Nullable String whyRemoteChunks) {}
+
+  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+
+  private final Hca hca;
+  private final Ternary wanted;
+  private final GrantKeys grants;
+  private volatile @Nullable Proof proof;
+  private volatile String problem;
+  private volatile boolean decided;
+
+  KsmTrial(Hca hca, SettingValues settings) {
+    this.hca = hca;
+    wanted = settings.get(CoreSettings.DEVX);
+    grants = settings.get(CoreSettings.GRANTS);
+    decided = wanted == Ternary.NO;
+    problem = decided ? "mlx5.devx is no" : "";
+  }
+
+  /** Null unless a trial has passed. */
+  @Nullable Proof proof() {
+    return proof;
+  }
+
+  /** Empty once a trial has passed. */
+  String problem() {
+    return problem;
+  }
+
+  /** Throws if it fails and {@code mlx5.devx} is {@code yes}. */
+  void runIfUndecided() {
+    if (!decided) {
+      run();
+    }
+  }
+
+  private synchronized void run() {
+    if (decided) {
+      return;
+    }
+    try {
+      KeyLog.key(hca.name(), "trial-key", 0, ScratchRegion.LENGTH, 0);
+      proof = proofOf(Devx.prove(hca.pd()));
+      problem = "";
+      decided = true;
+    } catch (RdmaException e) {
+      failed(e);
+    }
+  }
+
+  private Proof proofOf(Devx devx) {
+    ReuseGuard guard = new ReuseGuard(hca.pd(), devx);
+    return new Proof(
+        devx,
+        guard,
+        grants == GrantKeys.CREATED ? null : new KeyPool(hca, guard, grants == GrantKeys.AUTO),
+        flaw("a trial KLM key", devx.listRefusal(), "each grant is a registration of its own"),
+        flaw(
+            "a trial key over a local region",
+            devx.localChildRefusal(),
+            "chunks have remote keys of their own"));
+  }
+
+  private void failed(RdmaException e) {
+    String why =
+        e.getMessage() + (e.isShortage() ? "; the trial is repeated when KSM is next wanted" : "");
+    if (wanted == Ternary.YES) {
+      throw e.isShortage()
+          ? Errno.explained(
+              e,
+              e.reason(),
+              "mlx5.devx is yes, but "
+                  + hca.name()
+                  + " has no room for its trial: "
+                  + e.getMessage())
+          : Errno.explained(
+              e,
+              RdmaException.Reason.UNSUPPORTED,
+              "mlx5.devx is yes, but " + hca.name() + " has no KSM: " + why);
+    }
+    problem = why;
+    decided = !e.isShortage();
+    if (hca.isNews(why)) {
+      LOG.info("{} works without indirect keys: {}", hca.name(), why);
+    }
+  }
+
+  private @Nullable String flaw(String trial, @Nullable RdmaException refusal, String fallback) {
+    if (refusal == null) {
+      return null;
+    }
+    String why = trial + " failed: " + refusal.getMessage();
+    hca.warnOnce(fallback, why);
+    return why;
+  }
+}
