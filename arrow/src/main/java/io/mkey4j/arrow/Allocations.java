@@ -33,7 +33,7 @@ final class Allocations implements AllocationManager.Factory {
       Allocation allocation = new Allocation(owner, shared);
       live.put(allocation.address, shared);
       return allocation;
-    } catch (RuntimeException e) {
+    } catch (Throwable e) {
       shared.release();
       throw e;
     }
@@ -57,7 +57,7 @@ final class Allocations implements AllocationManager.Factory {
     try {
       return SharedBuffer.take(pool, size);
     } catch (RdmaException e) {
-      if (e.reason() != RdmaException.Reason.LIMIT && e.reason() != RdmaException.Reason.MEMLOCK) {
+      if (!e.isShortage() && e.reason() != RdmaException.Reason.TOO_LARGE) {
         throw e;
       }
       throw new OutOfMemoryException(e.getMessage(), e);

@@ -17,7 +17,7 @@ import org.apache.arrow.memory.RootAllocator;
  * <p>A lease keeps its bytes until it closes, even if Arrow has released the buffer, as a vector
  * does when it grows. Close it once the card has finished.
  *
- * <p>When {@code pool.max_bytes} or the memlock limit leaves no room, allocating throws {@link
+ * <p>When a limit, memory or the device leaves no room, allocating throws {@link
  * OutOfMemoryException}. Its cause is the pool's exception.
  */
 public final class RegisteredRootAllocator extends RootAllocator {
@@ -43,6 +43,7 @@ public final class RegisteredRootAllocator extends RootAllocator {
    * their writer index set; {@code setLong} and its like do not move it.
    */
   public Lease lease(ArrowBuf buffer) {
+    Objects.requireNonNull(buffer, "buffer");
     return lease(buffer, buffer.readerIndex(), buffer.readableBytes());
   }
 
@@ -73,6 +74,7 @@ public final class RegisteredRootAllocator extends RootAllocator {
    * @throws IllegalStateException if the buffer was released
    */
   public Piece piece(ArrowBuf buffer) {
+    Objects.requireNonNull(buffer, "buffer");
     long length = buffer.readableBytes();
     checkRange(buffer, buffer.readerIndex(), length);
     if (length == 0) {
@@ -84,6 +86,7 @@ public final class RegisteredRootAllocator extends RootAllocator {
   }
 
   private static void checkRange(ArrowBuf buffer, long index, long length) {
+    Objects.requireNonNull(buffer, "buffer");
     // By now its address may be another buffer's.
     if (buffer.refCnt() <= 0) {
       throw new IllegalStateException("cannot give the key of " + buffer + ": it was released");

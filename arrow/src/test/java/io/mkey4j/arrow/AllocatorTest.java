@@ -5,12 +5,18 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatIndexOutOfBoundsException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.mkey4j.ksm.Grant;
+import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.util.List;
 import org.apache.arrow.memory.ArrowBuf;
 import org.apache.arrow.memory.BufferAllocator;
@@ -19,6 +25,25 @@ import org.apache.arrow.memory.RootAllocator;
 import org.junit.jupiter.api.Test;
 
 class AllocatorTest extends OnSimulator {
+  @Test
+  void everyLackOfRoomIsOutOfMemoryAndNoOtherFailureIs() {
+    assertThat(
+            List.of(
+                allocationFailure(SimulatedDevice.builder().memlock(1 << 20), 0),
+                allocationFailure(SimulatedDevice.builder().maxKeys(1), 0),
+                allocationFailure(SimulatedDevice.builder().ksm(false).maxMrSize(1 << 20), 0),
+                allocationFailure(SimulatedDevice.builder(), LibcAbi.ENOMEM),
+                allocationFailure(SimulatedDevice.builder(), LibcAbi.EAGAIN),
+                allocationFailure(SimulatedDevice.builder(), LibcAbi.ENOSPC)))
+        .allSatisfy(
+            thrown ->
+                assertThat(thrown)
+                    .isInstanceOf(OutOfMemoryException.class)
+                    .hasCauseInstanceOf(RdmaException.class));
+    assertThat(allocationFailure(SimulatedDevice.builder(), LibcAbi.EIO))
+        .isInstanceOf(RdmaException.class);
+  }
+
   @Test
   void aBufferAndItsSlicesHaveTheKeyToTheirOwnBytes() {
     try (ArrowBuf buffer = counting(allocator, 64).readerIndex(61);
@@ -159,5 +184,15 @@ class AllocatorTest extends OnSimulator {
   private void assertRefused(RemoteKey key, long offset) {
     assertThatThrownBy(() -> device.read(key.rkey(), key.iova() + offset, 1))
         .isInstanceOf(RdmaException.class);
+  }
+
+  private static Throwable allocationFailure(SimulatedDevice.Builder builder, int errno) {
+    SimulatedDevice card = builder.build();
+    try (KeyDomain domain = KeyDomain.on(card.protectionDomain(), Settings.defaults());
+        OwnedMemory takesAKey = domain.allocate(8, Access.LOCAL_READ)) {
+      card.onRegister((address, length) -> errno);
+      return catchThrowable(
+          () -> new RegisteredRootAllocator(domain.pool(Access.LOCAL_WRITE)).buffer(4 << 20));
+    }
   }
 }

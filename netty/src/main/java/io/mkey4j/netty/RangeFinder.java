@@ -33,6 +33,7 @@ final class RangeFinder extends OutputStream {
 
   /** The ranges in order. None is empty. */
   static List<Range> find(BufferPool pool, ByteBuf buffer, int index, int length) {
+    Objects.requireNonNull(buffer, "buffer");
     if (buffer.refCnt() == 0) {
       throw new IllegalReferenceCountException(
           "cannot give the keys of a buffer that was released");

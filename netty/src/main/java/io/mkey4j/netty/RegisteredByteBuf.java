@@ -343,7 +343,7 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
     try {
       return SharedBuffer.take(pool, length);
     } catch (RdmaException e) {
-      if (e.reason() != RdmaException.Reason.LIMIT && e.reason() != RdmaException.Reason.MEMLOCK) {
+      if (!e.isShortage() && e.reason() != RdmaException.Reason.TOO_LARGE) {
         throw e;
       }
       // On this error a channel that cannot allocate for a read closes, and does not retry at once.

@@ -21,8 +21,8 @@ import java.util.Objects;
  * <p>A change of capacity moves a buffer. A lease keeps the bytes that it was given until it
  * closes, even if the buffer has moved or been released, so close it once the card has finished.
  *
- * <p>When {@code pool.max_bytes} or the memlock limit leaves no room, allocating and growing throw
- * {@link OutOfMemoryError}, as with Netty's own allocators. Its cause is the pool's exception.
+ * <p>When a limit, memory or the device leaves no room, allocating and growing throw {@link
+ * OutOfMemoryError}, as with Netty's own allocators. Its cause is the pool's exception.
  */
 public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator {
   private final BufferPool pool;
@@ -35,6 +35,7 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator {
 
   /** As {@link #lease(ByteBuf, int, int)}, for the readable bytes. */
   public Lease lease(ByteBuf buffer) {
+    Objects.requireNonNull(buffer, "buffer");
     return lease(buffer, buffer.readerIndex(), buffer.readableBytes());
   }
 
@@ -60,6 +61,7 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator {
 
   /** As {@link #leases(ByteBuf, int, int)}, for the readable bytes. */
   public List<Lease> leases(ByteBuf buffer) {
+    Objects.requireNonNull(buffer, "buffer");
     return leases(buffer, buffer.readerIndex(), buffer.readableBytes());
   }
 
@@ -89,6 +91,7 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator {
    * @throws IllegalReferenceCountException if the buffer was released
    */
   public List<Piece> pieces(ByteBuf buffer) {
+    Objects.requireNonNull(buffer, "buffer");
     List<Range> ranges =
         RangeFinder.find(pool, buffer, buffer.readerIndex(), buffer.readableBytes());
     return ranges.isEmpty()

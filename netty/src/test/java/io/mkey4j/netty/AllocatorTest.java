@@ -3,9 +3,16 @@ package io.mkey4j.netty;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.assertj.core.api.Assertions.catchThrowable;
 
+import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.Settings;
+import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufUtil;
 import io.netty.buffer.Unpooled;
@@ -24,6 +31,25 @@ class AllocatorTest {
     try (sim) {
       assertThat(sim.liveBuffers()).isZero();
     }
+  }
+
+  @Test
+  void everyLackOfRoomIsOutOfMemoryAndNoOtherFailureIs() {
+    assertThat(
+            List.of(
+                allocationFailure(SimulatedDevice.builder().memlock(1 << 20), 0),
+                allocationFailure(SimulatedDevice.builder().maxKeys(1), 0),
+                allocationFailure(SimulatedDevice.builder().ksm(false).maxMrSize(1 << 20), 0),
+                allocationFailure(SimulatedDevice.builder(), LibcAbi.ENOMEM),
+                allocationFailure(SimulatedDevice.builder(), LibcAbi.EAGAIN),
+                allocationFailure(SimulatedDevice.builder(), LibcAbi.ENOSPC)))
+        .allSatisfy(
+            thrown ->
+                assertThat(thrown)
+                    .isInstanceOf(OutOfMemoryError.class)
+                    .hasCauseInstanceOf(RdmaException.class));
+    assertThat(allocationFailure(SimulatedDevice.builder(), LibcAbi.EIO))
+        .isInstanceOf(RdmaException.class);
   }
 
   @Test
@@ -100,5 +126,15 @@ class AllocatorTest {
       theirs.release();
     }
     ours.release();
+  }
+
+  private static Throwable allocationFailure(SimulatedDevice.Builder builder, int errno) {
+    SimulatedDevice card = builder.build();
+    try (KeyDomain domain = KeyDomain.on(card.protectionDomain(), Settings.defaults());
+        OwnedMemory takesAKey = domain.allocate(8, Access.LOCAL_READ)) {
+      card.onRegister((address, length) -> errno);
+      return catchThrowable(
+          () -> new RegisteredByteBufAllocator(domain.pool(Access.LOCAL_WRITE)).buffer(4 << 20));
+    }
   }
 }
