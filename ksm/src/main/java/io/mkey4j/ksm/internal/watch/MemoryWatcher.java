@@ -4,14 +4,10 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.internal.cache.DeferredActions;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.cache.Watcher;
-import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.os.Libc;
-import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.PageEvents;
 import io.mkey4j.verbs.internal.os.Pagemap;
 import io.mkey4j.verbs.internal.os.Userfaultfd;
 import io.mkey4j.verbs.internal.util.Threads;
-import java.io.UncheckedIOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -31,6 +27,7 @@ public final class MemoryWatcher implements Watcher {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final int ATTEMPTS = 16;
   private static final int IDLE_MILLIS = 100;
+  private static final WatcherStart START = new WatcherStart(WatchProbe::obstacle);
 
   private final Userfaultfd kernel;
   private final PageEvents events;
@@ -38,20 +35,15 @@ public final class MemoryWatcher implements Watcher {
   private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
   private @Nullable Thread drainer;
 
-  /** Starts on first use, so that the reason for a failure is logged once. */
-  private static final class Instance {
-    static final @Nullable MemoryWatcher WATCHER = start();
-  }
-
-  private MemoryWatcher(Userfaultfd kernel, PageEvents events, Pagemap pagemap) {
+  MemoryWatcher(Userfaultfd kernel, PageEvents events, Pagemap pagemap) {
     this.kernel = kernel;
     this.events = events;
     this.ranges = new WatchedRanges(kernel, pagemap);
   }
 
-  /** Null if this process cannot watch memory. */
+  /** Null if this process cannot watch memory now. The next call tries again. */
   public static @Nullable MemoryWatcher instance() {
-    return Instance.WATCHER;
+    return START.watcher();
   }
 
   /** Tells the cache of every change from now on. */
@@ -125,40 +117,5 @@ public final class MemoryWatcher implements Watcher {
           }
         });
     DeferredActions.runQuietly(after);
-  }
-
-  private static @Nullable MemoryWatcher start() {
-    String obstacle = WatchProbe.obstacle().orElse(null);
-    try {
-      if (obstacle == null) {
-        Userfaultfd kernel = new Userfaultfd();
-        PageEvents events = new PageEvents(kernel);
-        if (reportsChanges(kernel, events)) {
-          return new MemoryWatcher(kernel, events, new Pagemap());
-        }
-        obstacle = "its reader did not pass on a trial event";
-      }
-    } catch (RdmaException | UncheckedIOException | LinkageError | OutOfMemoryError e) {
-      obstacle = e.getMessage();
-    }
-    LOG.warn(
-        "cache.policy is watched, but acts as known, because memory cannot be watched here: {}",
-        obstacle);
-    return null;
-  }
-
-  /** Sends several events, so that the reader goes round its loop. */
-  private static boolean reportsChanges(Userfaultfd kernel, PageEvents events) {
-    long page = Libc.mapAnonymous(Libc.pageSize());
-    boolean reported = kernel.register(page, page + Libc.pageSize()) == 0;
-    for (int round = 0; reported && round < 3; round++) {
-      List<Long> heard = new ArrayList<>();
-      Libc.madvise(page, Libc.pageSize(), LibcAbi.MADV_DONTNEED);
-      events.drain((start, end) -> heard.add(start));
-      reported = heard.contains(page);
-    }
-    kernel.unregister(page, page + Libc.pageSize());
-    Libc.munmap(page, Libc.pageSize());
-    return reported;
   }
 }

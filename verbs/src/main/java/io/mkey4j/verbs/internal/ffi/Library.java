@@ -17,8 +17,8 @@ import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A native library that is loaded on first use, so that a missing one never breaks class loading.
- * The first answer is kept. Code outside a library's binding touches JNA only after {@link
+ * A native library that is loaded on first use, so that a missing one never breaks class loading. A
+ * failure is not remembered. Code outside a library's binding touches JNA only after {@link
  * #require}.
  */
 public final class Library {
@@ -28,7 +28,6 @@ public final class Library {
   private final String remedy;
   private final Supplier<Class<?>> binding;
   private volatile boolean loaded;
-  private @Nullable String problem;
 
   /**
    * Describes a library.
@@ -88,17 +87,16 @@ public final class Library {
 
   /** Why the library cannot be used, with the remedy; empty if it can. */
   public synchronized Optional<String> problem() {
-    if (!loaded && problem == null) {
-      problem = Threads.detached(this::load);
-      loaded = problem == null;
-    }
+    String problem = loaded ? null : Threads.<@Nullable String>detached(this::load);
+    loaded = problem == null;
     return Optional.ofNullable(problem);
   }
 
   /** Loads the library, or throws {@link RdmaException} with {@code UNAVAILABLE}. */
   public void require() {
-    if (!loaded && problem().isPresent()) {
-      throw new RdmaException(RdmaException.Reason.UNAVAILABLE, problem().orElseThrow());
+    String problem = loaded ? null : problem().orElse(null);
+    if (problem != null) {
+      throw new RdmaException(RdmaException.Reason.UNAVAILABLE, problem);
     }
   }
 
