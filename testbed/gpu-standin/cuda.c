@@ -11,6 +11,7 @@ static struct CUctx_st {
   int retains;
   bool held;
   unsigned flags;
+  struct { void *bytes; CUdeviceptr to; size_t length; } staged;
 } contexts[DEVICES];
 
 enum { MAX_DEPTH = 16 };
@@ -25,6 +26,15 @@ static bool is_alive(int device) { return contexts[device].retains || contexts[d
   INITIALISED;                                   \
   if (!depth) return CUDA_ERROR_INVALID_CONTEXT; \
   if (!is_alive(CURRENT)) return CUDA_ERROR_CONTEXT_IS_DESTROYED
+
+// Ends the copy that cuMemcpyHtoD left under way, if there is one.
+static bool land(int device) {
+  void *bytes = contexts[device].staged.bytes;
+  bool copied = !bytes || core_copy(CUDA, NULL, TO_DEVICE, contexts[device].staged.to, (uint64_t)bytes, contexts[device].staged.length);
+  free(bytes);
+  contexts[device].staged.bytes = NULL;
+  return copied;
+}
 
 static CUresult valid(bool condition) { return condition ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; }
 
@@ -145,7 +155,7 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
 
 CUresult cuCtxSynchronize(void) {
   WITH_CONTEXT;
-  return valid(core_drain_device(CUDA, CURRENT));
+  return valid(land(CURRENT) && core_drain_device(CUDA, CURRENT));
 }
 
 CUresult cuCtxGetFlags(unsigned *flags) {
@@ -251,19 +261,30 @@ CUresult cuMemFree(CUdeviceptr pointer) {
   return valid(core_release(CUDA, __func__, pointer, false));
 }
 
+// From pageable memory it may return once the bytes are staged (CUDA's driver API, "API synchronization behavior").
+// That is modelled where only the context's flag prevents it.
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t length) {
   WITH_CONTEXT;
+  if (!land(CURRENT)) return CUDA_ERROR_INVALID_VALUE;
+  struct block *block = core_find(CUDA, to);
+  if (block && (block->kind == VMM || block->kind == POOLED) && !(contexts[CURRENT].flags & CU_CTX_SYNC_MEMOPS) && length) {
+    if (!(contexts[CURRENT].staged.bytes = malloc(length))) return CUDA_ERROR_OUT_OF_MEMORY;
+    memcpy(contexts[CURRENT].staged.bytes, from, length);
+    contexts[CURRENT].staged.to = to;
+    contexts[CURRENT].staged.length = length;
+    return CUDA_SUCCESS;
+  }
   return valid(core_copy(CUDA, NULL, TO_DEVICE, to, (uint64_t)from, length));
 }
 
 CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t length) {
   WITH_CONTEXT;
-  return valid(core_copy(CUDA, NULL, TO_HOST, (uint64_t)to, from, length));
+  return valid(land(CURRENT) && core_copy(CUDA, NULL, TO_HOST, (uint64_t)to, from, length));
 }
 
 CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t length) {
   WITH_CONTEXT;
-  return valid(core_copy(CUDA, NULL, ON_DEVICE, to, from, length));
+  return valid(land(CURRENT) && core_copy(CUDA, NULL, ON_DEVICE, to, from, length));
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
@@ -280,7 +301,7 @@ CUresult cuStreamDestroy(CUstream stream) {
   return core_destroy(CUDA, __func__, STREAM, stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
-// The null stream has no queue: its copies happen at once.
+// The null stream has no queue: its copies happen at once, but for one that is staged.
 #define WITH_STREAM                                         \
   WITH_CONTEXT;                                             \
   struct object *queue = core_object(CUDA, STREAM, stream); \
@@ -289,7 +310,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   WITH_STREAM;
-  return valid(!queue || core_drain(queue));
+  return valid(queue ? core_drain(queue) : land(CURRENT));
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t length, CUstream stream) {

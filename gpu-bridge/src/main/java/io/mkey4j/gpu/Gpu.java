@@ -31,7 +31,8 @@ public interface Gpu {
   /**
    * A start-up step for CUDA's VMM and pool memory: it makes every synchronous copy in this GPU's
    * primary context wait until a card can read its bytes. Call it before other threads use the GPU,
-   * against whose work the driver may deadlock. For other vendors it does nothing.
+   * against whose work the driver may deadlock. Without it, or {@code gpu.cuda.synchronized=yes},
+   * such memory gets no key. For other vendors it does nothing.
    *
    * @throws RdmaException with {@code UNSUPPORTED} before CUDA 12.1
    */

@@ -159,6 +159,9 @@ final class Exporting implements AutoCloseable {
                 (byte) (numbers[1] + (at >> 20)));
           }
           bridge.copyToGpu(base, ByteBuffer.wrap(content));
+          if (vmm) {
+            bridge.find(base).orElseThrow().gpu().prepareForRdma();
+          }
           answer = base;
         }
         case "remap" -> answer = Flavour.CUDA.call("vmm_remap", base + numbers[0]);

@@ -66,24 +66,52 @@ class MemoryKindsTest extends OnStandIns {
   }
 
   @Test
-  void onlyTheStartUpStepChangesTheContextsFlags() {
+  void virtualMemoryIsRefusedUntilTheStartUpStepWhichAloneChangesTheContextsFlags() {
     open(Flavour.CUDA);
     long base = vmm(MIB, 2);
     flavour.standin.clearContextFlags();
     long changes = flavour.count("flag_changes");
     set("context_busy", 1);
 
-    try (LogCapture log = LogCapture.of("io.mkey4j.gpu", org.slf4j.event.Level.WARN)) {
-      bridge.acquire(base, 2 * MIB, RW).close();
-      bridge.register(base + MIB, 8, RW).close();
-      bridge.exportForKeys(base, 8).close();
-      assertThat(log.lines()).singleElement().asString().contains("Gpu.prepareForRdma");
-    }
+    assertFails(Reason.UNSUPPORTED, "Gpu.prepareForRdma", () -> bridge.acquire(base, 2 * MIB, RW));
+    assertFails(
+        Reason.UNSUPPORTED, "gpu.cuda.synchronized=yes", () -> bridge.register(base + MIB, 8, RW));
+    assertFails(Reason.UNSUPPORTED, "Gpu.prepareForRdma", () -> bridge.exportForKeys(base, 8));
     assertThat(flavour.count("flag_changes")).isEqualTo(changes);
 
     set("context_busy", 0);
     bridge.gpus(Vendor.CUDA).get(0).prepareForRdma();
     assertThat(flavour.standin.isSynchronous(base)).isTrue();
+    bridge.acquire(base, 2 * MIB, RW).close();
+  }
+
+  @Test
+  void virtualMemoryThatIsVouchedForNeedsNoStartUpStepAndOurOwnCopiesWait() {
+    open(Flavour.CUDA, "synchronized", "yes");
+    long base = vmm(MIB, 2);
+    flavour.standin.clearContextFlags();
+    try (Registration key = bridge.register(base, 8, RW)) {
+      byte[] content = fill(base, 8, 1);
+      assertThat(read(key, 0, 8)).isEqualTo(content);
+    }
+    assertThat(flavour.standin.isSynchronous(base)).isFalse();
+  }
+
+  @Test
+  void aDmabufThatOneExportCouldNotHaveIsMadeForTheNext() {
+    open(Flavour.CUDA);
+    long pointer = bridge.gpus(Vendor.CUDA).get(0).allocate(MIB).address();
+    long before = flavour.count("dmabuf_exports");
+    set("no_dmabuf", 1);
+    try (LogCapture log = LogCapture.of("io.mkey4j.gpu", org.slf4j.event.Level.WARN)) {
+      bridge.export(pointer, 8).close();
+      bridge.export(pointer, 8).close();
+      assertThat(log.lines()).singleElement().asString().contains("GPU access alone");
+    }
+    set("no_dmabuf", 0);
+    bridge.export(pointer, 8).close();
+    bridge.export(pointer, 8).close();
+    assertThat(flavour.count("dmabuf_exports") - before).isEqualTo(1);
   }
 
   @Test

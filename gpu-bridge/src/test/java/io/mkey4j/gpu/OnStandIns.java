@@ -68,6 +68,7 @@ abstract class OnStandIns {
   /** CUDA memory of adjacent segments, which outlives the bridge's keys. */
   long vmm(long segment, int segments) {
     long base = flavour.call("vmm", segment, segments);
+    bridge.gpus(Vendor.CUDA).get(0).prepareForRdma();
     closing(
         () -> {
           bridge.close();

@@ -24,7 +24,8 @@ public final class GpuComponent implements Component {
   public List<Setting<?>> settings() {
     return Stream.concat(
             Stream.of(Vendor.values()).map(GpuSettings::of).flatMap(GpuSettings::all),
-            Stream.of(GpuSettings.ZE_UNCOMPRESSED, GpuSettings.SOCKET_DIR))
+            Stream.of(
+                GpuSettings.CUDA_SYNCHRONIZED, GpuSettings.ZE_UNCOMPRESSED, GpuSettings.SOCKET_DIR))
         .toList();
   }
 

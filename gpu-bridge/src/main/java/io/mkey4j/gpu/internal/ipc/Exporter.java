@@ -29,12 +29,29 @@ public final class Exporter {
   private static final SecureRandom RANDOM = new SecureRandom();
   private static final Map<UUID, Exporter> IN_THIS_PROCESS = new ConcurrentHashMap<>();
 
-  private record Shared(LocalMemory memory, ByteBuffer handle, @Nullable Dmabuf dmabuf)
-      implements IpcHandleCache.Handle {
+  private static final class Shared implements IpcHandleCache.Handle {
+    final LocalMemory memory;
+    final ByteBuffer handle;
+    volatile @Nullable Dmabuf dmabuf;
+
+    Shared(LocalMemory memory, ByteBuffer handle, @Nullable Dmabuf dmabuf) {
+      this.memory = memory;
+      this.handle = handle;
+      this.dmabuf = dmabuf;
+    }
+
+    /** One that could not be had for an earlier export may be had now. */
+    synchronized void retryDmabuf() {
+      if (dmabuf == null) {
+        dmabuf = memory.backend().dmabufForImporters(memory.segments().get(0));
+      }
+    }
+
     @Override
     public void close() {
-      if (dmabuf != null) {
-        Libc.close(dmabuf.fd());
+      Dmabuf held = dmabuf;
+      if (held != null) {
+        Libc.close(held.fd());
       }
     }
   }
@@ -153,6 +170,8 @@ public final class Exporter {
             });
     Export export = null;
     try {
+      Shared shared = (Shared) entry.handle();
+      shared.retryDmabuf();
       export =
           new Export(
               entry,
@@ -164,7 +183,7 @@ public final class Exporter {
                   key.bufferId(),
                   key.base(),
                   key.size(),
-                  ((Shared) entry.handle()).handle(),
+                  shared.handle,
                   pointer - key.base(),
                   length,
                   key.form() == IpcHandleCache.Form.RANGE));

@@ -6,12 +6,11 @@ import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.gpu.internal.driver.Drivers;
+import io.mkey4j.ksm.internal.observe.LogOnce;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.verbs.RdmaException;
 import java.util.List;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -46,7 +45,7 @@ public final class Backend {
   private final GpuSettings settings;
   private final Ternary dmabuf;
 
-  private final Set<Integer> warnedDevices = ConcurrentHashMap.newKeySet();
+  private final LogOnce logged = new LogOnce();
   private volatile @Nullable Driver driver;
 
   public Backend(Vendor vendor, SettingValues values, Loader loader) {
@@ -115,20 +114,24 @@ public final class Backend {
     }
   }
 
-  /** Readies the segments of a range for a card. */
+  /** Readies the segments of a range for a card, or throws if only the application can. */
   public void prepare(List<Allocation> segments) {
     boolean askedContext = false;
     for (Allocation segment : segments) {
       boolean virtual = segment.kind() == Driver.Kind.VIRTUAL;
       if (!(virtual && askedContext)
           && !driver().prepareForRdma(segment)
-          && warnedDevices.add(segment.device())) {
-        LOG.warn(
-            "{}:{} has VMM or pool memory under a key, but a copy to it may return before a card"
-                + " can read the bytes: call Gpu.prepareForRdma at start-up, or synchronize each"
-                + " copy",
-            vendor,
-            segment.device());
+          && !values.get(GpuSettings.CUDA_SYNCHRONIZED)) {
+        throw new RdmaException(
+            RdmaException.Reason.UNSUPPORTED,
+            ("0x%x is VMM or pool memory of %s:%s. A copy to it may return before a card can read"
+                 + " the bytes, and a peer would then read old ones. Call Gpu.prepareForRdma() at"
+                 + " start-up; or synchronize after each copy, and vouch for that with %s=yes")
+                .formatted(
+                    segment.base(),
+                    vendor,
+                    segment.device(),
+                    GpuSettings.CUDA_SYNCHRONIZED.name()));
       }
       askedContext |= virtual;
     }
@@ -144,11 +147,13 @@ public final class Backend {
       if (dmabuf == Ternary.YES) {
         throw e;
       }
-      LOG.warn(
-          "{} memory at 0x{} is exported for GPU access alone: {}",
-          vendor,
-          Long.toHexString(allocation.base()),
-          e.getMessage());
+      if (logged.isNews(String.valueOf(e.getMessage()))) {
+        LOG.warn(
+            "{} memory at 0x{} is exported for GPU access alone: {}",
+            vendor,
+            Long.toHexString(allocation.base()),
+            e.getMessage());
+      }
       return null;
     }
   }

@@ -13,6 +13,14 @@ public record GpuSettings(
     Setting<Ternary> dmabuf,
     Setting<Integer> ipcCacheSize,
     Setting<Boolean> memcpyAsync) {
+  public static final Setting<Boolean> CUDA_SYNCHRONIZED =
+      new Setting<>(
+          "gpu.cuda.synchronized",
+          Values::parseBoolean,
+          "no",
+          "Vouch that the application waits for its own copies to VMM and pool memory, so that it"
+              + " may be registered without Gpu.prepareForRdma.");
+
   public static final Setting<Boolean> ZE_UNCOMPRESSED =
       new Setting<>(
           "gpu.ze.uncompressed",
