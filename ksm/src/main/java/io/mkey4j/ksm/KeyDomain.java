@@ -1,5 +1,7 @@
 package io.mkey4j.ksm;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.ksm.internal.domain.RegistrationGroup;
 import io.mkey4j.ksm.internal.probe.BrokenClassPath;
@@ -59,6 +61,7 @@ public interface KeyDomain extends AutoCloseable {
    * @throws RdmaException if it does not exist or cannot be opened
    */
   static KeyDomain open(String device, Settings settings) {
+    requireNonNull(settings, "settings");
     return Devices.SYSTEM.open(device, settings);
   }
 
@@ -72,6 +75,7 @@ public interface KeyDomain extends AutoCloseable {
    * the others are undone, and the error names its device.
    */
   static Registrations registerOnAll(List<? extends KeyDomain> domains, Request request) {
+    requireNonNull(domains, "domains");
     return RegistrationGroup.onAll(domains, request);
   }
 

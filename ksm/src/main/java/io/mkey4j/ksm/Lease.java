@@ -1,5 +1,7 @@
 package io.mkey4j.ksm;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Connection;
@@ -26,11 +28,13 @@ public interface Lease extends MemoryKey, AutoCloseable {
    * the card.
    */
   static List<RemoteKey> remoteAll(List<? extends Lease> leases) {
+    requireNonNull(leases, "leases");
     return BackedLease.remoteAll(leases);
   }
 
   /** Closes each lease, going on past a failure. Where keys are pooled, they share one wait. */
   static void closeAll(Collection<? extends Lease> leases) {
+    requireNonNull(leases, "leases");
     BackedLease.closeAll(leases);
   }
 

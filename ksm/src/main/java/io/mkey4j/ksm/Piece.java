@@ -1,5 +1,7 @@
 package io.mkey4j.ksm;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.internal.util.Ranges;
 
@@ -21,12 +23,14 @@ public final class Piece {
    * @throws IllegalArgumentException if they are none, or not all within the registration
    */
   public static Piece of(Registration registration, long offset, long length) {
+    requireNonNull(registration, "registration");
     Ranges.checkPart(offset, length, registration.length());
     return new Piece(registration, offset, length);
   }
 
   /** All of a registration. */
   public static Piece of(Registration registration) {
+    requireNonNull(registration, "registration");
     return of(registration, 0, registration.length());
   }
 
@@ -36,12 +40,14 @@ public final class Piece {
    * @throws IllegalArgumentException if they are not all within the lease
    */
   public static Piece of(Lease lease, long offset, long length) {
+    requireNonNull(lease, "lease");
     Ranges.checkPartOrNone(offset, length, lease.length());
     return new Piece(lease, offset, length);
   }
 
   /** All of a lease. */
   public static Piece of(Lease lease) {
+    requireNonNull(lease, "lease");
     return of(lease, 0, lease.length());
   }
 

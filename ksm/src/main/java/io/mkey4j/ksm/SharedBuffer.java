@@ -1,5 +1,7 @@
 package io.mkey4j.ksm;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
@@ -22,6 +24,7 @@ public final class SharedBuffer {
 
   /** Takes a buffer, and throws as {@link BufferPool#take} does. */
   public static SharedBuffer take(BufferPool pool, long length) {
+    requireNonNull(pool, "pool");
     PooledBuffer buffer = pool.take(length);
     try {
       return new SharedBuffer(buffer);

@@ -1,5 +1,7 @@
 package io.mkey4j.ksm;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.seam.Pd;
@@ -38,6 +40,7 @@ public final class SharedDomain implements AutoCloseable {
    * @param settings ignored if the domain is already open
    */
   public static SharedDomain on(ProtectionDomain protectionDomain, Settings settings) {
+    requireNonNull(settings, "settings");
     Object identity =
         Pd.of(protectionDomain) instanceof VerbsPd verbs ? verbs.ibvPd() : protectionDomain;
     synchronized (OPEN) {

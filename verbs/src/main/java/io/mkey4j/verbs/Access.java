@@ -1,5 +1,7 @@
 package io.mkey4j.verbs;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import java.util.List;
 import java.util.StringJoiner;
@@ -60,11 +62,13 @@ public final class Access {
 
   /** The rights that either has. */
   public Access plus(Access other) {
+    requireNonNull(other, "other");
     return BY_FLAGS[flags | other.flags];
   }
 
   /** Whether this has every right of {@code other}. */
   public boolean includes(Access other) {
+    requireNonNull(other, "other");
     return (other.flags & ~flags) == 0;
   }
 

@@ -1,5 +1,7 @@
 package io.mkey4j.verbs;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.verbs.internal.util.Iovas;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
@@ -51,6 +53,7 @@ public final class RemoteKey {
   }
 
   private static Access checkRemote(Access access) {
+    requireNonNull(access, "access");
     if (!access.isRemote()) {
       throw new IllegalArgumentException("a remote key needs a remote right, not " + access);
     }
@@ -64,6 +67,7 @@ public final class RemoteKey {
    *     or describe no valid key
    */
   public static RemoteKey decode(byte[] bytes) {
+    requireNonNull(bytes, "bytes");
     RemoteKey key = decode(ByteBuffer.wrap(bytes));
     if (bytes.length > ENCODED_LENGTH) {
       throw new IllegalArgumentException(
@@ -78,6 +82,7 @@ public final class RemoteKey {
    * @throws IllegalArgumentException as {@link #decode(byte[])} does; the position then stays
    */
   public static RemoteKey decode(ByteBuffer buffer) {
+    requireNonNull(buffer, "buffer");
     ByteBuffer in = buffer.slice().order(ByteOrder.BIG_ENDIAN);
     if (in.hasRemaining() && in.get(0) != VERSION && in.get(0) != EMPTY_VERSION) {
       throw new IllegalArgumentException(

@@ -1,5 +1,7 @@
 package io.mkey4j.verbs.disni;
 
+import static java.util.Objects.requireNonNull;
+
 import com.ibm.disni.verbs.IbvPd;
 import com.ibm.disni.verbs.IbvRecvWR;
 import com.ibm.disni.verbs.IbvSendWR;
@@ -61,6 +63,8 @@ public final class Disni {
    * @throws IllegalArgumentException if the length does not fit an {@code int}
    */
   public static IbvSge fill(IbvSge sge, MemoryKey key, long offset, long length) {
+    requireNonNull(sge, "sge");
+    requireNonNull(key, "key");
     Ranges.checkPart(offset, length, key.length());
     if (length > Integer.MAX_VALUE) {
       throw new IllegalArgumentException(
@@ -75,6 +79,7 @@ public final class Disni {
 
   /** Entries of at most 1 GiB each that cover part of a key. DiSNI posts four in one request. */
   public static LinkedList<IbvSge> sges(MemoryKey key, long offset, long length) {
+    requireNonNull(key, "key");
     Ranges.checkPart(offset, length, key.length());
     LinkedList<IbvSge> sges = new LinkedList<>();
     for (long done = 0; done < length; done += PIECE) {
@@ -88,6 +93,8 @@ public final class Disni {
    * and its entries first, because they decide which right and how many bytes it needs.
    */
   public static IbvSendWR fill(IbvSendWR request, RemoteKey key, long offset) {
+    requireNonNull(request, "request");
+    requireNonNull(key, "key");
     Access needed =
         switch (request.getOpcode()) {
           case IbvSendWR.IBV_WR_RDMA_READ -> Access.REMOTE_READ;
@@ -116,12 +123,16 @@ public final class Disni {
    * signalled.
    */
   public static LinkedList<IbvSendWR> reads(RemoteKey source, MemoryKey target, long offset) {
+    requireNonNull(source, "source");
+    requireNonNull(target, "target");
     Rights.check("the local key", target.access(), Access.LOCAL_WRITE);
     return requests(IbvSendWR.IBV_WR_RDMA_READ, target, offset, source);
   }
 
   /** As {@link #reads}, but they fill all of {@code target} from {@code source}'s bytes. */
   public static LinkedList<IbvSendWR> writes(MemoryKey source, long offset, RemoteKey target) {
+    requireNonNull(source, "source");
+    requireNonNull(target, "target");
     return requests(IbvSendWR.IBV_WR_RDMA_WRITE, source, offset, target);
   }
 
@@ -130,6 +141,7 @@ public final class Disni {
    * empty.
    */
   public static IbvSendWR send(MemoryKey source, long offset, long length) {
+    requireNonNull(source, "source");
     IbvSendWR request = new IbvSendWR();
     request.setWr_id(IDS.getAndIncrement());
     request.setOpcode(IbvSendWR.IBV_WR_SEND);
@@ -142,6 +154,7 @@ public final class Disni {
    * A receive into part of a key, of up to 1 GiB, with a {@code wr_id} of its own. It may be empty.
    */
   public static IbvRecvWR receive(MemoryKey target, long offset, long length) {
+    requireNonNull(target, "target");
     Rights.check("the local key", target.access(), Access.LOCAL_WRITE);
     IbvRecvWR request = new IbvRecvWR();
     request.setWr_id(IDS.getAndIncrement());

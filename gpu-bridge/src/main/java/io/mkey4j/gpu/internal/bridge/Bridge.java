@@ -133,6 +133,7 @@ public final class Bridge extends Resource
 
   @Override
   public GpuLease acquire(long pointer, long length, Access access) {
+    requireNonNull(access, "access");
     Lease attached = keys.tryLent(pointer, length, access);
     return attached != null ? new DeviceLease(attached, null) : lookUp(pointer, length, access);
   }
@@ -177,6 +178,7 @@ public final class Bridge extends Resource
 
   @Override
   public Registrations registerOnAll(List<? extends KeyDomain> domains, Request request) {
+    requireNonNull(domains, "domains");
     return keys.registerOnAll(domains, request);
   }
 
@@ -221,11 +223,13 @@ public final class Bridge extends Resource
 
   @Override
   public void copyToGpu(long pointer, ByteBuffer source) {
+    requireNonNull(source, "source");
     copy(pointer, source, true);
   }
 
   @Override
   public void copyToHost(ByteBuffer target, long pointer) {
+    requireNonNull(target, "target");
     if (target.isReadOnly()) {
       throw new ReadOnlyBufferException();
     }

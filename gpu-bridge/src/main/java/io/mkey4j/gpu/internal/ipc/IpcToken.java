@@ -1,5 +1,7 @@
 package io.mkey4j.gpu.internal.ipc;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.verbs.internal.util.Ranges;
@@ -53,7 +55,9 @@ public record IpcToken(
 
   /** Throws {@link IllegalArgumentException} for anything that {@link #encode} does not write. */
   public static IpcToken decode(byte[] bytes) {
-    ByteBuffer in = TokenHeader.open("GPU token", bytes.clone(), MAGIC, KEYS_ONLY_VERSION, SIZE);
+    ByteBuffer in =
+        TokenHeader.open(
+            "GPU token", requireNonNull(bytes, "token").clone(), MAGIC, KEYS_ONLY_VERSION, SIZE);
     int code = in.getInt();
     if (code < 1 || code > BY_CODE.size()) {
       throw new IllegalArgumentException("the GPU token has unknown vendor " + code);

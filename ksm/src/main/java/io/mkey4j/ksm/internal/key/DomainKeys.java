@@ -42,6 +42,7 @@ public final class DomainKeys {
   }
 
   public Grant gather(List<Piece> pieces, long iova, Access access) {
+    requireNonNull(access, "access");
     if (pieces.isEmpty()) {
       throw new IllegalArgumentException("a gathered key needs at least one piece");
     }

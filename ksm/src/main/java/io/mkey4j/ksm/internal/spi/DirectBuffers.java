@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.spi;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.BufferAddress;
 import java.nio.ByteBuffer;
@@ -14,6 +16,8 @@ public final class DirectBuffers {
    * @throws IllegalArgumentException if its remaining bytes cannot have a key with these rights
    */
   public static long addressOf(ByteBuffer buffer, Access access) {
+    requireNonNull(buffer, "buffer");
+    requireNonNull(access, "access");
     if (!buffer.isDirect()) {
       throw new IllegalArgumentException(
           "a heap buffer cannot be registered, because the garbage collector moves it: use a direct"

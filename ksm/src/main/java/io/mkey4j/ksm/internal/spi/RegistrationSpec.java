@@ -73,12 +73,13 @@ public record RegistrationSpec(
 
   /** Throws unless memory with the first rights can give grants with the second. */
   public static void checkGrantOnly(Access local, Access grants) {
+    requireNonNull(grants, "grants");
     if (requireNonNull(local, "access").isRemote()) {
       throw new IllegalArgumentException(
           "memory that only grants reach must be registered with LOCAL_READ or LOCAL_WRITE, not "
               + local);
     }
-    if (!requireNonNull(grants, "grants").isRemote()) {
+    if (!grants.isRemote()) {
       throw new IllegalArgumentException("grants need a remote right, not " + grants);
     }
     if (grants.includes(Access.LOCAL_WRITE) && !local.includes(Access.LOCAL_WRITE)) {

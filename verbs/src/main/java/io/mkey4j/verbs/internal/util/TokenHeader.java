@@ -1,5 +1,7 @@
 package io.mkey4j.verbs.internal.util;
 
+import static java.util.Objects.requireNonNull;
+
 import java.nio.ByteBuffer;
 
 /** The frame that tokens and addresses share: three letters, a version, and a fixed size. */
@@ -11,7 +13,7 @@ public final class TokenHeader {
    * it.
    */
   public static ByteBuffer open(String what, byte[] bytes, int magic, int newest, int size) {
-    ByteBuffer in = ByteBuffer.wrap(bytes);
+    ByteBuffer in = ByteBuffer.wrap(requireNonNull(bytes, what));
     if (bytes.length >= Integer.BYTES && in.getInt() >>> 8 != magic) {
       throw new IllegalArgumentException(
           "these bytes are no %s of mkey4j: they do not start with 0x%x".formatted(what, magic));
