@@ -11,8 +11,9 @@ import java.util.regex.Pattern;
  */
 public final class LogOnce {
   private static final int REMEMBERED = 256;
-  private static final Pattern ADDRESS_OR_SIZE =
-      Pattern.compile("0x\\p{XDigit}+|(?<=length=)\\d+|\\d{4,}");
+  // Addresses, sizes and counts, but not the codes that tell causes apart.
+  private static final Pattern FIGURE =
+      Pattern.compile("(?<!errno |status )\\b(0x\\p{XDigit}+|\\d+)");
   private static final Map<Object, LogOnce> SHARED = new WeakHashMap<>();
 
   // The line that came last is last.
@@ -24,12 +25,10 @@ public final class LogOnce {
     return SHARED.computeIfAbsent(subject, unused -> new LogOnce());
   }
 
-  /** False if this line has lately been given, even with other addresses and sizes. */
+  /** False if this line has lately been given, even with other figures. */
   public synchronized boolean isNews(String line) {
     // The very same line is the usual case, and needs no pattern.
-    return !muted
-        && remember(line)
-        && remember("like " + ADDRESS_OR_SIZE.matcher(line).replaceAll(""));
+    return !muted && remember(line) && remember("like " + FIGURE.matcher(line).replaceAll(""));
   }
 
   /** From now on nothing is news. */

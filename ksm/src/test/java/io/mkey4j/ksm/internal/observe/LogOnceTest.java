@@ -15,5 +15,8 @@ class LogOnceTest {
                     i -> log.isNews("reg(address=0x%x, length=%s) gave ENOMEM".formatted(i, i))))
         .containsExactly(0);
     assertThat(log.isNews("reg(address=0x1, length=1) gave EAGAIN")).isTrue();
+    assertThat(log.isNews("holds 5, status 0x8")).isTrue();
+    assertThat(log.isNews("holds 6, status 0x8")).isFalse();
+    assertThat(log.isNews("holds 6, status 0xf")).isTrue();
   }
 }
