@@ -80,7 +80,7 @@ class WatchedCacheTest extends OnRig {
   void aNewerEntryReplacesThoseThatItContains() {
     RegistrationCache cache = domain(REMOTE).cache();
     for (int pages = 1; pages <= 20; pages++) {
-      firstByte(cache, 0, pages * PAGE);
+      firstByte(cache, 0, (long) pages * PAGE);
     }
     assertThat(cache.stats().regions()).isEqualTo(1);
   }

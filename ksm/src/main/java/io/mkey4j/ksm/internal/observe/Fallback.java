@@ -9,7 +9,7 @@ public enum Fallback {
   OWN_ADDRESS("a peer's key has the memory's own address, in place of a random one"),
   COPIED_FILE("a file takes memory of its own");
 
-  final String description;
+  public final String description;
 
   Fallback(String description) {
     this.description = description;
