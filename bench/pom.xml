@@ -22,6 +22,10 @@
       <artifactId>mkey4j-gpu-bridge</artifactId>
     </dependency>
     <dependency>
+      <groupId>io.mkey4j</groupId>
+      <artifactId>mkey4j-netty</artifactId>
+    </dependency>
+    <dependency>
       <groupId>org.openjdk.jmh</groupId>
       <artifactId>jmh-core</artifactId>
       <version>${jmh.version}</version>

@@ -4,35 +4,14 @@
 //
 // Each send takes part of one of 1,024 regions of 4 KiB to 2 MiB, and stays open for OPEN more sends. With handed,
 // one thread opens them and a second closes them.
-#include <err.h>
+#include "rcache.h"
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
-#include <ucs/memory/rcache.h>
 
 enum { REGIONS = 1024, MESSAGE = 2048, SENDS = 5000000, MAX_THREADS = 64 };
-static ucs_rcache_t *cache;
 static char *start[REGIONS];
 static long size[REGIONS], depth;
 static _Atomic(ucs_rcache_region_t *) *handed;
-
-static ucs_status_t reg(void *c, ucs_rcache_t *r, void *a, ucs_rcache_region_t *g, uint16_t f) { return UCS_OK; }
-static void dereg(void *c, ucs_rcache_t *r, ucs_rcache_region_t *g) {}
-static void dump(void *c, ucs_rcache_t *r, ucs_rcache_region_t *g, char *b, size_t n) { *b = 0; }
-
-static double now_ns(void) {
-  struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
-  return t.tv_sec * 1e9 + t.tv_nsec;
-}
-
-static ucs_rcache_region_t *get(char *address, size_t length) {
-  ucs_rcache_region_t *region;
-  if (ucs_rcache_get(cache, address, length, 4096, PROT_READ | PROT_WRITE, NULL, &region) != UCS_OK) abort();
-  return region;
-}
 
 static ucs_rcache_region_t *next_send(unsigned long *x) {
   *x = *x * 6364136223846793005UL + 1442695040888963407UL;
@@ -79,11 +58,7 @@ int main(int argc, char **argv) {
     errx(2, "OPEN must be a power of two, and THREADS from 1 to 64, or 2 with handed");
   if (argc > 3) handed = calloc(depth, sizeof *handed);
 
-  static ucs_rcache_ops_t ops = {.mem_reg = reg, .mem_dereg = dereg, .dump_region = dump};
-  ucs_rcache_params_t params = {.region_struct_size = sizeof(ucs_rcache_region_t),
-      .ops = &ops, .flags = UCS_RCACHE_FLAG_NO_PFN_CHECK,
-      .max_regions = -1UL, .max_size = -1UL, .max_unreleased = -1UL};
-  if (ucs_rcache_create(&params, "bench", NULL, &cache) != UCS_OK) errx(1, "ucs_rcache_create failed");
+  create_cache();
   char *at = mmap(NULL, 512L << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   for (long i = 0; i < REGIONS; at += size[i++] + 4096) {
     start[i] = at;

@@ -1,5 +1,6 @@
 package io.mkey4j.bench;
 
+import java.io.File;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -26,6 +27,26 @@ record Contender(String name, Callable<Map<String, Double>> measure) {
   static Contender jmh(
       String name, Class<?> benchmark, String method, UnaryOperator<ChainedOptionsBuilder> shape) {
     return new Contender(name, () -> Map.of(TIME, runJmh(benchmark, method, shape)));
+  }
+
+  /** The same with the newest release's classes in front, which {@code bench/run} has built. */
+  Contender onLastRelease() {
+    return new Contender(
+        name,
+        () -> {
+          String release = System.getProperty("bench.release", "");
+          if (!Files.isDirectory(Path.of(release, "io"))) {
+            throw new IOException("the release is not in this checkout's git history");
+          }
+          // JMH gives its fork this property as the class path.
+          String ours = System.getProperty("java.class.path");
+          System.setProperty("java.class.path", release + File.pathSeparator + ours);
+          try {
+            return measure.call();
+          } finally {
+            System.setProperty("java.class.path", ours);
+          }
+        });
   }
 
   /** The one number that a C program prints. */

@@ -1,5 +1,7 @@
 package io.mkey4j.bench;
 
+import io.mkey4j.netty.RegisteredByteBufAllocator;
+
 import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.PooledBuffer;
@@ -31,8 +33,7 @@ import org.openjdk.jmh.annotations.Warmup;
 import org.openjdk.jmh.infra.Control;
 
 /**
- * Takes buffers of 64 bytes to 32 KiB and closes each 64 takes later, from a pool or from one of
- * Netty's allocators. Netty gets its best case: its own kind of thread, and no leak detection.
+ * Takes buffers of 64 bytes to 32 KiB, writes a long to each and closes it 64 takes later: from a pool, from our Netty allocator or from one of Netty's own. Netty gets its best case: its own kind of thread, and no leak detection.
  */
 @State(Scope.Benchmark)
 @BenchmarkMode(Mode.AverageTime)
@@ -50,7 +51,7 @@ import org.openjdk.jmh.infra.Control;
 public class PoolBenchmark {
   private static final int OPEN = 64;
 
-  @Param({"mkey4j", "pooled", "adaptive"})
+  @Param({"mkey4j", "ours", "oursZeroed", "pooled", "adaptive"})
   public String allocator;
 
   @Param("mlx5_0")
@@ -96,10 +97,11 @@ public class PoolBenchmark {
   @Setup
   public void open() {
     domain = KeyDomain.open(device, Settings.defaults());
-    pool = domain.pool(Access.REMOTE_READ_WRITE);
+    pool = domain.pool(allocator.equals("oursZeroed") ? Access.REMOTE_READ : Access.LOCAL_WRITE);
     netty =
         switch (allocator) {
-          case "pooled" -> new PooledByteBufAllocator(true);
+          case "ours", "oursZeroed" -> new RegisteredByteBufAllocator(pool);
+case "pooled" -> new PooledByteBufAllocator(true);
           case "adaptive" -> new AdaptiveByteBufAllocator(true, true);
           default -> null;
         };
@@ -135,7 +137,12 @@ public class PoolBenchmark {
   }
 
   private Object take(int length) {
-    return netty == null ? pool.take(length) : netty.directBuffer(length, length);
+    if (netty != null) {
+      return netty.directBuffer(length, length).writeLong(length);
+    }
+    PooledBuffer buffer = pool.take(length);
+    buffer.view().putLong(length);
+    return buffer;
   }
 
   private static void giveBack(@Nullable Object buffer) {

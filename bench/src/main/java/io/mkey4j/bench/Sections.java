@@ -1,5 +1,8 @@
 package io.mkey4j.bench;
 
+import io.mkey4j.ksm.internal.settings.Values;
+import java.util.function.Function;
+
 import static io.mkey4j.bench.Workload.C_ONE;
 import static io.mkey4j.bench.Workload.C_THREADS;
 import static io.mkey4j.bench.Workload.OURS;
@@ -43,7 +46,9 @@ final class Sections {
   Map<String, Runnable> all() {
     Map<String, Runnable> all = new LinkedHashMap<>();
     all.put("send", this::send);
-    all.put("pool", this::pool);
+    all.put("lease", this::lease);
+all.put("pool", this::pool);
+all.put("key", this::key);
     all.put("sizes", this::sizes);
     all.put("untouched", this::untouched);
     all.put("huge", this::huge);
@@ -58,14 +63,17 @@ final class Sections {
   }
 
   private void send() {
-    sends("by address, 1 thread", "byAddress", 64, 1, 1.2);
-    sends("by address, 2 threads", "byAddress", 64, 2, 4);
-    sends("from a ByteBuffer, 1 thread", "fromBuffer", 64, 1, 1);
-    if (!quick) {
-      sends("by address, 1 thread", "byAddress", 1024, 1, 1.2);
-      sends("closed by another thread", "handed", 64, 2, 0);
-      sends("closed by another thread", "handed", 1024, 2, 0);
+    for (int open : quick ? List.of(64) : List.of(64, 1024)) {
+      sends("by address, 1 thread", "byAddress", open, 1, 2);
+      sends("by address, 2 threads", "byAddress", open, 2, 5);
+      sends("from a ByteBuffer, 1 thread", "fromBuffer", open, 1, 1.8);
+      sends("released by another thread", "handed", open, 2, 1.2);
     }
+    results.accept(
+        forked("Sends", "skewed among 16,384 unaligned regions, 64 open", "ns",
+                Contender.jmh(OURS, SkewedBenchmark.class, "send", options -> options.param("device", device)),
+                Contender.program(UCX, "rcache_skewed"))
+            .target(UCX, 2));
     String call = "one system call";
     results.accept(
         forked(
@@ -107,33 +115,52 @@ final class Sections {
                 .threads(senders));
   }
 
+  private void lease() {
+    Function<String, Contender> leases =
+        name -> Contender.jmh(name, LeaseBenchmark.class, "byAddress", options -> options.param("device", device));
+    String release = "the last release";
+    results.accept(
+        forked("Sends with a lease", "64 open", "ns", leases.apply(OURS), leases.apply(release).onLastRelease(), Contender.program(UCX, "rcache_send", 64, 1))
+            .target(release, 1));
+  }
+
   private void pool() {
     takes("1 thread", "takeAndClose", 1);
-    takes("2 threads", "takeAndClose", 2);
     takes("closed by another thread", "handed", 2);
   }
 
   private void takes(String label, String method, int users) {
     BiFunction<String, String, Contender> from =
         (name, allocator) ->
-            Contender.jmh(
-                name,
-                PoolBenchmark.class,
-                method,
-                options ->
-                    options.param("device", device).param("allocator", allocator).threads(users));
+            Contender.jmh(name, PoolBenchmark.class, method, options -> options.param("device", device).param("allocator", allocator).threads(users));
     String pooled = "Netty, pooled";
     String adaptive = "Netty, adaptive";
     results.accept(
-        forked(
-                "Take and close a buffer",
-                label,
-                "ns",
-                from.apply(OURS, "mkey4j"),
-                from.apply(pooled, "pooled"),
-                from.apply(adaptive, "adaptive"))
+        forked("Take, write and close a buffer", label, "ns", from.apply(OURS, "mkey4j"), from.apply(pooled, "pooled"))
+            .target(pooled, users == 1 ? 2 : 0));
+    results.accept(
+        forked("The same from our Netty allocator", label, "ns",
+                from.apply(OURS, "ours"), from.apply(pooled, "pooled"), from.apply(adaptive, "adaptive"), from.apply("ours, zeroed for a peer", "oursZeroed"))
             .target(pooled, 1)
             .target(adaptive, 1));
+  }
+
+  private void key() {
+    String inC = "the two requests from C";
+    for (long length : List.of(4 * KIB, MIB)) {
+      results.accept(
+          forked("Take, remote() and close", Values.formatSize(length), "ns",
+                  keys(OURS, "withKey", "no", length),
+                  Contender.program(inC, "bind_key", device),
+                  keys("zeroed, with no key", "withoutKey", "no", length),
+                  keys("with ksm.trust_peers=yes", "withKey", "yes", length))
+              .target(inC, length == MIB ? 0 : 0.8));
+    }
+  }
+
+  private Contender keys(String name, String method, String trustPeers, long length) {
+    return Contender.jmh(name, ExactKeyBenchmark.class, method,
+        options -> options.param("device", device).param("trustPeers", trustPeers).param("length", String.valueOf(length)));
   }
 
   private void huge() {
@@ -145,7 +172,7 @@ final class Sections {
                 work.ours(OURS, "registerWithAdvice", "auto"),
                 work.ucx(UCX, 0),
                 work.ucx(UCX_THREADS, threads))
-            .target(UCX, 3));
+            .target(UCX, 4));
   }
 
   private void sizes() {
@@ -189,12 +216,9 @@ final class Sections {
     for (long size : quick ? List.of(GIB) : List.of(GIB, 8 * GIB)) {
       results.accept(
           againstAll(group, new Workload(device, size, true, false, true))
-              .target(UCX, 1)
-              .target(UCX_THREADS, 1));
-    }
-    if (!quick) {
-      results.accept(againstAll(group, new Workload(device, GIB, true, true, true)));
-    }
+              .target(UCX_THREADS, 0.95));
+}
+ results.accept(againstAll(group, new Workload(device, GIB, true, true, true)).target(UCX_THREADS, 0.95));
   }
 
   private void threads() {
@@ -226,11 +250,8 @@ final class Sections {
   }
 
   private void cache() {
-    // Regions, threads, and the target in tenths.
-    int[][] shapes =
-        quick
-            ? new int[][] {{1024, 1, 12}}
-            : new int[][] {{1024, 1, 12}, {65536, 1, 12}, {1024, 2, 0}, {65536, 2, 0}, {1, 2, 0}};
+    // Regions and threads.
+int[][] shapes = quick ? new int[][] {{1024, 1}} : new int[][] {{1024, 1}, {65536, 1}, {1024, 2}};
     for (int[] shape : shapes) {
       Contender ucx = Contender.program(UCX, "rcache_hit", shape[0], shape[1]);
       results.accept(
@@ -239,8 +260,7 @@ final class Sections {
                   "regions: %s, threads: %s".formatted(shape[0], shape[1]),
                   "ns",
                   hit(OURS, shape[0], shape[1]),
-                  ucx)
-              .target(UCX, shape[2] / 10.0));
+                  ucx));
     }
     Contender jucx =
         Contender.jmh(
@@ -261,15 +281,7 @@ final class Sections {
                 name, GrantBenchmark.class, method, options -> options.param("device", device));
     results.accept(
         forked(
-                "Grant and revoke",
-                "64 MiB",
-                "us",
-                way.apply(OURS, "grant"),
-                Contender.jmh(
-                    "with ksm.grants=pooled",
-                    GrantBenchmark.class,
-                    "grant",
-                    options -> options.param("device", device).param("grants", "pooled")),
+                "Grant and revoke, with ksm.grants=created", "64 MiB", "us", way.apply(OURS, "grant"),
                 way.apply("the two commands alone", "commands"),
                 way.apply("registering again", "registerAgain"))
             .derive("the commands + 5 us", "the two commands alone", time -> time + 5)

@@ -1,36 +1,28 @@
 package io.mkey4j.bench;
 
-import io.mkey4j.ksm.CacheStats;
-import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.ksm.Lease;
-import io.mkey4j.ksm.RegistrationCache;
-import io.mkey4j.ksm.Settings;
+import io.mkey4j.ksm.KeySlots;
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.internal.os.Libc;
-import java.nio.ByteBuffer;
-import java.util.Objects;
 import java.util.concurrent.TimeUnit;
-import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
-import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Fork;
-import org.openjdk.jmh.annotations.Group;
-import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
-import org.openjdk.jmh.annotations.OperationsPerInvocation;
-import org.openjdk.jmh.annotations.OutputTimeUnit;
-import org.openjdk.jmh.annotations.Param;
-import org.openjdk.jmh.annotations.Scope;
-import org.openjdk.jmh.annotations.Setup;
-import org.openjdk.jmh.annotations.State;
-import org.openjdk.jmh.annotations.TearDown;
-import org.openjdk.jmh.annotations.Warmup;
 import org.openjdk.jmh.infra.Control;
 
+import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.BenchmarkMode;
+import org.openjdk.jmh.annotations.Mode;
+import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Fork;
+import org.openjdk.jmh.annotations.Warmup;
+import org.openjdk.jmh.annotations.Measurement;
+import org.openjdk.jmh.annotations.Param;
+import org.openjdk.jmh.annotations.Setup;
+import org.openjdk.jmh.annotations.TearDown;
+import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.Group;
+import org.openjdk.jmh.annotations.OperationsPerInvocation;
+
 /**
- * What a transport does, as {@code rcache_send.c} does it: each send takes part of one of 1,024
- * regions of 4 KiB to 2 MiB, and stays open while further ones start.
+ * What a transport does, as {@code rcache_send.c} does it: each send holds its key in a slot while
+ * further ones start.
  */
 @State(Scope.Benchmark)
 @BenchmarkMode(Mode.AverageTime)
@@ -40,61 +32,44 @@ import org.openjdk.jmh.infra.Control;
 @Measurement(iterations = 3, time = 200, timeUnit = TimeUnit.MILLISECONDS)
 @SuppressWarnings("NullAway.Init") // JMH calls the set-up methods.
 public class SendBenchmark {
-  private static final int REGIONS = 1024;
   private static final int BATCH = 4096;
-  private static final int MESSAGE = 2048;
-  private static final long SPACE = 512L << 20;
 
   @Param({"64", "1024"})
   public int open;
 
-  /** Under {@code watched} nothing is attached. */
   @Param({"known", "watched"})
   public String policy;
 
   @Param("mlx5_0")
   public String device;
 
-  private final long[] start = new long[REGIONS];
-  private final long[] size = new long[REGIONS];
-  private final ByteBuffer[] messages = new ByteBuffer[REGIONS];
-  private Handoff<Lease> handoff;
-  private KeyDomain domain;
-  private RegistrationCache cache;
+  private Regions regions;
+  private Handoff<Boolean> handoff;
+  private KeySlots shared;
 
-  /** One thread's sends. */
+  /** One thread's send queue. */
   @State(Scope.Thread)
   public static class Sender {
     private long random = Thread.currentThread().getId();
-    private @Nullable Lease[] inFlight = new Lease[0];
+    private KeySlots slots;
 
     @Setup
     public void start(SendBenchmark benchmark) {
-      inFlight = new Lease[benchmark.open];
+      slots = benchmark.regions.domain.cache().slots(benchmark.open, Access.LOCAL_WRITE);
     }
 
     @TearDown
     public void finish() {
-      Stream.of(inFlight).filter(Objects::nonNull).forEach(Lease::close);
+      slots.close();
     }
   }
 
   @Setup
   public void fill() {
-    domain = KeyDomain.open(device, Settings.defaults().withStrict("cache.policy", policy));
-    cache = domain.cache();
+    regions = new Regions(device, policy);
     handoff = new Handoff<>(open);
-    long at = Libc.mapAnonymous(SPACE);
-    for (int i = 0; i < REGIONS; at += size[i++] + 4096) {
-      start[i] = at;
-      size[i] = 4096L << (i * 7 % 10);
-      messages[i] = Libc.view(at + size[i] / 4, MESSAGE);
-      if (policy.equals("known")) {
-        // Closing the domain ends the attachments.
-        cache.attach(at, size[i], Access.LOCAL_WRITE);
-      }
-      cache.acquire(at, size[i], Access.LOCAL_WRITE).close();
-    }
+    // The ring can be full while each thread has one more send in hand.
+    shared = regions.domain.cache().slots(2 * open, Access.LOCAL_WRITE);
   }
 
   @Benchmark
@@ -112,11 +87,11 @@ public class SendBenchmark {
   @Benchmark
   @Group("handed")
   public int post(Sender sender, Handoff.Cursor cursor, Control control) {
-    sender.random = next(sender.random);
-    Lease lease = acquire(sender.random);
-    int lkey = lease.lkey();
-    if (!handoff.put(lease, cursor, control)) {
-      lease.close();
+    sender.random = Regions.next(sender.random);
+    int slot = cursor.next & (2 * open - 1);
+    int lkey = shared.acquire(slot, regions.address(sender.random), Regions.MESSAGE);
+    if (!handoff.put(true, cursor, control)) {
+      shared.release(slot);
     }
     return lkey;
   }
@@ -124,56 +99,29 @@ public class SendBenchmark {
   @Benchmark
   @Group("handed")
   public void complete(Handoff.Cursor cursor, Control control) {
-    Lease lease = handoff.take(cursor, control);
-    if (lease != null) {
-      lease.close();
+    int slot = cursor.next & (2 * open - 1);
+    if (handoff.take(cursor, control) != null) {
+      shared.release(slot);
     }
   }
 
   @TearDown
   public void close() {
-    handoff.remaining().forEach(Lease::close);
-    CacheStats stats = cache.stats();
-    domain.close();
-    Libc.munmap(start[0], SPACE);
-    if (stats.misses() != REGIONS) {
-      throw new IllegalStateException("this should measure hits alone: " + stats);
-    }
+    shared.close();
+    regions.close();
   }
 
   private int send(Sender sender, boolean fromBuffer) {
-    @Nullable Lease[] inFlight = sender.inFlight;
+    KeySlots slots = sender.slots;
     long random = sender.random;
     int keys = 0;
     for (int i = 0; i < BATCH; i++) {
-      random = next(random);
-      int slot = i & (inFlight.length - 1);
-      Lease oldest = inFlight[slot];
-      if (oldest != null) {
-        oldest.close();
-      }
-      Lease lease =
-          fromBuffer
-              ? cache.acquire(messages[region(random)], Access.LOCAL_WRITE)
-              : acquire(random);
-      inFlight[slot] = lease;
-      keys |= lease.lkey();
+      random = Regions.next(random);
+      int slot = i & (open - 1);
+      slots.release(slot);
+      keys |= fromBuffer ? slots.acquire(slot, regions.message(random)) : slots.acquire(slot, regions.address(random), Regions.MESSAGE);
     }
     sender.random = random;
     return keys;
-  }
-
-  private Lease acquire(long random) {
-    int region = region(random);
-    return cache.acquire(
-        start[region] + ((random >>> 12) & (size[region] / 2 - 1)), MESSAGE, Access.LOCAL_WRITE);
-  }
-
-  private static long next(long random) {
-    return random * 6364136223846793005L + 1442695040888963407L;
-  }
-
-  private static int region(long random) {
-    return (int) (random >>> 33) & (REGIONS - 1);
   }
 }

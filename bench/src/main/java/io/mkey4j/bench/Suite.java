@@ -35,7 +35,7 @@ public final class Suite implements Callable<Integer> {
       paramLabel = "SECTION",
       split = ",",
       description =
-          "Some of send, pool, sizes, untouched, huge, resident, threads, allocate, cache, grant,"
+          "Some of send, lease, pool, key, sizes, untouched, huge, resident, threads, allocate, cache, grant,"
               + " gpu, logging.")
   List<String> only = new ArrayList<>();
 

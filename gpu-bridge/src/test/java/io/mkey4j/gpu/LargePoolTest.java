@@ -1,5 +1,7 @@
 package io.mkey4j.gpu;
 
+import io.mkey4j.ksm.KeySlots;
+
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
@@ -87,6 +89,31 @@ class LargePoolTest extends OnStandIns {
     assertThat(read(bridge.acquire(base + (4L << 30) - 4096, 4096, RW), 0, 4096))
         .isEqualTo(content);
     assertThat(flavour.count("exported_bytes") - exported).isEqualTo(4096);
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aDomainsSlotsHoldGpuAndHostMemoryAndCallNoVendorOnAnAttachedRange(Flavour driver) {
+    open(driver);
+    long attached = allocate(MIB);
+    long other = allocate(MIB);
+    closing(bridge.attach(attached, MIB, RW));
+    try (KeySlots slots = domain.cache().slots(3, Access.LOCAL_READ);
+        GpuLease lease = bridge.acquire(attached, 8, Access.LOCAL_READ)) {
+      slots.acquire(0, other, 8);
+      slots.acquire(1, ByteBuffer.allocateDirect(8));
+      long calls = driver.count("calls");
+      long hits = bridge.keyCache().stats().hits();
+      for (int send = 0; send < 5; send++) {
+        slots.release(2);
+        assertThat(slots.acquire(2, attached + send, 8)).isEqualTo(lease.lkey());
+      }
+      assertThat(driver.count("calls")).isEqualTo(calls);
+      assertThat(bridge.keyCache().stats().hits()).isEqualTo(hits + 5);
+      bridge.flush();
+      assertThat(rig.liveRegions()).isEqualTo(3);
+    }
+    assertThat(rig.liveRegions()).isEqualTo(1);
   }
 
   @ParameterizedTest

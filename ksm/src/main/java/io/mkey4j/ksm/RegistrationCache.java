@@ -32,6 +32,14 @@ public interface RegistrationCache extends ObservableCache {
   Lease acquire(ByteBuffer buffer, Access access);
 
   /**
+   * Slots for one send queue, which find keys faster than {@link #acquire} and with no object.
+   *
+   * @param depth the slots are numbered from 0 up to this, which is from 1 to 1,048,576
+   * @throws IllegalArgumentException if {@code access} has a remote right: a peer's key needs a lease
+   */
+  KeySlots slots(int depth, Access access);
+
+  /**
    * Promises that the range keeps its pages until the result is closed, so that entries within it
    * may be kept. Staying mapped is not enough: an allocator that purges free pages, as jemalloc and
    * glibc's malloc do with {@code MADV_DONTNEED}, must {@link #invalidate} them first. Unless it is

@@ -1,5 +1,9 @@
 package io.mkey4j.ksm;
 
+import io.mkey4j.verbs.internal.util.Handles;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.internal.lease.BackedLease;
@@ -14,9 +18,15 @@ import java.util.concurrent.atomic.AtomicInteger;
  * across threads.
  */
 public final class SharedBuffer {
+  private static final VarHandle REFERENCES = Handles.field(MethodHandles.lookup(), "references", int.class);
+  // The lowest bit is the maker's reference, and the leases count above it.
+  private static final int MAKER = 1;
+  private static final int LEASE = 2;
+
   private final PooledBuffer buffer;
-  private final AtomicInteger references = new AtomicInteger(1);
-  private final AtomicBoolean released = new AtomicBoolean();
+
+  @SuppressWarnings("unused")
+  private int references = MAKER;
 
   private SharedBuffer(PooledBuffer buffer) {
     this.buffer = buffer;
@@ -47,9 +57,13 @@ public final class SharedBuffer {
    */
   public Lease lease(long offset, long length) {
     Ranges.checkPartOrNone(offset, length, buffer.length());
-    if (references.getAndUpdate(count -> count == 0 ? 0 : count + 1) == 0) {
-      throw new IllegalStateException("the buffer has been released");
-    }
+    int seen;
+    do {
+      seen = (int) REFERENCES.getVolatile(this);
+      if (seen == 0) {
+        throw new IllegalStateException("the buffer has been released");
+      }
+    } while (!REFERENCES.compareAndSet(this, seen, seen + LEASE));
     try {
       return BackedLease.of(buffer).part(offset, length, this::drop);
     } catch (Throwable e) {
@@ -60,13 +74,13 @@ public final class SharedBuffer {
 
   /** Drops the maker's reference. Doing so again does nothing. */
   public void release() {
-    if (!released.getAndSet(true)) {
-      drop();
-    }
+    if ((int) REFERENCES.getAndBitwiseAnd(this, ~MAKER) == MAKER) {
+buffer.close();
+}
   }
 
   private void drop() {
-    if (references.decrementAndGet() == 0) {
+    if ((int) REFERENCES.getAndAdd(this, -LEASE) == LEASE) {
       buffer.close();
     }
   }

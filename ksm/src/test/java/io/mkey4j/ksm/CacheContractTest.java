@@ -23,11 +23,13 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 @Tag("contract")
 class CacheContractTest extends OnRig {
-  private static final int FILE_SIZE = 2_630_912;
+  // A peer then reads through the entry itself. A lease's own region would show the new pages.
+private static final Settings ENTRY_KEYS = PLAIN.withStrict("ksm.trust_peers", "yes");
+ private static final int FILE_SIZE = 2_630_912;
 
   @Test
   void memoryMappedAgainIsNeverReadThroughAnOldKey() {
-    RegistrationCache cache = domain(PLAIN).cache();
+    RegistrationCache cache = domain(ENTRY_KEYS).cache();
     Mapping memory = untouched(MIB);
     for (byte content : new byte[] {'A', 'B'}) {
       memory.remap();
@@ -45,7 +47,7 @@ class CacheContractTest extends OnRig {
 
   @Test
   void aCollectedBuffersSuccessorIsNeverReadThroughAnOldKey() {
-    RegistrationCache cache = domain(PLAIN).cache();
+    RegistrationCache cache = domain(ENTRY_KEYS).cache();
     for (byte content = 1; content <= 3; content++) {
       ByteBuffer buffer = ByteBuffer.allocateDirect(33 * MIB).put(0, content).limit(MIB);
       WeakReference<ByteBuffer> watched = new WeakReference<>(buffer);
@@ -64,7 +66,7 @@ class CacheContractTest extends OnRig {
   @Tag("softroce")
   @Tag("standin")
   void theManualPolicyIsStaleUntilInvalidated() {
-    RegistrationCache cache = domain(PLAIN.with("cache.policy", "manual")).cache();
+    RegistrationCache cache = domain(ENTRY_KEYS.with("cache.policy", "manual")).cache();
     Mapping memory = untouched(MIB);
     memory.fill((byte) 'A');
     firstByte(cache, memory);
@@ -77,7 +79,7 @@ class CacheContractTest extends OnRig {
 
   @Test
   void flushReleasesBeforeItReturns() {
-    RegistrationCache cache = domain(PLAIN.with("cache.policy", "manual")).cache();
+    RegistrationCache cache = domain(ENTRY_KEYS.with("cache.policy", "manual")).cache();
     RemoteKey old;
     try (Lease lease = cache.acquire(untouched(MIB).address(), 1_029_392, RW)) {
       old = lease.remote();
@@ -90,7 +92,7 @@ class CacheContractTest extends OnRig {
 
   @Test
   void aReadLeaseInAWritablePoolGivesNoWriteAccess() {
-    KeyDomain domain = domain(PLAIN);
+    KeyDomain domain = domain(ENTRY_KEYS);
     OwnedMemory pool = domain.allocate(MIB, RW);
     pool.view().put(100, (byte) 5);
     try (Lease lease = domain.cache().acquire(pool.address() + 100, 10, Access.REMOTE_READ)) {
@@ -130,7 +132,7 @@ class CacheContractTest extends OnRig {
   void anOldKernelsRefusalOfASharedReadOnlyMappingIsExplainedAndWorkedAround(@TempDir Path folder)
       throws IOException {
     Path file = Files.write(folder.resolve("data"), new byte[4096]);
-    KeyDomain domain = domain(PLAIN);
+    KeyDomain domain = domain(ENTRY_KEYS);
     try (FileChannel channel = FileChannel.open(file)) {
       ByteBuffer shared = channel.map(FileChannel.MapMode.READ_ONLY, 0, 4096);
       assertThat(failure(Reason.BAD_ADDRESS, () -> domain.register(shared, Access.REMOTE_READ)))

@@ -125,7 +125,10 @@ class ContainerTest extends OnRig {
   }
 
   @Test
-  void domainsInASmallContainerSurviveShortagesAndRecover(@TempDir Path folder) throws IOException {
+  void domainsInASmallContainerSurviveShortagesAndRecover() throws IOException {
+    // The guest's temporary folder is memory, and the working folder has a page cache.
+    Path folder = Files.createDirectories(Path.of("target", "container-soak"));
+    closing(() -> run("rm -r " + folder));
     makeGroup();
     write("memory.max", "180M");
     ProcessResult result =

@@ -175,6 +175,11 @@ class DeviceLimitsTest extends OnRig {
       assertThat(log.lines()).singleElement().asString().contains("fell back");
       assertThat(device.liveRegions()).isEqualTo(1);
       assertShowsExactly(key, memory, 0);
+
+      device.failKeyCreation(1);
+      assertThat(domain.register(memory.address(), 4 * MIB, RW).plan().explain())
+          .contains("fell back");
+      assertThat(log.lines()).hasSize(1);
     }
   }
 

@@ -19,15 +19,6 @@ import org.junit.jupiter.api.io.TempDir;
 
 /** Calls every public method with null in each place in turn. */
 class NullArgumentsTest extends OnRig {
-  private static final List<String> NOT_NAMED_YET =
-      List.of(
-          "KeyDomain.map, argument 0",
-          "KeyDomain.map, argument 3",
-          "KeyDomain.gather, argument 0",
-          "RegistrationCache.acquire, argument 2",
-          "FileCache.acquire, argument 0",
-          "FileCache.invalidate, argument 0");
-
   @Test
   void aNullArgumentIsNamedAndLeavesNothing(@TempDir Path folder) throws Exception {
     KeyDomain domain = domain(PLAIN);
@@ -83,7 +74,7 @@ class NullArgumentsTest extends OnRig {
     }
 
     assertThat(unnamed)
-        .filteredOn(call -> NOT_NAMED_YET.stream().noneMatch(call::startsWith))
+        
         .isEmpty();
   }
 

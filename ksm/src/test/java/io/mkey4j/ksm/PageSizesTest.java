@@ -89,12 +89,14 @@ class PageSizesTest extends OnRig {
             "arm",
             SettingValues.of(PLAIN),
             Long.MAX_VALUE,
-            ksm,
-            "",
+            () -> ksm,
+            () -> "",
             512L * MIB,
             (address, length) -> 64 * KIB);
 
-    assertThat(new RecordedPlan("arm", planner.plan(RegistrationSpec.of(GIB, GIB, RW))).chunks())
+    assertThat(
+            new RecordedPlan("arm", line -> true, planner.plan(RegistrationSpec.of(GIB, GIB, RW)))
+                .chunks())
         .extracting(Plan.Chunk::length)
         .containsExactly(512L * MIB, 512L * MIB);
   }

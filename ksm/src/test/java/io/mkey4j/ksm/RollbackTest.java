@@ -44,8 +44,7 @@ class RollbackTest {
         "miss",
         "merge",
         "evict",
-        "hit",
-        "attach",
+        "hit", "slot", "attach",
         "leaseGrant",
         "remote",
         "rkey",
@@ -199,6 +198,10 @@ class RollbackTest {
             () -> domain.gather(List.of(Piece.of(whole, 1, 9), Piece.of(lease)), RW, 0);
         case "flush" -> () -> nothingToClose(domain.flushKey());
         case "miss", "hit" -> () -> cache.acquire(address, 100, RW);
+        case "slot" -> {
+          KeySlots slots = opened(open, cache.slots(1, Access.LOCAL_READ));
+          yield () -> nothingToClose(slots.acquire(0, address, 100));
+        }
         case "merge" -> () -> cache.acquire(address + 50, 100, RW);
         case "evict" -> () -> cache.acquire(address + 8192, 100, RW);
         case "attach" -> () -> cache.attach(address, 100, RW);

@@ -1,5 +1,7 @@
 package io.mkey4j.ksm;
 
+import io.mkey4j.verbs.Connection;
+
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
@@ -44,12 +46,13 @@ class ShortageTest extends OnRig {
   void aShortageWhileADomainOpensCostsIndirectKeysOnlyWhileItLasts() {
     SimulatedDevice device = simulate(SimulatedDevice.builder());
     device.onRegister((address, length) -> LibcAbi.ENOMEM);
-    KeyDomain domain = domain(PLAIN);
+    KeyDomain domain = domain(CHUNKED);
     assertThat(domain.missingCapability(KeyKind.GATHERED)).get().asString().contains("ENOMEM");
     assertThat(failure(Reason.UNKNOWN, () -> domain(PLAIN.with("mlx5.devx", "yes"))))
         .hasMessageContaining("no room for its trial");
 
     device.onRegister((address, length) -> 0);
+    assertThat(domain.allocate(4 * MIB, RW).plan().chunks()).hasSizeGreaterThan(1);
     assertThat(domain.allocate(8, RW).grant(0, 8, RW).explain()).contains("pooled");
     assertThat(domain.missingCapability(KeyKind.GATHERED)).isEmpty();
   }
@@ -195,6 +198,18 @@ class ShortageTest extends OnRig {
     calls.forEach(
         call -> assertThat(failure(Reason.LIMIT, call)).hasMessageContaining(memory.name()));
     assertThat(Libc.isResident(vast)).isFalse();
+  }
+
+  @Test
+  @Tag("standin")
+  void openingAConnectionEvictsWhatIsIdle() {
+    rig().set("MEMLOCK", MIB);
+    KeyDomain domain = domain(MANUAL);
+    domain.cache().acquire(base, MIB, RW).close();
+    Connection.open(domain.protectionDomain()).close();
+    assertThat(domain.cache().stats().evictions()).isEqualTo(1);
+    closing(domain.cache().acquire(base, MIB, RW));
+    assertThatThrownBy(() -> Connection.open(domain.protectionDomain())).hasMessageContaining("ENOMEM");
   }
 
   @Test

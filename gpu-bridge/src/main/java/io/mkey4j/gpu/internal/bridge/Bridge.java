@@ -102,6 +102,7 @@ public final class Bridge extends Resource
             () -> {
               Bridge bridge = new Bridge(domain, loader, sysfs);
               bridge.dependOn(List.of(domain.resource()));
+bridge.keys.serveSlots();
               return bridge;
             });
   }
@@ -324,6 +325,13 @@ public final class Bridge extends Resource
   @Override
   public Backend backend(Vendor vendor) {
     return requireNonNull(backends.get(vendor), "vendor");
+  }
+
+  @Override
+  public @Nullable Lease acquireIfOurs(long pointer, long length, Access access) {
+    Ranges.checkAddress(pointer, length);
+    boolean ours = attachments.contains(pointer, length) || importer.memoryAt(pointer, length) != null || locate(pointer) != null;
+    return ours ? acquire(pointer, length, access) : null;
   }
 
   @Override

@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
+
 import io.mkey4j.ksm.CacheEvent.Cause;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
@@ -57,12 +59,11 @@ public final class Entries implements Reclaimer {
       Supplier<KeyContext> context,
       Index index,
       int maxRegions,
-      long maxBytes,
-      int stripes) {
+      long maxBytes, int stripes, SendQueues queues) {
     this.domain = domain;
     this.context = context;
     this.events = new CacheEvents(name);
-    this.hits = new LockFreeHits(lock, stripes, entry -> new Hold(this, entry, false, null, null));
+    this.hits = new LockFreeHits(lock, stripes, queues, entry -> new Hold(this, entry, false, null, null));
     this.table = new EntryTable(index, hits, maxRegions, maxBytes);
   }
 
@@ -215,9 +216,9 @@ public final class Entries implements Reclaimer {
     ended.forEach(Hold::end);
   }
 
-  public CacheStats stats() {
+  public CacheStats stats(long hitsOfSlots) {
     synchronized (lock) {
-      return events.stats(hits.rings.hits(), table.regions(), table.bytes());
+      return events.stats(hits.rings.hits() + hitsOfSlots, table.regions(), table.bytes());
     }
   }
 

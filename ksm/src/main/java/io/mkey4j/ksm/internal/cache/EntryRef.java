@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
+
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lease.Backing;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -114,12 +116,13 @@ final class EntryRef implements Backing {
   }
 
   /** Comes before a stripe that is not admitted takes a slot. */
-  void noteHit(long stripeBit) {
+  EntryRef noteHit(long stripeBit) {
     // Writing each time would make threads fight over the cache line.
     if (!admits(stripeBit) && !(watched && used && (users & stripeBit) != 0)) {
       admit(stripeBit);
-    }
-  }
+}
+return this;
+}
 
   boolean isDisabled() {
     return disabled;

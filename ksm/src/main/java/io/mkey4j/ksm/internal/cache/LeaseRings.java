@@ -40,7 +40,7 @@ final class LeaseRings {
       super(1, 0);
       firstTicket = 0;
       hits = new long[0];
-      tags[0] = -1;
+      fill(0, -1);
     }
 
     private Ring(int stripe) {
@@ -104,7 +104,7 @@ final class LeaseRings {
 
   /** Ends a lease, and says whether a hold counts it. */
   boolean empty(int ticket) {
-    return rings[ticket >>> SLOT_BITS].empty(ticket & (MAX_SLOTS - 1));
+    return rings[ticket >>> SLOT_BITS].empty(ticket & (MAX_SLOTS - 1)) < 0;
   }
 
   /**

@@ -1,5 +1,9 @@
 package io.mkey4j.ksm.internal.cache;
 
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
+
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.verbs.Access;
 import java.util.Map;
@@ -20,17 +24,22 @@ final class LockFreeHits {
   private static final long SWEEP_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
   private static final int ENTRIES_PER_SWEEP = 64;
 
+  // A send queue's slots hold the tags of several caches.
+  private static final Set<Integer> TAGS_IN_USE = ConcurrentHashMap.newKeySet();
+  private static final AtomicInteger LAST_TAG = new AtomicInteger();
+
   final HitTable table = new HitTable();
   final LeaseRings rings;
   private final Object lock;
   private final Function<Entry, Hold> newHold;
   private final Map<Integer, Entry> byTag = new TreeMap<>();
-  private int lastTag;
+  private final SendQueues queues;
   private Reaper.@Nullable Watch nextSweep;
   private long lastSweep = System.nanoTime() - SWEEP_INTERVAL_NANOS;
   private Map<Integer, Integer> openAtLastSweep = Map.of();
 
-  LockFreeHits(Object lock, int stripes, Function<Entry, Hold> newHold) {
+  LockFreeHits(Object lock, int stripes, SendQueues queues, Function<Entry, Hold> newHold) {
+this.queues = queues;
     this.lock = lock;
     this.rings = new LeaseRings(stripes);
     this.newHold = newHold;
@@ -40,11 +49,12 @@ final class LockFreeHits {
   void enable(Entry entry, Access asked, boolean crowded) {
     if (entry.shared == null) {
       scheduleSweep();
+      int tag;
       do {
-        lastTag = lastTag % Integer.MAX_VALUE + 1;
-      } while (byTag.containsKey(lastTag));
-      entry.shared = new EntryRef(newHold.apply(entry), rings, lastTag);
-      byTag.put(lastTag, entry);
+        tag = LAST_TAG.incrementAndGet() & Integer.MAX_VALUE;
+      } while (tag == 0 || tag == QueueSlots.LEASE || !TAGS_IN_USE.add(tag));
+      entry.shared = new EntryRef(newHold.apply(entry), rings, tag);
+      byTag.put(tag, entry);
     }
     table.put(entry.shared, asked.verbsFlags());
     if (crowded) {
@@ -60,10 +70,11 @@ final class LockFreeHits {
     }
     ref.disable();
     // If this fails the entry still has its tag, and the next call finishes the work.
-    ref.hold.open(ref, () -> rings.count(ref));
+    ref.hold.open(ref, () -> rings.count(ref) + queues.count(ref));
     entry.shared = null;
     entry.used |= ref.takeUsed();
     byTag.remove(ref.tag);
+TAGS_IN_USE.remove(ref.tag);
     table.remove(ref);
 
     if (byTag.isEmpty() && nextSweep != null) {

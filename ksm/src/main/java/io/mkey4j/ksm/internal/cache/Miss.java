@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
+
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.internal.key.Pinner;

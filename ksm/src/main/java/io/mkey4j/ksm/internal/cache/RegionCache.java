@@ -1,5 +1,9 @@
 package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.ksm.KeySlots;
+
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
+
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.CacheEvent;
@@ -47,14 +51,15 @@ public final class RegionCache implements RegistrationCache {
   private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE);
 
   private final EntryIndex index = new EntryIndex();
-  private final Entries entries;
+  final Entries entries;
+private final SendQueues queues;
   private final Pinner pinner;
   private final @Nullable Watcher watcher;
   private final CacheOptions options;
   private final CacheEvents events;
 
   // The parts that a hit uses, each a load nearer than through its owner.
-  private final HitTable hitTable;
+  final HitTable hitTable;
   private final LeaseRings rings;
   // Keeps of a lease's rights those that its entry has.
   private final int entryRights;
@@ -72,7 +77,8 @@ public final class RegionCache implements RegistrationCache {
       Resource domain,
       Pinner pinner,
       @Nullable Watcher watcher,
-      CacheOptions options) {
+      CacheOptions options, SendQueues queues) {
+this.queues = queues;
 
     this.pinner = pinner;
     this.watcher = watcher;
@@ -85,7 +91,7 @@ public final class RegionCache implements RegistrationCache {
             index,
             options.maxRegions(),
             options.maxBytes(),
-            options.stripes());
+            options.stripes(), queues);
     this.attachments = new Attachments(entries, this::forget);
     this.events = entries.events;
     this.hitTable = entries.hits.table;
@@ -95,7 +101,7 @@ public final class RegionCache implements RegistrationCache {
 
   @Override
   public Lease acquire(long address, long length, Access access) {
-    return acquire(address, length, access, null);
+    return acquire(address, length, requireNonNull(access, "access"), null);
   }
 
   @Override
@@ -107,6 +113,25 @@ public final class RegionCache implements RegistrationCache {
     EntryRef ref = hitTable.guess(address, length, access.verbsFlags() & entryRights);
     Lease lease = ref == null ? null : quickHit(ref, address, length, access, buffer);
     return lease != null ? lease : lookUp(address, length, access, buffer);
+  }
+
+  @Override
+  public KeySlots slots(int depth, Access access) {
+    return entries.domain.whileOpen(() -> new CacheSlots(this, queues, depth, access, Leaks.site(options.leakSites())));
+  }
+
+  /** An enabled entry that holds the range, once the watcher has no news of it. */
+  @Nullable EntryRef findFresh(long address, long length, int flags) {
+    EntryRef ref = hitTable.find(address, length, flags);
+    // Settling disables a stale entry.
+    return ref != null && (!ref.watched || requireNonNull(watcher).settle()) ? ref : null;
+  }
+
+  /** An enabled entry from {@link #lend} that holds the range. */
+  @Nullable EntryRef findLent(long address, long length, int flags) {
+    EntryRef ref = hitTable.guess(address, length, flags);
+    ref = ref != null ? ref : hitTable.find(address, length, flags);
+    return ref != null && ref.lent ? ref : null;
   }
 
   /** The usual hit, if it is on an entry from {@link #lend}; otherwise null. */
@@ -128,11 +153,9 @@ public final class RegionCache implements RegistrationCache {
   private Lease lookUp(long address, long length, Access access, @Nullable ByteBuffer buffer) {
     LeaseRings.Ring ring = rings.current();
     int slot = ring.nextFree();
-    EntryRef ref = hitTable.find(address, length, access.verbsFlags() & entryRights);
-    // Settling disables a stale entry.
-    if (ref != null && slot >= 0 && (!ref.watched || requireNonNull(watcher).settle())) {
-      ref.noteHit(ring.bit);
-      Lease lease = ring.take(slot, ref, address, length, access, buffer);
+    EntryRef ref = slot < 0 ? null : findFresh(address, length, access.verbsFlags() & entryRights);
+    if (ref != null) {
+      Lease lease = ring.take(slot, ref.noteHit(ring.bit), address, length, access, buffer);
       if (lease != null) {
         try {
           events.uncountedHit(address, length);
@@ -235,7 +258,8 @@ public final class RegionCache implements RegistrationCache {
 
   @Override
   public CacheStats stats() {
-    return entries.stats();
+    // Slots count their hits on foreign memory as events.
+return entries.stats(options.hostMemory() ? queues.hits() : 0);
   }
 
   @Override
@@ -249,7 +273,7 @@ public final class RegionCache implements RegistrationCache {
   }
 
   /** The slower ways to a lease: a full lookup, a wait for another thread's miss, or a miss. */
-  private Lease search(
+  Lease search(
       long address, long length, Access access, @Nullable ByteBuffer buffer, boolean crowded) {
     Ranges.checkAddress(address, length);
     Access rights = Access.fromVerbsFlags(access.verbsFlags() & entryRights);
@@ -313,7 +337,7 @@ public final class RegionCache implements RegistrationCache {
 
   // A page lives as long as any of its bytes. But a remote right would reach the neighbours.
   private Span widened(long start, long end, Access access) {
-    return options.wholePages() && !access.isRemote() && end <= Long.MAX_VALUE - Libc.pageSize()
+    return options.hostMemory() && !access.isRemote() && end <= Long.MAX_VALUE - Libc.pageSize()
         ? new Span(Ranges.roundDown(start, Libc.pageSize()), Ranges.roundUp(end, Libc.pageSize()))
         : new Span(start, end);
   }

@@ -15,32 +15,39 @@ class Slots {
   private static final VarHandle TAGS = MethodHandles.arrayElementVarHandle(int[].class);
   private static final int COUNTED = Integer.MIN_VALUE;
 
+  // At each end it keeps other threads' objects off the slots' cache lines.
+  private static final int GAP = 16;
+
   /** Stands for these slots in an entry's sets. Several may share one. */
   final long bit;
 
-  final int[] tags;
+  private final int[] tags;
 
   Slots(int count, long bit) {
-    this.tags = new int[count];
+    this.tags = new int[count + 2 * GAP];
     this.bit = bit;
   }
 
   /** Fills a slot, unless it is in use. */
   final boolean fill(int slot, int tag) {
-    return TAGS.compareAndSet(tags, slot, 0, tag);
+    return TAGS.compareAndSet(tags, GAP + slot, 0, tag);
   }
 
-  /** Empties a slot, and says whether a hold counts it. */
-  final boolean empty(int slot) {
-    return (int) TAGS.getAndSet(tags, slot, 0) < 0;
+  /** Empties a slot, and returns what it held: less than 0 if a hold counts it. */
+  final int empty(int slot) {
+    return (int) TAGS.getAndSet(tags, GAP + slot, 0);
+  }
+
+  static int tagOf(int counted) {
+    return counted & ~COUNTED;
   }
 
   final int tagAt(int slot) {
-    return (int) TAGS.getVolatile(tags, slot);
+    return (int) TAGS.getVolatile(tags, GAP + slot);
   }
 
   /** Marks a slot as counted if it has the tag of a disabled entry. It needs the cache's lock. */
   final boolean count(int slot, int tag) {
-    return tagAt(slot) == tag && TAGS.compareAndSet(tags, slot, tag, tag | COUNTED);
+    return tagAt(slot) == tag && TAGS.compareAndSet(tags, GAP + slot, tag, tag | COUNTED);
   }
 }

@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.domain;
 
+import io.mkey4j.ksm.internal.cache.SendQueues;
+
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.BufferPool;
@@ -88,7 +90,8 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private final KeyContext context;
   private final Workers workers;
   private final Registrar registrar;
-  private final RegionCache cache;
+  private final SendQueues sendQueues = new SendQueues();
+private final RegionCache cache;
   private final @Nullable MemoryWatcher watcher;
   private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
   private final MemoryFactory memory;
@@ -126,7 +129,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
             this,
             pinner("cache", (address, length) -> MemoryKind.HOST),
             watcher,
-            CacheOptions.from(settings, policy, true));
+            CacheOptions.from(settings, policy, true), sendQueues);
     caches.add(cache);
     FileMapper mapper = new FileMapper(hca);
     this.memory = new MemoryFactory(context, cache, mapper);
@@ -177,11 +180,15 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     return caches;
   }
 
-  KeyContext context() {
-    return context;
-  }
+  SendQueues sendQueues() {
+return sendQueues;
+}
 
-  Workers workers() {
+KeyContext context() {
+ return context;
+ }
+
+ Workers workers() {
     return workers;
   }
 
@@ -249,7 +256,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   @Override
   public OwnedMemory map(
       Path file, long offset, long length, Access access, UnaryOperator<Request> options) {
-    return memory.map(this, file, offset, length, access, requireNonNull(options, "options"));
+    return memory.map(this, requireNonNull(file, "file"), offset, length, requireNonNull(access, "access"), requireNonNull(options, "options"));
   }
 
   @Override
@@ -314,7 +321,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
   @Override
   public Grant gather(List<Piece> pieces, Access access, long iova) {
-    return whileOpen(() -> keys.gather(List.copyOf(pieces), iova, access));
+    return whileOpen(() -> keys.gather(List.copyOf(requireNonNull(pieces, "pieces")), iova, access));
   }
 
   @Override

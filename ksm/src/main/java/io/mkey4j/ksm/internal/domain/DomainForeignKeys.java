@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.domain;
 
+import io.mkey4j.ksm.internal.cache.SendQueues;
+
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.PendingRegistration;
@@ -29,7 +31,7 @@ import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /** The one implementation of {@link ForeignKeys}. */
-final class DomainForeignKeys implements ForeignKeys {
+final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
   private final Domain domain;
   private final Resource owner;
   private final Resolver resolver;
@@ -42,14 +44,31 @@ final class DomainForeignKeys implements ForeignKeys {
     this.resolver = resolver;
     this.name = name;
     CacheOptions options = CacheOptions.from(domain.settings(), CachePolicy.MANUAL, false);
-    cache = new RegionCache(name, owner, domain.pinner(name + "-cache", resolver), null, options);
+    cache = new RegionCache(name, owner, domain.pinner(name + "-cache", resolver), null, options, domain.sendQueues());
     domain.caches().add(cache);
     Reclaimers.add(cache.reclaimer());
   }
 
   @Override
-  public RegistrationCache cache() {
+  public RegionCache cache() {
     return cache;
+  }
+
+  @Override
+  public void serveSlots() {
+    domain.sendQueues().add(this);
+  }
+
+  @Override
+  public @Nullable Lease acquireIfOurs(long address, long length, Access access) {
+    if (!owner.tryEnter()) {
+      return null;
+    }
+    try {
+      return resolver.acquireIfOurs(address, length, access);
+    } finally {
+      owner.exit();
+    }
   }
 
   @Override
@@ -170,7 +189,8 @@ final class DomainForeignKeys implements ForeignKeys {
 
   @Override
   public void close() {
-    domain.caches().remove(cache);
+    domain.sendQueues().remove(this);
+domain.caches().remove(cache);
     cache.close();
   }
 }

@@ -1,5 +1,9 @@
 package io.mkey4j.ksm.internal.files;
 
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.internal.cache.SendQueues;
+
 import io.mkey4j.ksm.CacheEvent;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
@@ -55,7 +59,7 @@ public final class MappedFiles implements FileCache {
     this.context = context;
     this.entries =
         new Entries(
-            "files", context.domain(), () -> context, files, Integer.MAX_VALUE, maxBytes, 1);
+            "files", context.domain(), () -> context, files, Integer.MAX_VALUE, maxBytes, 1, new SendQueues());
     this.maker = new WindowMaker(context, mapper, maxBytes);
     this.whenAdded = whenAdded;
     this.immutable = settings.get(CoreSettings.FILES_IMMUTABLE);
@@ -64,7 +68,7 @@ public final class MappedFiles implements FileCache {
 
   @Override
   public Lease acquire(Path file, long offset, long length) {
-    Path path = file.toAbsolutePath();
+    Path path = requireNonNull(file, "file").toAbsolutePath();
     return context
         .domain()
         .whileOpen(
@@ -73,7 +77,7 @@ public final class MappedFiles implements FileCache {
 
   @Override
   public void invalidate(Path file) {
-    Path path = file.toAbsolutePath();
+    Path path = requireNonNull(file, "file").toAbsolutePath();
     entries.changeAndAwait(
         entry -> ((Window) entry).file.path.equals(path),
         after -> files.forget(files.get(path), Kind.INVALIDATE, after));
@@ -116,7 +120,7 @@ public final class MappedFiles implements FileCache {
 
   @Override
   public CacheStats stats() {
-    return entries.stats();
+    return entries.stats(0);
   }
 
   @Override

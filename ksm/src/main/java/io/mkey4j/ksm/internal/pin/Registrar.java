@@ -49,8 +49,8 @@ public final class Registrar {
             hca.name(),
             settings,
             hca.pd().attributes().maxMrSize(),
-            hca.ksm(),
-            hca.whyNoKsm(),
+            hca::ksm,
+            hca::whyNoKsm,
             Libc.hugePageSize(),
             hca.pd()::forkPageSize);
     this.prefault = new Prefault(workers, kernel, Libc.hugePageSize());
@@ -100,7 +100,7 @@ public final class Registrar {
     KeyLog.key(hca.name(), spec.reason(), spec.address(), spec.length(), spec.iova());
     OwnedMapping.checkNotReleased(spec);
     Diagnosis.checkSupported(hca, spec);
-    RecordedPlan report = new RecordedPlan(hca.name(), planner.plan(spec));
+    RecordedPlan report = new RecordedPlan(hca.name(), hca::isNews, planner.plan(spec));
     Pages pages = pagesOf(task);
     PinnedRange pinned;
     long reserved = reserve(spec, pages);
@@ -129,7 +129,7 @@ public final class Registrar {
   /** Faults pages in for several registrations of them. */
   public void prefault(RegistrationTask task) {
     if (planner.worthPrefaulting(task.spec()) && !hca.lacksMemlock(task.spec())) {
-      RecordedPlan unread = new RecordedPlan(hca.name(), planner.whole(task.spec(), ""));
+      RecordedPlan unread = new RecordedPlan(hca.name(), hca::isNews, planner.whole(task.spec(), ""));
       long reserved = reserve(task.spec(), pagesOf(task));
       try {
         hugePages.apply(task.spec(), false, unread);

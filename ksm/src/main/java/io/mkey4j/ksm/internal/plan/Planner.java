@@ -11,6 +11,7 @@ import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.RdmaException;
 import java.util.Optional;
 import java.util.function.LongBinaryOperator;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -28,8 +29,8 @@ public final class Planner {
   private final long threshold;
   private final long chunkSize;
   private final long maxMrSize;
-  private final @Nullable Capabilities ksm;
-  private final String whyNoKsm;
+  private final Supplier<@Nullable Capabilities> capabilities;
+  private final Supplier<String> whyNoKsm;
   private final long hugePage;
   private final LongBinaryOperator forkPageSize;
   private final String small;
@@ -40,8 +41,8 @@ public final class Planner {
       String device,
       SettingValues settings,
       long maxMrSize,
-      @Nullable Capabilities ksm,
-      String whyNoKsm,
+      Supplier<@Nullable Capabilities> capabilities,
+      Supplier<String> whyNoKsm,
       long hugePage,
       LongBinaryOperator forkPageSize) {
     this.hugePage = hugePage;
@@ -51,7 +52,7 @@ public final class Planner {
     this.chunkSize = settings.get(CoreSettings.CHUNK_SIZE);
     this.device = device;
     this.maxMrSize = maxMrSize;
-    this.ksm = ksm;
+    this.capabilities = capabilities;
     this.whyNoKsm = whyNoKsm;
     this.small =
         "the range is below ksm.prefault_threshold (" + Values.formatSize(prefaultThreshold) + ")";
@@ -70,8 +71,9 @@ public final class Planner {
               ? belowThreshold
               : small);
     }
+    Capabilities ksm = capabilities.get();
     if (ksm == null) {
-      return unchunked(spec, "there is no KSM: " + whyNoKsm);
+      return unchunked(spec, "there is no KSM: " + whyNoKsm.get());
     }
     if (spec.atomic() && !ksm.atomicKeys()) {
       return unchunked(spec, "the device has no atomic KSM keys (umr_modify_atomic_disabled)");
@@ -128,7 +130,8 @@ public final class Planner {
   }
 
   public int alignment(RegistrationSpec spec) {
-    return ksm != null && spec.atomic() ? ksm.atomicAlignment() : 1;
+    Capabilities ksm = spec.atomic() ? capabilities.get() : null;
+    return ksm != null ? ksm.atomicAlignment() : 1;
   }
 
   private Choice unchunked(RegistrationSpec spec, String why) {

@@ -1,11 +1,14 @@
 package io.mkey4j.ksm.internal.plan;
 
+import io.mkey4j.ksm.Plan.Strategy;
+
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Plan;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.slf4j.Logger;
@@ -18,12 +21,14 @@ public final class RecordedPlan implements Plan {
   private record Piece(long address, long length, int worker) implements Chunk {}
 
   private final String device;
+  private final Predicate<String> isNews;
   private final long[] nanos = new long[3];
   private Planner.Choice choice;
   private int[] workerOfChunk;
   private final List<String> notes = new ArrayList<>(0);
 
-  public RecordedPlan(String device, Planner.Choice choice) {
+  public RecordedPlan(String device, Predicate<String> isNews, Planner.Choice choice) {
+    this.isNews = isNews;
     this.device = device;
     this.choice = choice;
     this.workerOfChunk = new int[(int) choice.chunking().count()];
@@ -97,6 +102,9 @@ public final class RecordedPlan implements Plan {
   }
 
   private void warn(String fallback) {
+    if (!isNews.test(fallback)) {
+      return;
+    }
     LOG.warn(
         "{}, {} bytes at 0x{}: {}",
         device,

@@ -20,6 +20,11 @@ public interface ForeignKeys {
     /** Says how a range is to be registered. It is asked on a miss, and for each request. */
     MemoryKind memoryKindOf(long address, long length);
 
+    /** A lease for a send queue's slot; null if the range is not such memory. */
+    default @Nullable Lease acquireIfOurs(long address, long length, Access access) {
+      return null;
+    }
+
     /** Keeps the range from going until the result runs, where that is in the owner's power. */
     default Runnable retain(long address, long length) {
       return () -> {};
@@ -29,7 +34,10 @@ public interface ForeignKeys {
   /** It keeps every entry, so the owner must {@link #dropStale} before it trusts one. */
   RegistrationCache cache();
 
-  /** Drops the entries in a range that were made over memory that is no longer there. */
+  /** Lets the domain's slots ask the resolver, which is now ready for that. */
+void serveSlots();
+
+/** Drops the entries in a range that were made over memory that is no longer there. */
   void dropStale(long address, long length, Predicate<CachedRange> stale);
 
   /** An exact registration. These four work as {@link KeyDomain}'s, and close with the owner. */

@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.ksm.KeySlots;
+
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.key.Pinner;
@@ -25,7 +27,7 @@ final class StressedCache extends Resource implements Pinner {
           this,
           this,
           null,
-          new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, true, false, 1));
+          new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, true, false, 1), new SendQueues());
 
   private final AtomicInteger made = new AtomicInteger();
   private final AtomicLongArray releases = new AtomicLongArray(8);
@@ -53,6 +55,18 @@ final class StressedCache extends Resource implements Pinner {
       meanwhile.run();
       return isAlive(lease);
     }
+  }
+
+  /** Slots whose next hit takes no lock. */
+  KeySlots slots() {
+    KeySlots slots = cache.slots(1, Access.LOCAL_WRITE);
+    slots.acquire(0, FIRST, 64);
+    slots.release(0);
+    return slots;
+  }
+
+  boolean isAlive(int lkey) {
+    return releases.get(lkey) == 0;
   }
 
   boolean isAlive(Lease lease) {

@@ -1,0 +1,189 @@
+package io.mkey4j.ksm.internal.cache;
+
+import io.mkey4j.ksm.CacheEvent.Kind;
+import io.mkey4j.ksm.KeySlots;
+import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.internal.lifecycle.Leaks;
+import io.mkey4j.ksm.internal.lifecycle.Reaper;
+import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.observe.CacheEvents;
+import io.mkey4j.ksm.internal.spi.DirectBuffers;
+import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.util.Teardown;
+import java.lang.invoke.VarHandle;
+import java.nio.ByteBuffer;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+import static java.util.Objects.requireNonNull;
+
+/**
+ * The one implementation of {@link KeySlots}. A hit is a lease's, with the caller's slot in place of
+ * one from a ring. Whatever needs the cache's lock takes a lease, and keeps that in the slot.
+ */
+final class CacheSlots implements KeySlots {
+  private static final int MAX_DEPTH = 1 << 20;
+
+  private final RegionCache cache;
+  private final HitTable table;
+  private final CacheEvents events;
+  private final SendQueues queues;
+  private final QueueSlots slots;
+  private final Access access;
+  private final int flags;
+  private final Reaper.Watch leakWatch;
+
+  CacheSlots(RegionCache cache, SendQueues queues, int depth, Access access, @Nullable Throwable site) {
+    if (depth < 1 || depth > MAX_DEPTH) {
+      throw new IllegalArgumentException("depth must be from 1 to %s, not %s".formatted(MAX_DEPTH, depth));
+    }
+    if (requireNonNull(access, "access").isRemote()) {
+      throw new IllegalArgumentException("slots have only local rights, not " + access + ": a peer's key needs a lease");
+    }
+    this.cache = cache;
+    this.table = cache.hitTable;
+    this.events = cache.entries.events;
+    this.queues = queues;
+    this.access = access;
+    this.flags = access.verbsFlags();
+    QueueSlots opened = queues.open(depth);
+    this.slots = opened;
+    Resource domain = cache.entries.domain;
+    this.leakWatch = Reaper.watch(this, () -> dropped(opened, queues, domain, site));
+  }
+
+  @Override
+  public int acquire(int slot, long address, long length) {
+    EntryRef ref = table.guess(address, length, flags);
+    if (ref != null && ref.admits(slots.bit) && !events.wanted() && take(slot, ref)) {
+      slots.countHit();
+      return ref.lkey;
+    }
+    return lookUp(slot, address, length, null);
+  }
+
+  @Override
+  public int acquire(int slot, ByteBuffer buffer) {
+    long address = DirectBuffers.addressOf(buffer, access);
+    EntryRef ref = table.guess(address, buffer.remaining(), flags);
+    if (ref != null && ref.admits(slots.bit) && !events.wanted() && take(slot, ref)) {
+      slots.countHit();
+      slots.kept[slot] = buffer;
+      return ref.lkey;
+    }
+    return lookUp(slot, address, buffer.remaining(), buffer);
+  }
+
+  @Override
+  public void release(int slot) {
+    checkRange(slot);
+    slots.release(slot);
+  }
+
+  @Override
+  public void close() {
+    slots.closed = true;
+    leakWatch.cancel();
+    Teardown teardown = new Teardown();
+    for (int slot = 0; slot < slots.depth; slot++) {
+      int each = slot;
+      teardown.run(() -> slots.release(each));
+    }
+    queues.close(slots);
+    teardown.finish();
+  }
+
+  /** Says false, with the slot empty, if the entry has been disabled. */
+  private boolean take(int slot, EntryRef ref) {
+    fill(slot, ref.tag);
+    if (!ref.isDisabled() && !slots.closed) {
+      return true;
+    }
+    slots.release(slot);
+    return false;
+  }
+
+  private void fill(int slot, int tag) {
+    checkRange(slot);
+    if (!slots.fill(slot, tag)) {
+      throw inUse(slot);
+    }
+  }
+
+  /** Every other hit that needs no lock. */
+  private int lookUp(int slot, long address, long length, @Nullable ByteBuffer buffer) {
+    EntryRef ref = cache.findFresh(address, length, flags);
+    CacheEvents foreignEvents = null;
+    SendQueues.Foreign[] foreign = queues.foreign;
+    for (int i = 0; ref == null && i < foreign.length; i++) {
+      RegionCache other = foreign[i].cache();
+      ref = other.findLent(address, length, flags);
+      foreignEvents = other.entries.events;
+    }
+    if (ref == null || !take(slot, ref.noteHit(slots.bit))) {
+      return lease(slot, address, length, buffer);
+    }
+    try {
+      if (foreignEvents != null) {
+        foreignEvents.event(Kind.HIT, address, length);
+      } else {
+        slots.countHit();
+        events.uncountedHit(address, length);
+      }
+    } catch (Throwable e) {
+      Teardown.undo(e, () -> slots.release(slot));
+      throw e;
+    }
+    slots.kept[slot] = buffer;
+    return ref.lkey;
+  }
+
+  private int lease(int slot, long address, long length, @Nullable ByteBuffer buffer) {
+    fill(slot, QueueSlots.LEASE);
+    try {
+      checkOpen();
+      Lease lease = null;
+      for (SendQueues.Foreign other : queues.foreign) {
+        lease = lease != null ? lease : other.acquireIfOurs(address, length, access);
+      }
+      lease = lease != null ? lease : cache.search(address, length, access, buffer, false);
+      slots.kept[slot] = lease;
+      // A close that has not seen the lease is seen here.
+      VarHandle.fullFence();
+      checkOpen();
+      return lease.lkey();
+    } catch (Throwable e) {
+      Teardown.undo(e, () -> slots.release(slot));
+      throw e;
+    }
+  }
+
+  private void checkOpen() {
+    if (slots.closed) {
+      throw new IllegalStateException("the slots are closed");
+    }
+  }
+
+  private void checkRange(int slot) {
+    if (slot < 0 || slot >= slots.depth) {
+      throw outOfRange(slot);
+    }
+  }
+
+  private IllegalArgumentException outOfRange(int slot) {
+    return new IllegalArgumentException("slot %s is outside 0 to %s".formatted(slot, slots.depth - 1));
+  }
+
+  private static IllegalStateException inUse(int slot) {
+    return new IllegalStateException("slot " + slot + " is in use: release it once its request has completed");
+  }
+
+  // Held slots stay so, since a card may still be using their keys.
+  private static void dropped(QueueSlots slots, SendQueues queues, Resource domain, @Nullable Throwable site) {
+    long held = IntStream.range(0, slots.depth).filter(slot -> slots.tagAt(slot) != 0).count();
+    if (held == 0) {
+      queues.close(slots);
+    } else if (domain.isOpen()) {
+      Leaks.report("a set of slots, %s of them held,".formatted(held), domain, site);
+    }
+  }
+}
