@@ -9,6 +9,7 @@ static ucs_rcache_t *cache;
 
 static ucs_status_t reg(void *c, ucs_rcache_t *r, void *a, ucs_rcache_region_t *g, uint16_t f) { return UCS_OK; }
 static void dereg(void *c, ucs_rcache_t *r, ucs_rcache_region_t *g) {}
+static void merge(void *c, ucs_rcache_t *r, void *a, ucs_rcache_region_t *g) {}
 static void dump(void *c, ucs_rcache_t *r, ucs_rcache_region_t *g, char *b, size_t n) { *b = 0; }
 
 static double now_ns(void) {
@@ -24,7 +25,7 @@ static ucs_rcache_region_t *get(char *address, size_t length) {
 }
 
 static void create_cache(void) {
-  static ucs_rcache_ops_t ops = {.mem_reg = reg, .mem_dereg = dereg, .dump_region = dump};
+  static ucs_rcache_ops_t ops = {.mem_reg = reg, .mem_dereg = dereg, .merge = merge, .dump_region = dump};
   ucs_rcache_params_t params = {.region_struct_size = sizeof(ucs_rcache_region_t),
       .ops = &ops, .flags = UCS_RCACHE_FLAG_NO_PFN_CHECK,
       .max_regions = -1UL, .max_size = -1UL, .max_unreleased = -1UL};

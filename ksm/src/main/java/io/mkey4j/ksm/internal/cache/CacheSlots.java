@@ -53,20 +53,15 @@ final class CacheSlots implements KeySlots {
 
   @Override
   public int acquire(int slot, long address, long length) {
-    EntryRef ref = table.guess(address, length, flags);
-    if (ref != null && ref.admits(slots.bit) && !events.wanted() && take(slot, ref)) {
-      slots.countHit();
-      return ref.lkey;
-    }
-    return lookUp(slot, address, length, null);
+    EntryRef ref = quickHit(slot, address, length);
+    return ref != null ? ref.lkey : lookUp(slot, address, length, null);
   }
 
   @Override
   public int acquire(int slot, ByteBuffer buffer) {
     long address = DirectBuffers.addressOf(buffer, access);
-    EntryRef ref = table.guess(address, buffer.remaining(), flags);
-    if (ref != null && ref.admits(slots.bit) && !events.wanted() && take(slot, ref)) {
-      slots.countHit();
+    EntryRef ref = quickHit(slot, address, buffer.remaining());
+    if (ref != null) {
       slots.kept[slot] = buffer;
       return ref.lkey;
     }
@@ -75,7 +70,6 @@ final class CacheSlots implements KeySlots {
 
   @Override
   public void release(int slot) {
-    checkRange(slot);
     slots.release(slot);
   }
 
@@ -92,21 +86,15 @@ final class CacheSlots implements KeySlots {
     teardown.finish();
   }
 
-  /** Says false, with the slot empty, if the entry has been disabled. */
-  private boolean take(int slot, EntryRef ref) {
-    fill(slot, ref.tag);
-    if (!ref.isDisabled() && !slots.closed) {
-      return true;
+  /** The usual hit, in straight-line code. */
+  private @Nullable EntryRef quickHit(int slot, long address, long length) {
+    QueueSlots own = slots;
+    EntryRef ref = table.guess(address, length, flags);
+    if (ref == null || !ref.admits(own.bit) || events.wanted() || !own.take(slot, ref)) {
+      return null;
     }
-    slots.release(slot);
-    return false;
-  }
-
-  private void fill(int slot, int tag) {
-    checkRange(slot);
-    if (!slots.fill(slot, tag)) {
-      throw inUse(slot);
-    }
+    own.countHit();
+    return ref;
   }
 
   /** Every other hit that needs no lock. */
@@ -119,7 +107,7 @@ final class CacheSlots implements KeySlots {
       ref = other.findLent(address, length, flags);
       foreignEvents = other.entries.events;
     }
-    if (ref == null || !take(slot, ref.noteHit(slots.bit))) {
+    if (ref == null || !slots.take(slot, ref.noteHit(slots.bit))) {
       return lease(slot, address, length, buffer);
     }
     try {
@@ -138,7 +126,7 @@ final class CacheSlots implements KeySlots {
   }
 
   private int lease(int slot, long address, long length, @Nullable ByteBuffer buffer) {
-    fill(slot, QueueSlots.LEASE);
+    slots.fillFree(slot, QueueSlots.LEASE);
     try {
       checkOpen();
       Lease lease = null;
@@ -163,19 +151,7 @@ final class CacheSlots implements KeySlots {
     }
   }
 
-  private void checkRange(int slot) {
-    if (slot < 0 || slot >= slots.depth) {
-      throw outOfRange(slot);
-    }
-  }
-
-  private IllegalArgumentException outOfRange(int slot) {
-    return new IllegalArgumentException("slot %s is outside 0 to %s".formatted(slot, slots.depth - 1));
-  }
-
-  private static IllegalStateException inUse(int slot) {
-    return new IllegalStateException("slot " + slot + " is in use: release it once its request has completed");
-  }
+  
 
   // Held slots stay so, since a card may still be using their keys.
   private static void dropped(QueueSlots slots, SendQueues queues, Resource domain, @Nullable Throwable site) {

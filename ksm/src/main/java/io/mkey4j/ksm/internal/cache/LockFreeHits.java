@@ -52,7 +52,7 @@ this.queues = queues;
       int tag;
       do {
         tag = LAST_TAG.incrementAndGet() & Integer.MAX_VALUE;
-      } while (tag == 0 || tag == QueueSlots.LEASE || !TAGS_IN_USE.add(tag));
+      } while (tag == 0  || !TAGS_IN_USE.add(tag));
       entry.shared = new EntryRef(newHold.apply(entry), rings, tag);
       byTag.put(tag, entry);
     }

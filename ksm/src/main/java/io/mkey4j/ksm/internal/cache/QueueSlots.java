@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.verbs.internal.util.Teardown;
+
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
 import java.lang.ref.Reference;
@@ -14,9 +16,9 @@ import static java.util.Objects.requireNonNull;
  */
 final class QueueSlots extends Slots {
   /** The tag of a slot that holds a lease, after a miss or a hit that took the lock. No entry has it. */
-  static final int LEASE = Integer.MAX_VALUE;
+  static final int LEASE = Integer.MIN_VALUE;
 
-  private static final int HITS_AT = 8;
+  
 
   final int depth;
   /** For each slot its lease, or else its buffer, if any. */
@@ -24,7 +26,9 @@ final class QueueSlots extends Slots {
 
   volatile boolean closed;
   // Alone on its cache line, which a releasing thread then never needs.
-  private final long[] hits = new long[2 * HITS_AT + 1];
+  @SuppressWarnings({"unused", "MultiVariableDeclaration"})
+  private long p1, p2, p3, p4, p5, p6, p7, hits, q1, q2, q3, q4, q5, q6, q7;
+
   private final Map<Long, EntryRef> counted = new HashMap<>();
 
   QueueSlots(int depth, long bit) {
@@ -35,25 +39,50 @@ final class QueueSlots extends Slots {
 
   /** Only the acquiring thread calls it. */
   void countHit() {
-    hits[HITS_AT]++;
+    hits++;
   }
 
   long hits() {
-    return hits[HITS_AT];
+    return hits;
+  }
+
+  /** Says false, with the slot empty, if the entry has been disabled or this is closed. */
+  boolean take(int slot, EntryRef ref) {
+    fillFree(slot, ref.tag);
+    if (!ref.isDisabled() && !closed) {
+      return true;
+    }
+    release(slot);
+    return false;
+  }
+
+  void fillFree(int slot, int tag) {
+    checkRange(slot);
+    if (!fill(slot, tag)) {
+      throw new IllegalStateException("slot " + slot + " is in use: release it once its request has completed");
+    }
   }
 
   void release(int slot) {
+    checkRange(slot);
     Object held = kept[slot];
     if (held != null) {
       kept[slot] = null;
     }
     int tag = empty(slot);
     if (tag < 0) {
+      // Through a call that the JIT does not inline, so that it does inline this method.
+      Teardown.all(() -> giveBack(slot, tag, held));
+    }
+    Reference.reachabilityFence(held);
+  }
+
+  private void giveBack(int slot, int tag, @Nullable Object held) {
+    if (tag != LEASE) {
       takeCounted(slot, tagOf(tag)).giveBack(Backing.NO_TICKET, 0);
     } else if (held instanceof BackedLease lease) {
       lease.close();
     }
-    Reference.reachabilityFence(held);
   }
 
   /** Marks the slots that hold a disabled entry as counted, and returns how many they are. */
@@ -66,6 +95,12 @@ final class QueueSlots extends Slots {
       }
     }
     return found;
+  }
+
+  private void checkRange(int slot) {
+    if (slot < 0 || slot >= kept.length) {
+      throw new IllegalArgumentException("slot %s is outside 0 to %s".formatted(slot, depth - 1));
+    }
   }
 
   private synchronized EntryRef takeCounted(int slot, int tag) {

@@ -27,6 +27,8 @@ import org.jspecify.annotations.Nullable;
 public final class UmrPoster {
   private static final int TIMEOUT_SECONDS = 10;
   private static final long SPIN_NANOS = 50_000;
+  // A park lasts at least the kernel's timer slack of 50 µs, so it suits only a long wait.
+  private static final long YIELD_NANOS = 2_000_000;
   private static final long PARK_NANOS = 20_000;
 
   // A reset costs more firmware commands than the key that it saves.
@@ -94,8 +96,10 @@ public final class UmrPoster {
     if (!request.done) {
       long start = clock.getAsLong();
       for (long now = start; !advance(request, now); now = clock.getAsLong()) {
-        if (now - start > SPIN_NANOS) {
+        if (now - start > YIELD_NANOS) {
           LockSupport.parkNanos(PARK_NANOS);
+        } else if (now - start > SPIN_NANOS) {
+          Thread.yield();
         }
       }
     }
