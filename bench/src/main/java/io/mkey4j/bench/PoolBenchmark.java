@@ -1,11 +1,10 @@
 package io.mkey4j.bench;
 
-import io.mkey4j.netty.RegisteredByteBufAllocator;
-
 import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.PooledBuffer;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.netty.RegisteredByteBufAllocator;
 import io.mkey4j.verbs.Access;
 import io.netty.buffer.AdaptiveByteBufAllocator;
 import io.netty.buffer.ByteBuf;
@@ -33,7 +32,9 @@ import org.openjdk.jmh.annotations.Warmup;
 import org.openjdk.jmh.infra.Control;
 
 /**
- * Takes buffers of 64 bytes to 32 KiB, writes a long to each and closes it 64 takes later: from a pool, from our Netty allocator or from one of Netty's own. Netty gets its best case: its own kind of thread, and no leak detection.
+ * Takes buffers of 64 bytes to 32 KiB, writes a long to each and closes it 64 takes later: from a
+ * pool, from our Netty allocator or from one of Netty's own. Netty gets its best case: its own kind
+ * of thread, and no leak detection.
  */
 @State(Scope.Benchmark)
 @BenchmarkMode(Mode.AverageTime)
@@ -101,7 +102,7 @@ public class PoolBenchmark {
     netty =
         switch (allocator) {
           case "ours", "oursZeroed" -> new RegisteredByteBufAllocator(pool);
-case "pooled" -> new PooledByteBufAllocator(true);
+          case "pooled" -> new PooledByteBufAllocator(true);
           case "adaptive" -> new AdaptiveByteBufAllocator(true, true);
           default -> null;
         };

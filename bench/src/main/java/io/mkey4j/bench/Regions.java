@@ -7,7 +7,10 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Libc;
 import java.nio.ByteBuffer;
 
-/** The attached memory of {@code rcache_send.c}: 1,024 regions of 4 KiB to 2 MiB. A send takes part of one. */
+/**
+ * The attached memory of {@code rcache_send.c}: 1,024 regions of 4 KiB to 2 MiB. A send takes part
+ * of one.
+ */
 final class Regions implements AutoCloseable {
   static final int MESSAGE = 2048;
   private static final int COUNT = 1024;

@@ -1,8 +1,5 @@
 package io.mkey4j.bench;
 
-import io.mkey4j.ksm.internal.settings.Values;
-import java.util.function.Function;
-
 import static io.mkey4j.bench.Workload.C_ONE;
 import static io.mkey4j.bench.Workload.C_THREADS;
 import static io.mkey4j.bench.Workload.OURS;
@@ -14,6 +11,7 @@ import io.mkey4j.gpu.GpuBuffer;
 import io.mkey4j.gpu.GpuExport;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.internal.settings.Values;
 import io.mkey4j.verbs.RdmaException;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
@@ -21,6 +19,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.BiFunction;
 import java.util.function.Consumer;
+import java.util.function.Function;
 
 /** What is compared, section by section, with the targets. */
 final class Sections {
@@ -47,8 +46,8 @@ final class Sections {
     Map<String, Runnable> all = new LinkedHashMap<>();
     all.put("send", this::send);
     all.put("lease", this::lease);
-all.put("pool", this::pool);
-all.put("key", this::key);
+    all.put("pool", this::pool);
+    all.put("key", this::key);
     all.put("sizes", this::sizes);
     all.put("untouched", this::untouched);
     all.put("huge", this::huge);
@@ -70,8 +69,15 @@ all.put("key", this::key);
       sends("released by another thread", "handed", open, 2, 1.2);
     }
     results.accept(
-        forked("Sends", "skewed among 16,384 unaligned regions, 64 open", "ns",
-                Contender.jmh(OURS, SkewedBenchmark.class, "send", options -> options.param("device", device)),
+        forked(
+                "Sends",
+                "skewed among 16,384 unaligned regions, 64 open",
+                "ns",
+                Contender.jmh(
+                    OURS,
+                    SkewedBenchmark.class,
+                    "send",
+                    options -> options.param("device", device)),
                 Contender.program(UCX, "rcache_skewed"))
             .target(UCX, 2));
     String call = "one system call";
@@ -117,10 +123,21 @@ all.put("key", this::key);
 
   private void lease() {
     Function<String, Contender> leases =
-        name -> Contender.jmh(name, LeaseBenchmark.class, "byAddress", options -> options.param("device", device));
+        name ->
+            Contender.jmh(
+                name,
+                LeaseBenchmark.class,
+                "byAddress",
+                options -> options.param("device", device));
     String release = "the last release";
     results.accept(
-        forked("Sends with a lease", "64 open", "ns", leases.apply(OURS), leases.apply(release).onLastRelease(), Contender.program(UCX, "rcache_send", 64, 1))
+        forked(
+                "Sends with a lease",
+                "64 open",
+                "ns",
+                leases.apply(OURS),
+                leases.apply(release).onLastRelease(),
+                Contender.program(UCX, "rcache_send", 64, 1))
             .target(release, 1));
   }
 
@@ -132,15 +149,31 @@ all.put("key", this::key);
   private void takes(String label, String method, int users) {
     BiFunction<String, String, Contender> from =
         (name, allocator) ->
-            Contender.jmh(name, PoolBenchmark.class, method, options -> options.param("device", device).param("allocator", allocator).threads(users));
+            Contender.jmh(
+                name,
+                PoolBenchmark.class,
+                method,
+                options ->
+                    options.param("device", device).param("allocator", allocator).threads(users));
     String pooled = "Netty, pooled";
     String adaptive = "Netty, adaptive";
     results.accept(
-        forked("Take, write and close a buffer", label, "ns", from.apply(OURS, "mkey4j"), from.apply(pooled, "pooled"))
+        forked(
+                "Take, write and close a buffer",
+                label,
+                "ns",
+                from.apply(OURS, "mkey4j"),
+                from.apply(pooled, "pooled"))
             .target(pooled, users == 1 ? 2 : 0));
     results.accept(
-        forked("The same from our Netty allocator", label, "ns",
-                from.apply(OURS, "ours"), from.apply(pooled, "pooled"), from.apply(adaptive, "adaptive"), from.apply("ours, zeroed for a peer", "oursZeroed"))
+        forked(
+                "The same from our Netty allocator",
+                label,
+                "ns",
+                from.apply(OURS, "ours"),
+                from.apply(pooled, "pooled"),
+                from.apply(adaptive, "adaptive"),
+                from.apply("ours, zeroed for a peer", "oursZeroed"))
             .target(pooled, 1)
             .target(adaptive, 1));
   }
@@ -149,7 +182,10 @@ all.put("key", this::key);
     String inC = "the two requests from C";
     for (long length : List.of(4 * KIB, MIB)) {
       results.accept(
-          forked("Take, remote() and close", Values.formatSize(length), "ns",
+          forked(
+                  "Take, remote() and close",
+                  Values.formatSize(length),
+                  "ns",
                   keys(OURS, "withKey", "no", length),
                   Contender.program(inC, "bind_key", device),
                   keys("zeroed, with no key", "withoutKey", "no", length),
@@ -159,8 +195,15 @@ all.put("key", this::key);
   }
 
   private Contender keys(String name, String method, String trustPeers, long length) {
-    return Contender.jmh(name, ExactKeyBenchmark.class, method,
-        options -> options.param("device", device).param("trustPeers", trustPeers).param("length", String.valueOf(length)));
+    return Contender.jmh(
+        name,
+        ExactKeyBenchmark.class,
+        method,
+        options ->
+            options
+                .param("device", device)
+                .param("trustPeers", trustPeers)
+                .param("length", String.valueOf(length)));
   }
 
   private void huge() {
@@ -217,8 +260,9 @@ all.put("key", this::key);
       results.accept(
           againstAll(group, new Workload(device, size, true, false, true))
               .target(UCX_THREADS, 0.95));
-}
- results.accept(againstAll(group, new Workload(device, GIB, true, true, true)).target(UCX_THREADS, 0.95));
+    }
+    results.accept(
+        againstAll(group, new Workload(device, GIB, true, true, true)).target(UCX_THREADS, 0.95));
   }
 
   private void threads() {
@@ -251,16 +295,17 @@ all.put("key", this::key);
 
   private void cache() {
     // Regions and threads.
-int[][] shapes = quick ? new int[][] {{1024, 1}} : new int[][] {{1024, 1}, {65536, 1}, {1024, 2}};
+    int[][] shapes =
+        quick ? new int[][] {{1024, 1}} : new int[][] {{1024, 1}, {65536, 1}, {1024, 2}};
     for (int[] shape : shapes) {
       Contender ucx = Contender.program(UCX, "rcache_hit", shape[0], shape[1]);
       results.accept(
           forked(
-                  "Cache hit",
-                  "regions: %s, threads: %s".formatted(shape[0], shape[1]),
-                  "ns",
-                  hit(OURS, shape[0], shape[1]),
-                  ucx));
+              "Cache hit",
+              "regions: %s, threads: %s".formatted(shape[0], shape[1]),
+              "ns",
+              hit(OURS, shape[0], shape[1]),
+              ucx));
     }
     Contender jucx =
         Contender.jmh(
@@ -281,7 +326,10 @@ int[][] shapes = quick ? new int[][] {{1024, 1}} : new int[][] {{1024, 1}, {6553
                 name, GrantBenchmark.class, method, options -> options.param("device", device));
     results.accept(
         forked(
-                "Grant and revoke, with ksm.grants=created", "64 MiB", "us", way.apply(OURS, "grant"),
+                "Grant and revoke, with ksm.grants=created",
+                "64 MiB",
+                "us",
+                way.apply(OURS, "grant"),
                 way.apply("the two commands alone", "commands"),
                 way.apply("registering again", "registerAgain"))
             .derive("the commands + 5 us", "the two commands alone", time -> time + 5)

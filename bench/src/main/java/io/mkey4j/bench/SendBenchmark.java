@@ -3,22 +3,21 @@ package io.mkey4j.bench;
 import io.mkey4j.ksm.KeySlots;
 import io.mkey4j.verbs.Access;
 import java.util.concurrent.TimeUnit;
-import org.openjdk.jmh.infra.Control;
-
-import org.openjdk.jmh.annotations.State;
-import org.openjdk.jmh.annotations.Scope;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Mode;
-import org.openjdk.jmh.annotations.OutputTimeUnit;
-import org.openjdk.jmh.annotations.Fork;
-import org.openjdk.jmh.annotations.Warmup;
-import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Param;
-import org.openjdk.jmh.annotations.Setup;
-import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.BenchmarkMode;
+import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Group;
+import org.openjdk.jmh.annotations.Measurement;
+import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.annotations.OperationsPerInvocation;
+import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Param;
+import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.Setup;
+import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.TearDown;
+import org.openjdk.jmh.annotations.Warmup;
+import org.openjdk.jmh.infra.Control;
 
 /**
  * What a transport does, as {@code rcache_send.c} does it: each send holds its key in a slot while
@@ -119,7 +118,10 @@ public class SendBenchmark {
       random = Regions.next(random);
       int slot = i & (open - 1);
       slots.release(slot);
-      keys |= fromBuffer ? slots.acquire(slot, regions.message(random)) : slots.acquire(slot, regions.address(random), Regions.MESSAGE);
+      keys |=
+          fromBuffer
+              ? slots.acquire(slot, regions.message(random))
+              : slots.acquire(slot, regions.address(random), Regions.MESSAGE);
     }
     sender.random = random;
     return keys;

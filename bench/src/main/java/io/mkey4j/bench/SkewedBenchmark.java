@@ -7,25 +7,23 @@ import io.mkey4j.ksm.Settings;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Libc;
 import java.util.concurrent.TimeUnit;
-
-import org.openjdk.jmh.annotations.State;
-import org.openjdk.jmh.annotations.Scope;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Mode;
-import org.openjdk.jmh.annotations.OutputTimeUnit;
-import org.openjdk.jmh.annotations.Fork;
-import org.openjdk.jmh.annotations.Warmup;
-import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Param;
-import org.openjdk.jmh.annotations.Setup;
-import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.Group;
+import org.openjdk.jmh.annotations.BenchmarkMode;
+import org.openjdk.jmh.annotations.Fork;
+import org.openjdk.jmh.annotations.Measurement;
+import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.annotations.OperationsPerInvocation;
+import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Param;
+import org.openjdk.jmh.annotations.Scope;
+import org.openjdk.jmh.annotations.Setup;
+import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.TearDown;
+import org.openjdk.jmh.annotations.Warmup;
 
 /**
- * Sends as {@code rcache_skewed.c} makes them: any part of one of 16,384 attached regions, which start
- * and end anywhere, side by side. The region of rank n is chosen in proportion to 1/n.
+ * Sends as {@code rcache_skewed.c} makes them: any part of one of 16,384 attached regions, which
+ * start and end anywhere, side by side. The region of rank n is chosen in proportion to 1/n.
  */
 @State(Scope.Benchmark)
 @BenchmarkMode(Mode.AverageTime)

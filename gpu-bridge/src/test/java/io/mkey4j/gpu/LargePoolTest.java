@@ -1,7 +1,5 @@
 package io.mkey4j.gpu;
 
-import io.mkey4j.ksm.KeySlots;
-
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
@@ -9,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.KeySlots;
 import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Piece;

@@ -4,15 +4,16 @@ import io.mkey4j.verbs.RdmaException;
 import java.nio.ByteBuffer;
 
 /**
- * Holds the local keys of one send queue's requests in flight, each in the slot that the queue numbers
- * it with. A hit allocates nothing and takes no lock. A held slot is as safe as an open {@link Lease}.
+ * Holds the local keys of one send queue's requests in flight, each in the slot that the queue
+ * numbers it with. A hit allocates nothing and takes no lock. A held slot is as safe as an open
+ * {@link Lease}.
  *
  * <p>One thread acquires. It, or one other thread that it has told of the request, releases.
  */
 public interface KeySlots extends AutoCloseable {
   /**
-   * The lkey for a range, whose iova is its address. Keep the memory mapped until the slot is released.
-   * It may be a GPU's, if a bridge is open on the domain. A miss registers as {@link
+   * The lkey for a range, whose iova is its address. Keep the memory mapped until the slot is
+   * released. It may be a GPU's, if a bridge is open on the domain. A miss registers as {@link
    * RegistrationCache#acquire} does. If this throws, the slot is as it was.
    *
    * @throws IllegalArgumentException if the slot is out of range, or the range is empty
@@ -21,11 +22,14 @@ public interface KeySlots extends AutoCloseable {
    */
   int acquire(int slot, long address, long length);
 
-  /** The same for a direct buffer from its position to its limit, which the slot keeps reachable. */
+  /**
+   * The same for a direct buffer from its position to its limit, which the slot keeps reachable.
+   */
   int acquire(int slot, ByteBuffer buffer);
 
   /**
-   * Ends the use of a slot's key. It does nothing if the slot is empty, as all are after {@link #close}.
+   * Ends the use of a slot's key. It does nothing if the slot is empty, as all are after {@link
+   * #close}.
    *
    * @throws IllegalArgumentException if the slot is out of range
    */

@@ -35,7 +35,8 @@ public interface RegistrationCache extends ObservableCache {
    * Slots for one send queue, which find keys faster than {@link #acquire} and with no object.
    *
    * @param depth the slots are numbered from 0 up to this, which is from 1 to 1,048,576
-   * @throws IllegalArgumentException if {@code access} has a remote right: a peer's key needs a lease
+   * @throws IllegalArgumentException if {@code access} has a remote right: a peer's key needs a
+   *     lease
    */
   KeySlots slots(int depth, Access access);
 

@@ -1,16 +1,13 @@
 package io.mkey4j.ksm;
 
-import io.mkey4j.verbs.internal.util.Handles;
-import java.lang.invoke.MethodHandles;
-import java.lang.invoke.VarHandle;
-
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.internal.lease.BackedLease;
+import io.mkey4j.verbs.internal.util.Handles;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
-import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.concurrent.atomic.AtomicInteger;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 
 /**
  * A pooled buffer that closes with its last reference, for allocators whose buffers may be freed
@@ -18,7 +15,8 @@ import java.util.concurrent.atomic.AtomicInteger;
  * across threads.
  */
 public final class SharedBuffer {
-  private static final VarHandle REFERENCES = Handles.field(MethodHandles.lookup(), "references", int.class);
+  private static final VarHandle REFERENCES =
+      Handles.field(MethodHandles.lookup(), "references", int.class);
   // The lowest bit is the maker's reference, and the leases count above it.
   private static final int MAKER = 1;
   private static final int LEASE = 2;
@@ -75,8 +73,8 @@ public final class SharedBuffer {
   /** Drops the maker's reference. Doing so again does nothing. */
   public void release() {
     if ((int) REFERENCES.getAndBitwiseAnd(this, ~MAKER) == MAKER) {
-buffer.close();
-}
+      buffer.close();
+    }
   }
 
   private void drop() {

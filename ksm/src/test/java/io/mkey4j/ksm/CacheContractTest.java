@@ -24,8 +24,8 @@ import org.junit.jupiter.params.provider.ValueSource;
 @Tag("contract")
 class CacheContractTest extends OnRig {
   // A peer then reads through the entry itself. A lease's own region would show the new pages.
-private static final Settings ENTRY_KEYS = PLAIN.withStrict("ksm.trust_peers", "yes");
- private static final int FILE_SIZE = 2_630_912;
+  private static final Settings ENTRY_KEYS = PLAIN.withStrict("ksm.trust_peers", "yes");
+  private static final int FILE_SIZE = 2_630_912;
 
   @Test
   void memoryMappedAgainIsNeverReadThroughAnOldKey() {

@@ -1,5 +1,9 @@
 package io.mkey4j.ksm;
 
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+
 import io.mkey4j.testkit.LogCapture;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
@@ -17,9 +21,6 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
-import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
-import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 @Tag("contract")
 class KeySlotsTest extends OnRig {
@@ -31,7 +32,13 @@ class KeySlotsTest extends OnRig {
   private final long base = memory.address();
 
   @ParameterizedTest
-  @CsvSource({"known, pooled", "known, owned", "known, attached", "known, unknown", "manual, unknown"})
+  @CsvSource({
+    "known, pooled",
+    "known, owned",
+    "known, attached",
+    "known, unknown",
+    "manual, unknown"
+  })
   void aSlotGivesAKeyThatSendsItsBytesAndHitsAreCounted(String policy, String kind) {
     KeyDomain domain = domain(PLAIN.with("cache.policy", policy).with("pool.max_bytes", "1m"));
     ByteBuffer bytes =
@@ -48,14 +55,16 @@ class KeySlotsTest extends OnRig {
     try (KeySlots slots = domain.cache().slots(3, READ)) {
       for (int send = 0; send < 12; send++) {
         slots.release(send % 3);
-        int lkey = send % 2 == 0 ? slots.acquire(send % 3, bytes) : slots.acquire(send % 3, address, 100);
+        int lkey =
+            send % 2 == 0 ? slots.acquire(send % 3, bytes) : slots.acquire(send % 3, address, 100);
         assertThat(sentByte(domain, lkey, address + 99)).isEqualTo((byte) 42);
       }
     }
     long misses = domain.cache().stats().misses() - before.misses();
     assertThat(misses).isEqualTo(kind.equals("unknown") ? 1 : 0);
     assertThat(domain.cache().stats().hits() - before.hits()).isEqualTo(12 - misses);
-    assertThat(domain.stats().regions()).isEqualTo(policy.equals("known") && kind.equals("unknown") ? 0 : 1);
+    assertThat(domain.stats().regions())
+        .isEqualTo(policy.equals("known") && kind.equals("unknown") ? 0 : 1);
   }
 
   @Test
@@ -102,7 +111,9 @@ class KeySlotsTest extends OnRig {
   void misuseIsAnExceptionThatLeavesTheSlotsAsTheyWere() {
     KeyDomain domain = domain(MANUAL);
     RegistrationCache cache = domain.cache();
-    assertThatIllegalArgumentException().isThrownBy(() -> cache.slots(4, Access.REMOTE_READ)).withMessageContaining("lease");
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> cache.slots(4, Access.REMOTE_READ))
+        .withMessageContaining("lease");
     assertThatIllegalArgumentException().isThrownBy(() -> cache.slots(0, READ));
     KeySlots slots = cache.slots(4, READ);
     KeySlots outlived = cache.slots(4, READ);
@@ -111,9 +122,13 @@ class KeySlotsTest extends OnRig {
     slots.acquire(0, base, 8);
     // The first address hits, and the second would miss.
     for (long address : new long[] {base, base + 2 * PAGE}) {
-      assertThatIllegalStateException().isThrownBy(() -> slots.acquire(0, address, 8)).withMessageContaining("slot 0 is in use");
+      assertThatIllegalStateException()
+          .isThrownBy(() -> slots.acquire(0, address, 8))
+          .withMessageContaining("slot 0 is in use");
       for (int slot : new int[] {-1, 4}) {
-        assertThatIllegalArgumentException().isThrownBy(() -> slots.acquire(slot, address, 8)).withMessageContaining("0 to 3");
+        assertThatIllegalArgumentException()
+            .isThrownBy(() -> slots.acquire(slot, address, 8))
+            .withMessageContaining("0 to 3");
         assertThatIllegalArgumentException().isThrownBy(() -> slots.release(slot));
       }
       assertThatIllegalArgumentException().isThrownBy(() -> slots.acquire(1, address, 0));

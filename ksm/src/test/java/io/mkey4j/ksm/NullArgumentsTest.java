@@ -73,9 +73,7 @@ class NullArgumentsTest extends OnRig {
       }
     }
 
-    assertThat(unnamed)
-        
-        .isEmpty();
+    assertThat(unnamed).isEmpty();
   }
 
   private static void callWithNulls(Method method, List<Object> samples, List<String> unnamed) {

@@ -1,13 +1,12 @@
 package io.mkey4j.ksm;
 
-import io.mkey4j.verbs.Connection;
-
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.LogCapture;
+import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
@@ -209,7 +208,8 @@ class ShortageTest extends OnRig {
     Connection.open(domain.protectionDomain()).close();
     assertThat(domain.cache().stats().evictions()).isEqualTo(1);
     closing(domain.cache().acquire(base, MIB, RW));
-    assertThatThrownBy(() -> Connection.open(domain.protectionDomain())).hasMessageContaining("ENOMEM");
+    assertThatThrownBy(() -> Connection.open(domain.protectionDomain()))
+        .hasMessageContaining("ENOMEM");
   }
 
   @Test

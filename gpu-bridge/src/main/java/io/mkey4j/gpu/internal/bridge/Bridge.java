@@ -102,7 +102,7 @@ public final class Bridge extends Resource
             () -> {
               Bridge bridge = new Bridge(domain, loader, sysfs);
               bridge.dependOn(List.of(domain.resource()));
-bridge.keys.serveSlots();
+              bridge.keys.serveSlots();
               return bridge;
             });
   }
@@ -330,7 +330,10 @@ bridge.keys.serveSlots();
   @Override
   public @Nullable Lease acquireIfOurs(long pointer, long length, Access access) {
     Ranges.checkAddress(pointer, length);
-    boolean ours = attachments.contains(pointer, length) || importer.memoryAt(pointer, length) != null || locate(pointer) != null;
+    boolean ours =
+        attachments.contains(pointer, length)
+            || importer.memoryAt(pointer, length) != null
+            || locate(pointer) != null;
     return ours ? acquire(pointer, length, access) : null;
   }
 

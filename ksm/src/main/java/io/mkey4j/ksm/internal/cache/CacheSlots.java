@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.KeySlots;
 import io.mkey4j.ksm.Lease;
@@ -14,11 +16,10 @@ import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
-import static java.util.Objects.requireNonNull;
 
 /**
- * The one implementation of {@link KeySlots}. A hit is a lease's, with the caller's slot in place of
- * one from a ring. Whatever needs the cache's lock takes a lease, and keeps that in the slot.
+ * The one implementation of {@link KeySlots}. A hit is a lease's, with the caller's slot in place
+ * of one from a ring. Whatever needs the cache's lock takes a lease, and keeps that in the slot.
  */
 final class CacheSlots implements KeySlots {
   private static final int MAX_DEPTH = 1 << 20;
@@ -32,12 +33,15 @@ final class CacheSlots implements KeySlots {
   private final int flags;
   private final Reaper.Watch leakWatch;
 
-  CacheSlots(RegionCache cache, SendQueues queues, int depth, Access access, @Nullable Throwable site) {
+  CacheSlots(
+      RegionCache cache, SendQueues queues, int depth, Access access, @Nullable Throwable site) {
     if (depth < 1 || depth > MAX_DEPTH) {
-      throw new IllegalArgumentException("depth must be from 1 to %s, not %s".formatted(MAX_DEPTH, depth));
+      throw new IllegalArgumentException(
+          "depth must be from 1 to %s, not %s".formatted(MAX_DEPTH, depth));
     }
     if (requireNonNull(access, "access").isRemote()) {
-      throw new IllegalArgumentException("slots have only local rights, not " + access + ": a peer's key needs a lease");
+      throw new IllegalArgumentException(
+          "slots have only local rights, not " + access + ": a peer's key needs a lease");
     }
     this.cache = cache;
     this.table = cache.hitTable;
@@ -151,10 +155,9 @@ final class CacheSlots implements KeySlots {
     }
   }
 
-  
-
   // Held slots stay so, since a card may still be using their keys.
-  private static void dropped(QueueSlots slots, SendQueues queues, Resource domain, @Nullable Throwable site) {
+  private static void dropped(
+      QueueSlots slots, SendQueues queues, Resource domain, @Nullable Throwable site) {
     long held = IntStream.range(0, slots.depth).filter(slot -> slots.tagAt(slot) != 0).count();
     if (held == 0) {
       queues.close(slots);

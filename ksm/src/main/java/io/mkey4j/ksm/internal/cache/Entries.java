@@ -1,10 +1,9 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
-
 import io.mkey4j.ksm.CacheEvent.Cause;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lease.Backing;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -59,11 +58,14 @@ public final class Entries implements Reclaimer {
       Supplier<KeyContext> context,
       Index index,
       int maxRegions,
-      long maxBytes, int stripes, SendQueues queues) {
+      long maxBytes,
+      int stripes,
+      SendQueues queues) {
     this.domain = domain;
     this.context = context;
     this.events = new CacheEvents(name);
-    this.hits = new LockFreeHits(lock, stripes, queues, entry -> new Hold(this, entry, false, null, null));
+    this.hits =
+        new LockFreeHits(lock, stripes, queues, entry -> new Hold(this, entry, false, null, null));
     this.table = new EntryTable(index, hits, maxRegions, maxBytes);
   }
 

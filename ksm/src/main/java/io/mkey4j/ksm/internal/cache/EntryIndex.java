@@ -1,9 +1,8 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
-
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.SpanTree;
 import java.util.ArrayList;

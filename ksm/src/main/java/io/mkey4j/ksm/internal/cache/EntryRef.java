@@ -1,7 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.internal.cache.Entry.Retention;
-
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lease.Backing;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -120,9 +119,9 @@ final class EntryRef implements Backing {
     // Writing each time would make threads fight over the cache line.
     if (!admits(stripeBit) && !(watched && used && (users & stripeBit) != 0)) {
       admit(stripeBit);
-}
-return this;
-}
+    }
+    return this;
+  }
 
   boolean isDisabled() {
     return disabled;

@@ -1,8 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
-
 import io.mkey4j.ksm.CacheEvent.Cause;
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
 import io.mkey4j.verbs.internal.seam.Shortage;
 import org.jspecify.annotations.Nullable;
 

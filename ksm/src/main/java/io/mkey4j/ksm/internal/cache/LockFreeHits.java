@@ -1,15 +1,14 @@
 package io.mkey4j.ksm.internal.cache;
 
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicInteger;
-
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.verbs.Access;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -39,7 +38,7 @@ final class LockFreeHits {
   private Map<Integer, Integer> openAtLastSweep = Map.of();
 
   LockFreeHits(Object lock, int stripes, SendQueues queues, Function<Entry, Hold> newHold) {
-this.queues = queues;
+    this.queues = queues;
     this.lock = lock;
     this.rings = new LeaseRings(stripes);
     this.newHold = newHold;
@@ -52,7 +51,7 @@ this.queues = queues;
       int tag;
       do {
         tag = LAST_TAG.incrementAndGet() & Integer.MAX_VALUE;
-      } while (tag == 0  || !TAGS_IN_USE.add(tag));
+      } while (tag == 0 || !TAGS_IN_USE.add(tag));
       entry.shared = new EntryRef(newHold.apply(entry), rings, tag);
       byTag.put(tag, entry);
     }
@@ -74,7 +73,7 @@ this.queues = queues;
     entry.shared = null;
     entry.used |= ref.takeUsed();
     byTag.remove(ref.tag);
-TAGS_IN_USE.remove(ref.tag);
+    TAGS_IN_USE.remove(ref.tag);
     table.remove(ref);
 
     if (byTag.isEmpty() && nextSweep != null) {

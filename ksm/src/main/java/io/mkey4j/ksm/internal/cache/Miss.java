@@ -1,9 +1,8 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
-
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
 import io.mkey4j.ksm.internal.key.Pinner;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Watcher;

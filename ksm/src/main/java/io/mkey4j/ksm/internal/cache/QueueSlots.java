@@ -1,26 +1,28 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.verbs.internal.util.Teardown;
+import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.lang.ref.Reference;
 import java.util.HashMap;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
-import static java.util.Objects.requireNonNull;
 
 /**
  * The {@link Slots} of one send queue, as the caches see them. A slot has no object that knows its
  * entry, so whoever counts one leaves the entry here for its release. The monitor guards those.
  */
 final class QueueSlots extends Slots {
-  /** The tag of a slot that holds a lease, after a miss or a hit that took the lock. No entry has it. */
+  /**
+   * The tag of a slot that holds a lease, after a miss or a hit that took the lock. No entry has
+   * it.
+   */
   static final int LEASE = Integer.MIN_VALUE;
 
-  
-
   final int depth;
+
   /** For each slot its lease, or else its buffer, if any. */
   final @Nullable Object[] kept;
 
@@ -59,7 +61,8 @@ final class QueueSlots extends Slots {
   void fillFree(int slot, int tag) {
     checkRange(slot);
     if (!fill(slot, tag)) {
-      throw new IllegalStateException("slot " + slot + " is in use: release it once its request has completed");
+      throw new IllegalStateException(
+          "slot " + slot + " is in use: release it once its request has completed");
     }
   }
 
@@ -69,12 +72,15 @@ final class QueueSlots extends Slots {
     if (held != null) {
       kept[slot] = null;
     }
-    int tag = empty(slot);
-    if (tag < 0) {
-      // Through a call that the JIT does not inline, so that it does inline this method.
-      Teardown.all(() -> giveBack(slot, tag, held));
+    try {
+      int tag = empty(slot);
+      if (tag < 0) {
+        // Through a call that the JIT does not inline, so that it does inline this method.
+        Teardown.all(() -> giveBack(slot, tag, held));
+      }
+    } finally {
+      Reference.reachabilityFence(held);
     }
-    Reference.reachabilityFence(held);
   }
 
   private void giveBack(int slot, int tag, @Nullable Object held) {

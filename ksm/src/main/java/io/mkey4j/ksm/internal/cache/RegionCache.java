@@ -1,17 +1,15 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.KeySlots;
-
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
-
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.CacheEvent;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
+import io.mkey4j.ksm.KeySlots;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.RegistrationCache.Attachment;
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
 import io.mkey4j.ksm.internal.key.Pinner;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
@@ -52,7 +50,7 @@ public final class RegionCache implements RegistrationCache {
 
   private final EntryIndex index = new EntryIndex();
   final Entries entries;
-private final SendQueues queues;
+  private final SendQueues queues;
   private final Pinner pinner;
   private final @Nullable Watcher watcher;
   private final CacheOptions options;
@@ -77,8 +75,9 @@ private final SendQueues queues;
       Resource domain,
       Pinner pinner,
       @Nullable Watcher watcher,
-      CacheOptions options, SendQueues queues) {
-this.queues = queues;
+      CacheOptions options,
+      SendQueues queues) {
+    this.queues = queues;
 
     this.pinner = pinner;
     this.watcher = watcher;
@@ -91,7 +90,8 @@ this.queues = queues;
             index,
             options.maxRegions(),
             options.maxBytes(),
-            options.stripes(), queues);
+            options.stripes(),
+            queues);
     this.attachments = new Attachments(entries, this::forget);
     this.events = entries.events;
     this.hitTable = entries.hits.table;
@@ -117,7 +117,8 @@ this.queues = queues;
 
   @Override
   public KeySlots slots(int depth, Access access) {
-    return entries.domain.whileOpen(() -> new CacheSlots(this, queues, depth, access, Leaks.site(options.leakSites())));
+    return entries.domain.whileOpen(
+        () -> new CacheSlots(this, queues, depth, access, Leaks.site(options.leakSites())));
   }
 
   /** An enabled entry that holds the range, once the watcher has no news of it. */
@@ -259,7 +260,7 @@ this.queues = queues;
   @Override
   public CacheStats stats() {
     // Slots count their hits on foreign memory as events.
-return entries.stats(options.hostMemory() ? queues.hits() : 0);
+    return entries.stats(options.hostMemory() ? queues.hits() : 0);
   }
 
   @Override

@@ -1,7 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.internal.cache.Entry.Retention;
-
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
 import java.util.LinkedHashSet;
 import java.util.List;

@@ -1,5 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.verbs.Access;
 import java.util.HashMap;
@@ -8,7 +10,6 @@ import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
-import static java.util.Objects.requireNonNull;
 
 /** The slots of a domain's send queues. Each may hold the entries of any cache of that domain. */
 public final class SendQueues {
@@ -61,6 +62,7 @@ public final class SendQueues {
   }
 
   synchronized long hits() {
-    return hitsOfClosed + open.values().stream().flatMap(Set::stream).mapToLong(QueueSlots::hits).sum();
+    return hitsOfClosed
+        + open.values().stream().flatMap(Set::stream).mapToLong(QueueSlots::hits).sum();
   }
 }

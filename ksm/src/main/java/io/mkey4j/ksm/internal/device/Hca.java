@@ -45,13 +45,12 @@ import org.slf4j.LoggerFactory;
  * An adapter as {@code ksm} uses it: every region and key is made, counted and released here.
  *
  * <p>It takes no lock to make or release, so any number of threads may be in the kernel at once;
- * only {@link KsmTrial}, {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs short, it asks the
- * process's caches to evict and tries again. Their listeners then run on this thread, in the middle
- * of a registration.
+ * only {@link KsmTrial}, {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs
+ * short, it asks the process's caches to evict and tries again. Their listeners then run on this
+ * thread, in the middle of a registration.
  */
 public final class Hca implements Reclaimer {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
-
 
   private static final int ROUNDS_BEFORE_GROWTH = 4;
 
@@ -62,13 +61,13 @@ public final class Hca implements Reclaimer {
   private final LogOnce logged;
   private final KsmTrial ksmTrial;
   private final boolean relaxedOnly;
-private final Object givingUp = new Object();
+  private final Object givingUp = new Object();
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
 
-public Hca(Pd pd, SettingValues settings) {
-this.logged = LogOnce.about(pd);
+  public Hca(Pd pd, SettingValues settings) {
+    this.logged = LogOnce.about(pd);
     this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
 
     this.pd = pd;
@@ -386,7 +385,7 @@ this.logged = LogOnce.about(pd);
       try {
         return call.get();
       } catch (RdmaException e) {
-if (!e.isShortage() || round > Reclaimers.ROUNDS) {
+        if (!e.isShortage() || round > Reclaimers.ROUNDS) {
           throw e;
         }
         beforeEvicting.run();

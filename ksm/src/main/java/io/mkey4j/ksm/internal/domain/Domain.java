@@ -1,7 +1,5 @@
 package io.mkey4j.ksm.internal.domain;
 
-import io.mkey4j.ksm.internal.cache.SendQueues;
-
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.BufferPool;
@@ -20,6 +18,7 @@ import io.mkey4j.ksm.Settings;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.cache.CacheOptions;
 import io.mkey4j.ksm.internal.cache.RegionCache;
+import io.mkey4j.ksm.internal.cache.SendQueues;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.device.KeySupport;
 import io.mkey4j.ksm.internal.files.MappedFiles;
@@ -91,7 +90,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private final Workers workers;
   private final Registrar registrar;
   private final SendQueues sendQueues = new SendQueues();
-private final RegionCache cache;
+  private final RegionCache cache;
   private final @Nullable MemoryWatcher watcher;
   private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
   private final MemoryFactory memory;
@@ -129,7 +128,8 @@ private final RegionCache cache;
             this,
             pinner("cache", (address, length) -> MemoryKind.HOST),
             watcher,
-            CacheOptions.from(settings, policy, true), sendQueues);
+            CacheOptions.from(settings, policy, true),
+            sendQueues);
     caches.add(cache);
     FileMapper mapper = new FileMapper(hca);
     this.memory = new MemoryFactory(context, cache, mapper);
@@ -181,14 +181,14 @@ private final RegionCache cache;
   }
 
   SendQueues sendQueues() {
-return sendQueues;
-}
+    return sendQueues;
+  }
 
-KeyContext context() {
- return context;
- }
+  KeyContext context() {
+    return context;
+  }
 
- Workers workers() {
+  Workers workers() {
     return workers;
   }
 
@@ -256,7 +256,13 @@ KeyContext context() {
   @Override
   public OwnedMemory map(
       Path file, long offset, long length, Access access, UnaryOperator<Request> options) {
-    return memory.map(this, requireNonNull(file, "file"), offset, length, requireNonNull(access, "access"), requireNonNull(options, "options"));
+    return memory.map(
+        this,
+        requireNonNull(file, "file"),
+        offset,
+        length,
+        requireNonNull(access, "access"),
+        requireNonNull(options, "options"));
   }
 
   @Override
@@ -321,7 +327,8 @@ KeyContext context() {
 
   @Override
   public Grant gather(List<Piece> pieces, Access access, long iova) {
-    return whileOpen(() -> keys.gather(List.copyOf(requireNonNull(pieces, "pieces")), iova, access));
+    return whileOpen(
+        () -> keys.gather(List.copyOf(requireNonNull(pieces, "pieces")), iova, access));
   }
 
   @Override

@@ -1,7 +1,5 @@
 package io.mkey4j.ksm.internal.domain;
 
-import io.mkey4j.ksm.internal.cache.SendQueues;
-
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.PendingRegistration;
@@ -11,6 +9,7 @@ import io.mkey4j.ksm.Registrations;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.internal.cache.CacheOptions;
 import io.mkey4j.ksm.internal.cache.RegionCache;
+import io.mkey4j.ksm.internal.cache.SendQueues;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -44,7 +43,14 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
     this.resolver = resolver;
     this.name = name;
     CacheOptions options = CacheOptions.from(domain.settings(), CachePolicy.MANUAL, false);
-    cache = new RegionCache(name, owner, domain.pinner(name + "-cache", resolver), null, options, domain.sendQueues());
+    cache =
+        new RegionCache(
+            name,
+            owner,
+            domain.pinner(name + "-cache", resolver),
+            null,
+            options,
+            domain.sendQueues());
     domain.caches().add(cache);
     Reclaimers.add(cache.reclaimer());
   }
@@ -190,7 +196,7 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
   @Override
   public void close() {
     domain.sendQueues().remove(this);
-domain.caches().remove(cache);
+    domain.caches().remove(cache);
     cache.close();
   }
 }

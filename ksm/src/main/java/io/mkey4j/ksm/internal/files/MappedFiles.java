@@ -2,8 +2,6 @@ package io.mkey4j.ksm.internal.files;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.ksm.internal.cache.SendQueues;
-
 import io.mkey4j.ksm.CacheEvent;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
@@ -12,6 +10,7 @@ import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.cache.DeferredActions;
 import io.mkey4j.ksm.internal.cache.Entries;
 import io.mkey4j.ksm.internal.cache.Entry;
+import io.mkey4j.ksm.internal.cache.SendQueues;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
@@ -59,7 +58,14 @@ public final class MappedFiles implements FileCache {
     this.context = context;
     this.entries =
         new Entries(
-            "files", context.domain(), () -> context, files, Integer.MAX_VALUE, maxBytes, 1, new SendQueues());
+            "files",
+            context.domain(),
+            () -> context,
+            files,
+            Integer.MAX_VALUE,
+            maxBytes,
+            1,
+            new SendQueues());
     this.maker = new WindowMaker(context, mapper, maxBytes);
     this.whenAdded = whenAdded;
     this.immutable = settings.get(CoreSettings.FILES_IMMUTABLE);

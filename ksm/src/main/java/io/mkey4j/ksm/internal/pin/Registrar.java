@@ -129,7 +129,8 @@ public final class Registrar {
   /** Faults pages in for several registrations of them. */
   public void prefault(RegistrationTask task) {
     if (planner.worthPrefaulting(task.spec()) && !hca.lacksMemlock(task.spec())) {
-      RecordedPlan unread = new RecordedPlan(hca.name(), hca::isNews, planner.whole(task.spec(), ""));
+      RecordedPlan unread =
+          new RecordedPlan(hca.name(), hca::isNews, planner.whole(task.spec(), ""));
       long reserved = reserve(task.spec(), pagesOf(task));
       try {
         hugePages.apply(task.spec(), false, unread);

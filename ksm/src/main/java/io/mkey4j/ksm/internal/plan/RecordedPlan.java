@@ -1,10 +1,9 @@
 package io.mkey4j.ksm.internal.plan;
 
-import io.mkey4j.ksm.Plan.Strategy;
-
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Plan;
+import io.mkey4j.ksm.Plan.Strategy;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;

@@ -35,9 +35,9 @@ public interface ForeignKeys {
   RegistrationCache cache();
 
   /** Lets the domain's slots ask the resolver, which is now ready for that. */
-void serveSlots();
+  void serveSlots();
 
-/** Drops the entries in a range that were made over memory that is no longer there. */
+  /** Drops the entries in a range that were made over memory that is no longer there. */
   void dropStale(long address, long length, Predicate<CachedRange> stale);
 
   /** An exact registration. These four work as {@link KeyDomain}'s, and close with the owner. */

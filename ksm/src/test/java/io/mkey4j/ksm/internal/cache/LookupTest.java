@@ -1,9 +1,8 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
-
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.mkey4j.ksm.internal.cache.Entry.Retention;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
@@ -70,7 +69,8 @@ class LookupTest {
   @Test
   void evictionLooksAtALeasedEntryOnce() {
     EntryTable table =
-        new EntryTable(new EntryIndex(), new LockFreeHits(this, 1, new SendQueues(), entry -> null), 0, 0);
+        new EntryTable(
+            new EntryIndex(), new LockFreeHits(this, 1, new SendQueues(), entry -> null), 0, 0);
     List<Entry> leased = LongStream.range(0, 100).mapToObj(i -> entry(i, 1)).toList();
     for (Entry entry : leased) {
       table.publish(entry);

@@ -92,6 +92,7 @@ public final class UmrPoster {
   }
 
   /** Waits for a submitted request: null if it has run, or else why it failed. Idempotent. */
+  @SuppressWarnings("ThreadPriorityCheck") // The wait does not depend on the yield.
   public @Nullable String await(UmrRequest request) {
     if (!request.done) {
       long start = clock.getAsLong();

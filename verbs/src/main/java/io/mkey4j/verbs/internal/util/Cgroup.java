@@ -1,11 +1,15 @@
 package io.mkey4j.verbs.internal.util;
 
 import java.nio.file.Path;
+import java.util.List;
 import java.util.Optional;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 
 /** The limits of this process's control groups. Where none can be read, none is known. */
 public final class Cgroup {
+
+  private static final Pattern MEMBERSHIP = Pattern.compile("\\d+:[^:]*:/\\p{Print}*");
 
   private Cgroup() {}
 
@@ -34,8 +38,10 @@ public final class Cgroup {
    */
   static Stream<Path> groups(Path root, String controller) {
     return SystemFiles.lines(root.resolve("proc/self/cgroup")).stream()
-        .filter(line -> line.matches("\\d+:([^:]*\\b" + controller + "\\b[^:]*)?:/\\p{Print}*"))
+        .filter(line -> line.contains(controller) || line.startsWith("0::"))
+        .filter(line -> MEMBERSHIP.matcher(line).matches())
         .map(line -> line.split(":", 3))
+        .filter(fields -> fields[1].isEmpty() || List.of(fields[1].split(",")).contains(controller))
         .flatMap(
             fields -> {
               Path top = root.resolve("sys/fs/cgroup").resolve(fields[1]);

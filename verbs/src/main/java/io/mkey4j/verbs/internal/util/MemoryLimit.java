@@ -1,13 +1,10 @@
 package io.mkey4j.verbs.internal.util;
 
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
-import java.util.StringTokenizer;
-import java.util.stream.Stream;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 
 /**
  * A limit on memory that this process lives under.
@@ -15,17 +12,20 @@ import java.util.stream.Stream;
  * @param used by everything under the limit, without the page cache that the kernel can drop
  */
 public record MemoryLimit(String name, long bytes, long used) {
+  // No limit is "max" in version 2, and has 19 digits in version 1.
+  private static final Pattern NUMBER = Pattern.compile(" *(\\d{1,18})\\b");
+
   /** The host's memory and each cgroup's limit, from procfs and sysfs under {@code root}. */
   public static List<MemoryLimit> read(Path root) {
     List<MemoryLimit> limits = new ArrayList<>();
-    Map<String, Long> host = table(root.resolve("proc/meminfo"));
-    long total = host.getOrDefault("MemTotal:", 0L) << 10;
+    String host = SystemFiles.text(root.resolve("proc/meminfo"));
+    long total = value(host, "MemTotal:", 0L) << 10;
     if (total > 0) {
       limits.add(
           new MemoryLimit(
               "the host's memory",
               total,
-              total - (host.getOrDefault("MemAvailable:", total >> 10) << 10)));
+              total - (value(host, "MemAvailable:", total >> 10) << 10)));
     }
     Cgroup.groups(root, "memory")
         .forEach(
@@ -40,9 +40,9 @@ public record MemoryLimit(String name, long bytes, long used) {
   }
 
   private static void addVersion2(Path file, List<MemoryLimit> limits) {
-    long bytes = number(file, Long.MAX_VALUE);
+    long bytes = file.toFile().exists() ? number(file, Long.MAX_VALUE) : Long.MAX_VALUE;
     if (bytes != Long.MAX_VALUE) {
-      Map<String, Long> stat = table(file.resolveSibling("memory.stat"));
+      String stat = SystemFiles.text(file.resolveSibling("memory.stat"));
       limits.add(
           new MemoryLimit(
               Text.oneLine(file),
@@ -54,13 +54,13 @@ public record MemoryLimit(String name, long bytes, long used) {
 
   private static void addVersion1(Path group, List<MemoryLimit> limits) {
     Path file = group.resolve("memory.limit_in_bytes");
-    if (Files.exists(file)) {
-      Map<String, Long> stat = table(group.resolve("memory.stat"));
+    if (file.toFile().exists()) {
+      String stat = SystemFiles.text(group.resolve("memory.stat"));
       // That figure also has the parents that a container hides.
       long bytes =
           Math.min(
               number(file, Long.MAX_VALUE),
-              stat.getOrDefault("hierarchical_memory_limit", Long.MAX_VALUE));
+              value(stat, "hierarchical_memory_limit", Long.MAX_VALUE));
       if (bytes != Long.MAX_VALUE) {
         limits.add(
             new MemoryLimit(
@@ -72,35 +72,26 @@ public record MemoryLimit(String name, long bytes, long used) {
     }
   }
 
-  private static long sum(Map<String, Long> table, String... names) {
-    return Stream.of(names).mapToLong(name -> table.getOrDefault(name, 0L)).sum();
+  private static long sum(String table, String... names) {
+    long sum = 0;
+    for (String name : names) {
+      sum += value(table, name, 0);
+    }
+    return sum;
   }
 
   private static long number(Path file, long otherwise) {
-    return SystemFiles.lines(file).stream()
-        .filter(MemoryLimit::isNumber)
-        .mapToLong(Long::parseLong)
-        .findFirst()
-        .orElse(otherwise);
+    return numberAt(SystemFiles.text(file), 0, otherwise);
   }
 
-  private static Map<String, Long> table(Path file) {
-    Map<String, Long> table = new HashMap<>();
-    for (String line : SystemFiles.lines(file)) {
-      StringTokenizer words = new StringTokenizer(line);
-      if (words.countTokens() > 1) {
-        String name = words.nextToken();
-        String value = words.nextToken();
-        if (isNumber(value)) {
-          table.put(name, Long.parseLong(value));
-        }
-      }
-    }
-    return table;
+  // Each large registration waits for this, so only the lines that matter are parsed.
+  private static long value(String table, String name, long otherwise) {
+    int at = ("\n" + table).indexOf("\n" + name + " ");
+    return at < 0 ? otherwise : numberAt(table, at + name.length(), otherwise);
   }
 
-  // No limit is "max" in version 2, and has 19 digits in version 1.
-  private static boolean isNumber(String text) {
-    return !text.isEmpty() && text.length() < 19 && text.chars().allMatch(Character::isDigit);
+  private static long numberAt(String text, int from, long otherwise) {
+    Matcher number = NUMBER.matcher(text).region(from, text.length());
+    return number.lookingAt() ? Long.parseLong(number.group(1)) : otherwise;
   }
 }

@@ -1,8 +1,9 @@
 package io.mkey4j.verbs.internal.util;
 
+import java.io.FileInputStream;
 import java.io.IOException;
+import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 
@@ -12,11 +13,17 @@ public final class SystemFiles {
 
   /** The file's lines, or none if it cannot be read. */
   public static List<String> lines(Path file) {
-    try {
+    return text(file).lines().toList();
+  }
+
+  /** The file's text, or none if it cannot be read. */
+  static String text(Path file) {
+    // This stream costs far less than a channel in code that seldom runs.
+    try (InputStream in = new FileInputStream(file.toFile())) {
       // Mapped files may have names in any encoding.
-      return Files.readAllLines(file, StandardCharsets.ISO_8859_1);
+      return new String(in.readAllBytes(), StandardCharsets.ISO_8859_1);
     } catch (IOException hidden) {
-      return List.of();
+      return "";
     }
   }
 }

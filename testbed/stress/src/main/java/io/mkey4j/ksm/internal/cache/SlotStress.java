@@ -7,8 +7,8 @@ import org.openjdk.jcstress.annotations.Arbiter;
 import org.openjdk.jcstress.annotations.Expect;
 import org.openjdk.jcstress.annotations.JCStressTest;
 import org.openjdk.jcstress.annotations.Outcome;
-import org.openjdk.jcstress.infra.results.ZZ_Result;
 import org.openjdk.jcstress.annotations.State;
+import org.openjdk.jcstress.infra.results.ZZ_Result;
 
 /** Races between a held slot and whatever takes its entry away. Any outcome not listed fails. */
 public final class SlotStress {
@@ -95,7 +95,8 @@ public final class SlotStress {
     @Actor
     public void user(ZZ_Result result) {
       StressedCache.linger(ThreadLocalRandom.current().nextInt(16));
-result.r1 = acquireUnlessClosed(slots, StressedCache.FIRST << ThreadLocalRandom.current().nextInt(2));
+      result.r1 =
+          acquireUnlessClosed(slots, StressedCache.FIRST << ThreadLocalRandom.current().nextInt(2));
     }
 
     @Actor
@@ -116,13 +117,13 @@ result.r1 = acquireUnlessClosed(slots, StressedCache.FIRST << ThreadLocalRandom.
   public static class Completion {
     private final StressedCache stressed = new StressedCache();
     private final KeySlots slots = stressed.slots();
-private final int lkey = slots.acquire(0, StressedCache.FIRST, 64);
+    private final int lkey = slots.acquire(0, StressedCache.FIRST, 64);
 
     @Actor
     public void user(ZZ_Result result) {
       result.r1 = stressed.isAlive(lkey);
-StressedCache.linger(ThreadLocalRandom.current().nextInt(64));
-slots.release(0);
+      StressedCache.linger(ThreadLocalRandom.current().nextInt(64));
+      slots.release(0);
     }
 
     @Actor

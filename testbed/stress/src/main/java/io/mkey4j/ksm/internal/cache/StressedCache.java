@@ -1,7 +1,6 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.KeySlots;
-
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.key.Pinner;
@@ -27,7 +26,8 @@ final class StressedCache extends Resource implements Pinner {
           this,
           this,
           null,
-          new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, true, false, 1), new SendQueues());
+          new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, true, false, 1),
+          new SendQueues());
 
   private final AtomicInteger made = new AtomicInteger();
   private final AtomicLongArray releases = new AtomicLongArray(8);
