@@ -161,6 +161,14 @@ class WatchedCacheTest extends OnRig {
     firstByte(cache, 0, PAGE);
     firstByte(cache, 2 * PAGE, PAGE);
     assertThat(cache.stats().regions()).as("entries that can go stale").isEqualTo(2);
+    // The watcher's thread may be the one to report them, after our next send.
+    CountDownLatch stale = new CountDownLatch(2);
+    cache.addListener(
+        event -> {
+          if (event.kind() == CacheEvent.Kind.STALE) {
+            stale.countDown();
+          }
+        });
     // The predicate runs under the cache's lock, which stops the events from being applied.
     ((RegionCache) cache)
         .dropStale(
@@ -173,6 +181,7 @@ class WatchedCacheTest extends OnRig {
               return Libc.madvise(base, PAGE, LibcAbi.MADV_DONTNEED) != 0;
             });
     assertThat(firstByte(cache, 0, PAGE)).isZero();
+    await(stale);
     assertThat(cache.stats().stale()).isEqualTo(2);
   }
 
