@@ -14,6 +14,7 @@ import java.io.PrintWriter;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HexFormat;
@@ -100,8 +101,23 @@ final class Exporting implements AutoCloseable {
     return Long.parseLong(call("descriptors"));
   }
 
+  /**
+   * Leaves out the files that the JVM's own threads open at any time: classes, and its cgroup's
+   * limits.
+   */
   static long ownDescriptors() {
-    return new File("/proc/self/fd").list().length;
+    return Stream.of(new File("/proc/self/fd").listFiles())
+        .map(Exporting::target)
+        .filter(target -> !target.matches("|/(proc|sys)/.*|.*\\.(jar|class)"))
+        .count();
+  }
+
+  private static String target(File descriptor) {
+    try {
+      return Files.readSymbolicLink(descriptor.toPath()).toString();
+    } catch (IOException closed) {
+      return "";
+    }
   }
 
   @Override

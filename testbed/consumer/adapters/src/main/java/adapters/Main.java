@@ -9,7 +9,7 @@ import io.mkey4j.verbs.Access;
 import io.netty.buffer.ByteBuf;
 import org.apache.arrow.memory.ArrowBuf;
 
-/** Leases a Netty buffer and an Arrow buffer, which share one arena. */
+/** Leases a Netty buffer and an Arrow buffer, which share an arena but no remote key. */
 public final class Main {
   public static void main(String[] arguments) {
     try (KeyDomain domain = KeyDomain.open("mlx5_0");
@@ -23,7 +23,8 @@ public final class Main {
           Lease second = arrow.lease(column)) {
         if (first.iova() != message.memoryAddress()
             || second.iova() != column.memoryAddress()
-            || first.rkey() != second.rkey()) {
+            || first.lkey() != second.lkey()
+            || first.rkey() == second.rkey()) {
           throw new AssertionError(domain.dump());
         }
       } finally {

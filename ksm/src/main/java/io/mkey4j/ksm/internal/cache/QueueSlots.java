@@ -74,7 +74,8 @@ final class QueueSlots extends Slots {
     }
     try {
       int tag = empty(slot);
-      if (tag < 0) {
+      // Of two that race here, one may get the lease and the other its tag.
+      if (tag < 0 || held instanceof BackedLease) {
         // Through a call that the JIT does not inline, so that it does inline this method.
         Teardown.all(() -> giveBack(slot, tag, held));
       }
@@ -84,7 +85,7 @@ final class QueueSlots extends Slots {
   }
 
   private void giveBack(int slot, int tag, @Nullable Object held) {
-    if (tag != LEASE) {
+    if (tag < 0 && tag != LEASE) {
       takeCounted(slot, tagOf(tag)).giveBack(Backing.NO_TICKET, 0);
     } else if (held instanceof BackedLease lease) {
       lease.close();

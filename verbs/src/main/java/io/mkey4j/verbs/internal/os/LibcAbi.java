@@ -7,6 +7,7 @@ import io.mkey4j.verbs.internal.ffi.InC;
   "errno.h",
   "fcntl.h",
   "time.h",
+  "unistd.h",
   "sys/vfs.h",
   "linux/magic.h",
   "sys/mman.h",
