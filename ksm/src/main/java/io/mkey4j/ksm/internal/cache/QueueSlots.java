@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
-import io.mkey4j.verbs.internal.util.Teardown;
 import java.lang.ref.Reference;
 import java.util.HashMap;
 import java.util.Map;
@@ -74,21 +73,14 @@ final class QueueSlots extends Slots {
     }
     try {
       int tag = empty(slot);
-      // Of two that race here, one may get the lease and the other its tag.
-      if (tag < 0 || held instanceof BackedLease) {
-        // Through a call that the JIT does not inline, so that it does inline this method.
-        Teardown.all(() -> giveBack(slot, tag, held));
+      if (tag < 0 && tag != LEASE) {
+        takeCounted(slot, tagOf(tag)).giveBack(Backing.NO_TICKET, 0);
+      } else if (held instanceof BackedLease lease) {
+        // Whatever the tag: of two that race here, one may get the lease and the other its tag.
+        lease.close();
       }
     } finally {
       Reference.reachabilityFence(held);
-    }
-  }
-
-  private void giveBack(int slot, int tag, @Nullable Object held) {
-    if (tag < 0 && tag != LEASE) {
-      takeCounted(slot, tagOf(tag)).giveBack(Backing.NO_TICKET, 0);
-    } else if (held instanceof BackedLease lease) {
-      lease.close();
     }
   }
 
