@@ -150,9 +150,15 @@ final class SoakUser {
     return close();
   }
 
+  // A lease's key is made by this first check, which an injected failure may hit. No later one may fail.
   private String keep(String operation, Held key) {
+    try {
+      check(key);
+    } catch (RdmaException refused) {
+      key.close();
+      throw refused;
+    }
     held.add(key);
-    check(key);
     return operation;
   }
 
