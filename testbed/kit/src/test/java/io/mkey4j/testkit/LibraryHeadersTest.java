@@ -71,7 +71,8 @@ class LibraryHeadersTest {
         check.search(Path.of(folder));
       }
     }
-    check.verify(compiler);
+    // Debian keeps ffi.h here. Its ffi_type is the same text for every platform.
+    check.search(Path.of("/usr/include/x86_64-linux-gnu")).verify(compiler);
   }
 
   @Test

@@ -2,7 +2,6 @@ package io.mkey4j.mlx5.internal.umr;
 
 import static io.mkey4j.mlx5.internal.umr.RawQueueAbi.*;
 
-import com.sun.jna.Function;
 import com.sun.jna.Memory;
 import com.sun.jna.Native;
 import com.sun.jna.NativeLibrary;
@@ -11,6 +10,7 @@ import com.sun.jna.Pointer;
 import io.mkey4j.mlx5.internal.devx.Mlx5dv;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ffi.Library;
+import io.mkey4j.verbs.internal.ffi.PreparedCall;
 import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.ibv.Ibv;
 import io.mkey4j.verbs.internal.os.Errno;
@@ -25,21 +25,16 @@ import java.nio.ByteOrder;
 import java.util.List;
 import java.util.function.IntConsumer;
 
-/**
- * A queue pair that is connected to itself, and posts through {@code mlx5dv_wr_raw_wqe}. Every
- * argument is boxed beforehand, and no memory is copied to or from the heap.
- */
+/** A queue pair that is connected to itself, and posts through {@code mlx5dv_wr_raw_wqe}. */
 final class NativeUmrQueue implements UmrQueue {
   private final Memory memory = new Memory((long) DEPTH * SLOT_SIZE);
   private final ByteBuffer slots =
       Libc.view(Pointer.nativeValue(memory), DEPTH * SLOT_SIZE).order(ByteOrder.BIG_ENDIAN);
-  private final Object[][] slotArguments = new Object[DEPTH][];
-  private final Object[] queueArgument;
   private final QueuePair pair;
-  private final Function start;
-  private final Function add;
-  private final Function complete;
-  private final Function abort;
+  private final PreparedCall start;
+  private final PreparedCall add;
+  private final PreparedCall complete;
+  private final PreparedCall abort;
 
   NativeUmrQueue(Pd pd) {
     List<Port> ports = Port.active(pd);
@@ -54,17 +49,12 @@ final class NativeUmrQueue implements UmrQueue {
       long extended = Ibv.ibv_qp_to_qp_ex(pair.pointer());
       long direct = Mlx5dv.mlx5dv_qp_ex_from_ibv_qp_ex(extended);
       long calls = extended + (hasLongMutex() ? LONG_MUTEX_SHIFT : 0);
-      start = Structs.function(Structs.pointerAt(calls + QP_START));
-      complete = Structs.function(Structs.pointerAt(calls + QP_COMPLETE));
-      abort = Structs.function(Structs.pointerAt(calls + QP_ABORT));
-      add = Structs.function(Structs.pointerAt(direct + DV_QP_RAW_WQE));
-      queueArgument = new Object[] {extended};
-      for (int slot = 0; slot < DEPTH; slot++) {
-        slotArguments[slot] =
-            new Object[] {direct, Pointer.nativeValue(memory) + (long) slot * SLOT_SIZE};
-      }
+      start = new PreparedCall(Structs.pointerAt(calls + QP_START), extended);
+      complete = new PreparedCall(Structs.pointerAt(calls + QP_COMPLETE), extended);
+      abort = new PreparedCall(Structs.pointerAt(calls + QP_ABORT), extended);
+      add = new PreparedCall(Structs.pointerAt(direct + DV_QP_RAW_WQE), direct);
     } catch (Throwable e) {
-      Teardown.undo(e, this::close);
+      Teardown.undo(e, pair::close);
       throw e;
     }
   }
@@ -81,17 +71,17 @@ final class NativeUmrQueue implements UmrQueue {
 
   @Override
   public void post(int count) {
-    start.invokeVoid(queueArgument);
+    start.call();
     try {
       for (int slot = 0; slot < count; slot++) {
-        add.invokeVoid(slotArguments[slot]);
+        add.with(1, Pointer.nativeValue(memory) + (long) slot * SLOT_SIZE).call();
       }
     } catch (Throwable e) {
       // The start took libmlx5's lock.
-      Teardown.undo(e, () -> abort.invokeVoid(queueArgument));
+      Teardown.undo(e, abort::call);
       throw e;
     }
-    Ibv.check(complete.invokeInt(queueArgument), "ibv_wr_complete");
+    Ibv.check(complete.call(), "ibv_wr_complete");
   }
 
   @Override
@@ -106,11 +96,8 @@ final class NativeUmrQueue implements UmrQueue {
 
   @Override
   public void close() {
-    try {
-      pair.close();
-    } finally {
-      memory.close();
-    }
+    Teardown.all(
+        pair::close, memory::close, start::close, add::close, complete::close, abort::close);
   }
 
   private static long create(Pd pd, byte[] plainAttributes) {

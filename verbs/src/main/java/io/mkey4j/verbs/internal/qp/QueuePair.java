@@ -9,6 +9,7 @@ import static io.mkey4j.verbs.internal.qp.QueueAbi.QPS_RESET;
 import com.sun.jna.Memory;
 import com.sun.jna.Pointer;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.ffi.PreparedCall;
 import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.ibv.Ibv;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
@@ -28,6 +29,10 @@ import java.util.function.ToLongFunction;
 /** A reliable connection and its completion queue. One thread at a time. */
 public final class QueuePair implements WorkQueue {
   private static final int POLL_BATCH = 64;
+  private static final int REQUEST_AT = POLL_BATCH * WC_SIZE;
+  private static final int ENTRY_AT = REQUEST_AT + WR_SIZE;
+  private static final int BAD_REQUEST_AT = ENTRY_AT + VerbsAbi.SGE_SIZE;
+  private static final int MEMORY_SIZE = BAD_REQUEST_AT + Long.BYTES;
 
   // Every port takes it, and it fits the int of an entry.
   private static final long MAX_MESSAGE = 1L << 30;
@@ -44,19 +49,18 @@ public final class QueuePair implements WorkQueue {
 
   private final Pd pd;
   private final Port port;
-  private final Memory entry = new Memory(VerbsAbi.SGE_SIZE);
+
   private final Endpoint endpoint;
   private final int maxReadsAsked;
   private final long cq;
   private final long qp;
-  private final com.sun.jna.Function postSend;
-  private final com.sun.jna.Function pollCq;
-  // Native, so that a poll copies nothing.
-  private final Memory completionMemory = new Memory((long) POLL_BATCH * WC_SIZE);
-  private final ByteBuffer completions =
-      Libc.view(Pointer.nativeValue(completionMemory), POLL_BATCH * WC_SIZE)
-          .order(ByteOrder.nativeOrder());
-  private final Object[] pollArguments;
+  private final PreparedCall postSend;
+  private final PreparedCall pollCq;
+
+  // Native, so that posting and polling copy nothing. The completions come first.
+  private final Memory memory = new Memory(MEMORY_SIZE);
+  private final long base = Pointer.nativeValue(memory);
+  private final ByteBuffer structs = Libc.view(base, MEMORY_SIZE).order(ByteOrder.nativeOrder());
 
   private boolean closed;
 
@@ -74,11 +78,18 @@ public final class QueuePair implements WorkQueue {
     maxReadsAsked = device.getInt(VerbsAbi.ATTR_MAX_READS_ASKED);
     this.pd = pd;
     this.port = port;
-    postSend = Structs.function(Structs.pointerAt(pd.ibvContext() + CONTEXT_POST_SEND));
-    pollCq = Structs.function(Structs.pointerAt(pd.ibvContext() + CONTEXT_POLL_CQ));
+    memory.clear();
     cq = Ibv.made(Ibv.ibv_create_cq(pd.ibvContext(), depth, 0, 0, 0), "ibv_create_cq");
     try {
-      pollArguments = new Object[] {cq, POLL_BATCH, Pointer.nativeValue(completionMemory)};
+      pollCq =
+          new PreparedCall(
+              Structs.pointerAt(pd.ibvContext() + CONTEXT_POLL_CQ), cq, POLL_BATCH, base);
+      postSend =
+          new PreparedCall(
+              Structs.pointerAt(pd.ibvContext() + CONTEXT_POST_SEND),
+              0,
+              base + REQUEST_AT,
+              base + BAD_REQUEST_AT);
       ByteBuffer init =
           Structs.of(INIT_SIZE)
               .putLong(INIT_SEND_CQ, cq)
@@ -191,37 +202,32 @@ public final class QueuePair implements WorkQueue {
   @Override
   public void post(WorkRequest request) {
     checkOpen();
-    entry.setLong(VerbsAbi.SGE_ADDR, request.address());
-    entry.setInt(VerbsAbi.SGE_LENGTH, Math.toIntExact(request.length()));
-    entry.setInt(VerbsAbi.SGE_LKEY, request.lkey());
-    ByteBuffer struct =
-        switch (request.operation()) {
-          case READ -> rdma(WR_RDMA_READ, request.iova(), request.rkey());
-          case WRITE -> rdma(WR_RDMA_WRITE, request.iova(), request.rkey());
-          case FETCH_ADD ->
-              atomic(WR_ATOMIC_FETCH_AND_ADD, request.iova(), request.rkey(), request.operand());
-          case COMPARE_SWAP ->
-              atomic(WR_ATOMIC_CMP_AND_SWP, request.iova(), request.rkey(), request.operand())
-                  .putLong(WR_ATOMIC_SWAP, request.replacement());
-        };
-    struct
-        .putLong(WR_SG_LIST, Pointer.nativeValue(entry))
-        .putInt(WR_NUM_SGE, 1)
-        .putInt(WR_SEND_FLAGS, SEND_SIGNALED);
-    Ibv.check(
-        postSend.invokeInt(new Object[] {qp, Structs.bytes(struct), new long[1]}), "ibv_post_send");
+    structs
+        .putLong(ENTRY_AT + VerbsAbi.SGE_ADDR, request.address())
+        .putInt(ENTRY_AT + VerbsAbi.SGE_LENGTH, Math.toIntExact(request.length()))
+        .putInt(ENTRY_AT + VerbsAbi.SGE_LKEY, request.lkey())
+        .putLong(REQUEST_AT + WR_SG_LIST, base + ENTRY_AT)
+        .putInt(REQUEST_AT + WR_NUM_SGE, 1)
+        .putInt(REQUEST_AT + WR_SEND_FLAGS, SEND_SIGNALED);
+    switch (request.operation()) {
+      case READ -> putRdma(WR_RDMA_READ, request);
+      case WRITE -> putRdma(WR_RDMA_WRITE, request);
+      case FETCH_ADD -> putAtomic(WR_ATOMIC_FETCH_AND_ADD, request);
+      case COMPARE_SWAP -> putAtomic(WR_ATOMIC_CMP_AND_SWP, request);
+    }
+    Ibv.check(postSend.with(0, qp).call(), "ibv_post_send");
   }
 
   @Override
   public void poll(IntConsumer statuses) {
     checkOpen();
-    int count = pollCq.invokeInt(pollArguments);
+    int count = pollCq.call();
     if (count < 0) {
       throw new RdmaException(RdmaException.Reason.UNKNOWN, "ibv_poll_cq returned " + count);
     }
     // The consumer may close the queue pair, which frees the completions.
     for (int at = 0; at < count * WC_SIZE && !closed; at += WC_SIZE) {
-      statuses.accept(completions.getInt(at + WC_STATUS));
+      statuses.accept(structs.getInt(at + WC_STATUS));
     }
   }
 
@@ -232,24 +238,26 @@ public final class QueuePair implements WorkQueue {
       Teardown.all(
           () -> Ibv.check(Ibv.ibv_destroy_qp(qp), "ibv_destroy_qp"),
           () -> Ibv.check(Ibv.ibv_destroy_cq(cq), "ibv_destroy_cq"),
-          entry::close,
-          completionMemory::close);
+          memory::close,
+          postSend::close,
+          pollCq::close);
     }
   }
 
-  private static ByteBuffer rdma(int opcode, long iova, int rkey) {
-    return Structs.of(WR_SIZE)
-        .putInt(WR_OPCODE, opcode)
-        .putLong(WR_RDMA_ADDR, iova)
-        .putInt(WR_RDMA_RKEY, rkey);
+  private void putRdma(int opcode, WorkRequest request) {
+    structs
+        .putInt(REQUEST_AT + WR_OPCODE, opcode)
+        .putLong(REQUEST_AT + WR_RDMA_ADDR, request.iova())
+        .putInt(REQUEST_AT + WR_RDMA_RKEY, request.rkey());
   }
 
-  private static ByteBuffer atomic(int opcode, long iova, int rkey, long operand) {
-    return Structs.of(WR_SIZE)
-        .putInt(WR_OPCODE, opcode)
-        .putLong(WR_ATOMIC_ADDR, iova)
-        .putInt(WR_ATOMIC_RKEY, rkey)
-        .putLong(WR_ATOMIC_COMPARE_ADD, operand);
+  private void putAtomic(int opcode, WorkRequest request) {
+    structs
+        .putInt(REQUEST_AT + WR_OPCODE, opcode)
+        .putLong(REQUEST_AT + WR_ATOMIC_ADDR, request.iova())
+        .putInt(REQUEST_AT + WR_ATOMIC_RKEY, request.rkey())
+        .putLong(REQUEST_AT + WR_ATOMIC_COMPARE_ADD, request.operand())
+        .putLong(REQUEST_AT + WR_ATOMIC_SWAP, request.replacement());
   }
 
   private void moveTo(int state, int mask, ByteBuffer attr) {
