@@ -67,6 +67,11 @@ public final class SimPd
   }
 
   @Override
+  public boolean limitsMemlock() {
+    return hca.specification().memlock() != Memlock.UNLIMITED;
+  }
+
+  @Override
   public boolean competesWith(Pd other, Shortage shortage) {
     return other instanceof SimPd simulated && simulated.hca.equals(hca);
   }

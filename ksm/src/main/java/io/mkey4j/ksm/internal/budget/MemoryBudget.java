@@ -20,7 +20,8 @@ import java.util.function.Supplier;
 public final class MemoryBudget {
   private static final long MIB = 1 << 20;
   private static final long MAX_AGE_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
-  private static final long ALWAYS_MEASURED = 16 * MIB;
+  // A request for more than this share of the room does not rely on an earlier measurement.
+  private static final int SMALL_SHARE = 32;
 
   /** The JVM's heap, in bytes. */
   record Heap(long used, long committed, long max) {
@@ -54,7 +55,7 @@ public final class MemoryBudget {
    * @throws RdmaException with {@code LIMIT} if evicting makes no room
    */
   public long reserve(long bytes, LongSupplier exact) {
-    if (take(bytes, bytes >= ALWAYS_MEASURED) <= 0) {
+    if (take(bytes, isLarge(bytes)) <= 0) {
       return bytes;
     }
     long needed = exact.getAsLong();
@@ -64,6 +65,14 @@ public final class MemoryBudget {
       return needed;
     }
     throw refusal(needed);
+  }
+
+  /**
+   * Reserves room by the last measurement, however old, or says false. It is for pages that seem to
+   * be in use already, for which measuring would take as long as pinning.
+   */
+  public synchronized boolean reserveUnmeasured(long bytes) {
+    return take(bytes) <= 0;
   }
 
   /** Ends a reservation, once its pages are in memory or will not be. */
@@ -97,6 +106,10 @@ public final class MemoryBudget {
     return new ProcessBudget.Figures(tightest.name(), tightest.bytes(), held, Math.max(0, room));
   }
 
+  private synchronized boolean isLarge(long bytes) {
+    return bytes >= 16 * MIB && bytes > room / SMALL_SHARE;
+  }
+
   private synchronized long capacity(boolean fresh) {
     measure(fresh);
     return room == Long.MAX_VALUE ? room : Math.max(0, room + held + reserved);
@@ -110,6 +123,10 @@ public final class MemoryBudget {
   /** Reserves the bytes, or gives how many are missing. */
   private synchronized long take(long bytes, boolean fresh) {
     measure(fresh);
+    return take(bytes);
+  }
+
+  private long take(long bytes) {
     // The kernel's and the card's tables for the pages.
     long missing = bytes + bytes / 256 - room;
     if (missing <= 0) {

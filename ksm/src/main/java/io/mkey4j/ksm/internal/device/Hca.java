@@ -214,10 +214,11 @@ public final class Hca implements Reclaimer {
   }
 
   private long memlockShortfall(RegistrationSpec spec) {
+    if (!spec.memoryKind().equals(MemoryKind.HOST) || !pd.limitsMemlock()) {
+      return 0;
+    }
     Memlock memlock = pd.memlock();
-    return spec.memoryKind().equals(MemoryKind.HOST) && memlock.applies()
-        ? spec.pageBytes() - (memlock.limit() - memlock.pinned())
-        : 0;
+    return memlock.applies() ? spec.pageBytes() - (memlock.limit() - memlock.pinned()) : 0;
   }
 
   /** Throws if the caller has lost interest, or no eviction could make room. */

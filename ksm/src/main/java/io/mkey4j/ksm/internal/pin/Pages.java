@@ -24,6 +24,7 @@ public enum Pages {
 
   // Below this, finding out what the memory is would cost more than pinning it.
   private static final long WORTH_A_LOOK = 1 << 20;
+  private static final long WORTH_A_SAMPLE = 16 << 20;
 
   /** Tells an application's mapping of a file from the rest of its memory. */
   Pages refinedFor(RegistrationSpec spec) {
@@ -37,6 +38,11 @@ public enum Pages {
             && isCachedFile(spec.address())
         ? PAGE_CACHE
         : this;
+  }
+
+  /** Whether pinning would probably add nothing. Only a large range is sampled. */
+  boolean seemInUse(RegistrationSpec spec) {
+    return this == FOREIGN && spec.length() >= WORTH_A_SAMPLE && Prefault.looksResident(spec);
   }
 
   /** It may be slow. */

@@ -151,8 +151,11 @@ public final class Registrar {
   }
 
   private static long reserve(RegistrationSpec spec, Pages pages) {
-    return pages == Pages.NONE
-        ? 0
+    if (pages == Pages.NONE) {
+      return 0;
+    }
+    return pages.seemInUse(spec) && ProcessBudget.MEMORY.reserveUnmeasured(spec.pageBytes())
+        ? spec.pageBytes()
         : ProcessBudget.MEMORY.reserve(spec.pageBytes(), () -> pages.addedBytes(spec));
   }
 

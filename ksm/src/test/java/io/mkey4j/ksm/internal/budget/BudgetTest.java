@@ -8,6 +8,8 @@ import io.mkey4j.verbs.internal.util.MemoryLimit;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -65,6 +67,26 @@ class BudgetTest {
     write("proc/self/cgroup", "0::/");
     version2("", "" + 5120 * MIB, used * MIB, 0);
     assertThat(budget.figures().room()).isEqualTo(room * MIB);
+  }
+
+  @Test
+  void aLargeRequestMeasuresAgainAndAnUnmeasuredOneKeepsToTheLastRoom() {
+    List<MemoryLimit> limit = List.of(new MemoryLimit("limit", 8192 * MIB, 0));
+    AtomicInteger reads = new AtomicInteger();
+    MemoryBudget counted =
+        new MemoryBudget(
+            () -> {
+              reads.incrementAndGet();
+              return limit;
+            },
+            () -> heap);
+    assertThat(counted.reserveUnmeasured(MIB)).as("before any measurement").isFalse();
+
+    counted.unreserve(counted.reserve(1024 * MIB, () -> 0));
+    counted.unreserve(counted.reserve(1024 * MIB, () -> 0));
+    assertThat(counted.reserveUnmeasured(4096 * MIB)).isTrue();
+    assertThat(counted.reserveUnmeasured(4096 * MIB)).isFalse();
+    assertThat(reads).hasValue(2);
   }
 
   @Test

@@ -126,6 +126,11 @@ public final class VerbsPd implements Pd {
   }
 
   @Override
+  public boolean limitsMemlock() {
+    return Libc.memlockLimit() != Memlock.UNLIMITED;
+  }
+
+  @Override
   public boolean competesWith(Pd other, Shortage shortage) {
     return other instanceof VerbsPd
         && (shortage != Shortage.KEYS || name.equals(other.deviceName()));

@@ -207,7 +207,7 @@ public final class Libc {
     return Instant.ofEpochSecond(time[0], time[1]);
   }
 
-  static long memlockLimit() {
+  public static long memlockLimit() {
     LIBRARY.require();
     long[] limits = new long[2];
     return C.getrlimit(RLIMIT_MEMLOCK, limits) != 0 || limits[0] < 0

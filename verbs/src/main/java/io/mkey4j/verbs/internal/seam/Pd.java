@@ -30,6 +30,9 @@ public interface Pd extends ProtectionDomain {
   /** What the kernel will charge a registration against, read now. */
   Memlock memlock();
 
+  /** Whether there is such a limit at all. It is far quicker to ask than {@link #memlock}. */
+  boolean limitsMemlock();
+
   /** Whether the other PD draws on the same keys, or the same limit on locked memory. */
   boolean competesWith(Pd other, Shortage shortage);
 
