@@ -1,4 +1,6 @@
 // UCX's registration cache under the sends of SkewedBenchmark.java. Prints the nanoseconds of one.
+//
+//   rcache_skewed GAP
 #include "rcache.h"
 #include <math.h>
 
@@ -21,10 +23,11 @@ static void send_all(void) {
   }
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+  if (argc != 2) errx(2, "usage: GAP");
   create_cache();
   char *at = (char *)mmap(NULL, 512L << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) + 24;
-  for (int i = 0; i < REGIONS; at += size[i++] + 16) {
+  for (int i = 0; i < REGIONS; at += size[i++] + atoi(argv[1])) {
     start[i] = at;
     size[i] = 64 + below(256 << below(10));
     ucs_rcache_region_put(cache, get(at, size[i]));

@@ -68,18 +68,9 @@ final class Sections {
       sends("from a ByteBuffer, 1 thread", "fromBuffer", open, 1, 1.8);
       sends("released by another thread", "handed", open, 2, 1.2);
     }
-    results.accept(
-        forked(
-                "Sends",
-                "skewed among 16,384 unaligned regions, 64 open",
-                "ns",
-                Contender.jmh(
-                    OURS,
-                    SkewedBenchmark.class,
-                    "send",
-                    options -> options.param("device", device)),
-                Contender.program(UCX, "rcache_skewed"))
-            .target(UCX, 2));
+    skewed("apart", 8192);
+    // UCX merges regions that share a page, and so has only 57 here.
+    skewed("side by side", 16);
     String call = "one system call";
     results.accept(
         forked(
@@ -91,6 +82,21 @@ final class Sections {
                 Contender.program(UCX, "rcache_send", 64, 1))
             .derive("the call + 500 ns", call, time -> time + 500)
             .target("the call + 500 ns", 1));
+  }
+
+  private void skewed(String label, int gap) {
+    results.accept(
+        forked(
+                "Sends",
+                "skewed among 16,384 unaligned regions, " + label,
+                "ns",
+                Contender.jmh(
+                    OURS,
+                    SkewedBenchmark.class,
+                    "send",
+                    options -> options.param("device", device).param("gap", String.valueOf(gap))),
+                Contender.program(UCX, "rcache_skewed", gap))
+            .target(UCX, 2));
   }
 
   private void sends(String label, String method, int open, int senders, double target) {

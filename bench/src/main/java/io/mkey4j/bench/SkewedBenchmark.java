@@ -23,7 +23,8 @@ import org.openjdk.jmh.annotations.Warmup;
 
 /**
  * Sends as {@code rcache_skewed.c} makes them: any part of one of 16,384 attached regions, which
- * start and end anywhere, side by side. The region of rank n is chosen in proportion to 1/n.
+ * start and end anywhere, {@code gap} bytes apart. The region of rank n is chosen in proportion to
+ * 1/n.
  */
 @State(Scope.Benchmark)
 @BenchmarkMode(Mode.AverageTime)
@@ -42,6 +43,9 @@ public class SkewedBenchmark {
   @Param("mlx5_0")
   public String device;
 
+  @Param({"16", "8192"})
+  public int gap;
+
   private final long[] addresses = new long[SENDS];
   private final int[] lengths = new int[SENDS];
   private KeyDomain domain;
@@ -58,7 +62,7 @@ public class SkewedBenchmark {
     long[] start = new long[REGIONS];
     int[] size = new int[REGIONS];
     long at = base + 24;
-    for (int i = 0; i < REGIONS; at += size[i++] + 16) {
+    for (int i = 0; i < REGIONS; at += size[i++] + gap) {
       start[i] = at;
       size[i] = 64 + below(256 << below(10));
       // Closing the domain ends the attachments.

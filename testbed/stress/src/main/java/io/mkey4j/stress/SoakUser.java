@@ -150,7 +150,8 @@ final class SoakUser {
     return close();
   }
 
-  // A lease's key is made by this first check, which an injected failure may hit. No later one may fail.
+  // A lease's key is made by this first check, which an injected failure may hit. No later one may
+  // fail.
   private String keep(String operation, Held key) {
     try {
       check(key);

@@ -5,6 +5,8 @@ import static java.util.Objects.requireNonNull;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.KeySlots;
 import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.internal.hit.EntryRows;
+import io.mkey4j.ksm.internal.hit.PageTags;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -19,18 +21,21 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The one implementation of {@link KeySlots}. A hit is a lease's, with the caller's slot in place
- * of one from a ring. Whatever needs the cache's lock takes a lease, and keeps that in the slot.
+ * of one from a ring, and the entry's row in place of its object. Whatever needs the cache's lock
+ * takes a lease, and keeps that in the slot.
  */
 final class CacheSlots implements KeySlots {
   private static final int MAX_DEPTH = 1 << 20;
 
   private final RegionCache cache;
-  private final HitTable table;
+  private final PageTags pages;
+  private final EntryRows rows;
   private final CacheEvents events;
   private final SendQueues queues;
   private final QueueSlots slots;
   private final Access access;
   private final int flags;
+  private final long rightsBit;
   private final Reaper.Watch leakWatch;
 
   CacheSlots(
@@ -44,11 +49,13 @@ final class CacheSlots implements KeySlots {
           "slots have only local rights, not " + access + ": a peer's key needs a lease");
     }
     this.cache = cache;
-    this.table = cache.hitTable;
+    this.pages = cache.entries.hits.pages;
+    this.rows = cache.entries.hits.rows;
     this.events = cache.entries.events;
     this.queues = queues;
     this.access = access;
     this.flags = access.verbsFlags();
+    this.rightsBit = EntryRows.rightsBit(flags);
     QueueSlots opened = queues.open(depth);
     this.slots = opened;
     Resource domain = cache.entries.domain;
@@ -57,19 +64,20 @@ final class CacheSlots implements KeySlots {
 
   @Override
   public int acquire(int slot, long address, long length) {
-    EntryRef ref = quickHit(slot, address, length);
-    return ref != null ? ref.lkey : lookUp(slot, address, length, null);
+    long lkey = quickHit(slot, address, length);
+    return lkey != EntryRows.MISS ? (int) lkey : lookUp(slot, address, length, null);
   }
 
   @Override
   public int acquire(int slot, ByteBuffer buffer) {
     long address = DirectBuffers.addressOf(buffer, access);
-    EntryRef ref = quickHit(slot, address, buffer.remaining());
-    if (ref != null) {
+    int length = buffer.remaining();
+    long lkey = quickHit(slot, address, length);
+    if (lkey != EntryRows.MISS) {
       slots.kept[slot] = buffer;
-      return ref.lkey;
+      return (int) lkey;
     }
-    return lookUp(slot, address, buffer.remaining(), buffer);
+    return lookUp(slot, address, length, buffer);
   }
 
   @Override
@@ -79,7 +87,7 @@ final class CacheSlots implements KeySlots {
 
   @Override
   public void close() {
-    slots.closed = true;
+    slots.markClosed();
     leakWatch.cancel();
     Teardown teardown = new Teardown();
     for (int slot = 0; slot < slots.depth; slot++) {
@@ -91,14 +99,19 @@ final class CacheSlots implements KeySlots {
   }
 
   /** The usual hit, in straight-line code. */
-  private @Nullable EntryRef quickHit(int slot, long address, long length) {
+  private long quickHit(int slot, long address, long length) {
     QueueSlots own = slots;
-    EntryRef ref = table.guess(address, length, flags);
-    if (ref == null || !ref.admits(own.bit) || events.wanted() || !own.take(slot, ref)) {
-      return null;
+    int tag = pages.tagAt(address, flags);
+    if (tag == 0 || events.wanted() || !own.isInRange(slot) || !own.fill(slot, tag)) {
+      return EntryRows.MISS;
     }
-    own.countHit();
-    return ref;
+    long lkey = rows.lkey(tag, own.bitWhileOpen(), rightsBit, address, length);
+    if (lkey == EntryRows.MISS) {
+      own.release(slot);
+    } else {
+      own.countHit();
+    }
+    return lkey;
   }
 
   /** Every other hit that needs no lock. */
@@ -150,7 +163,7 @@ final class CacheSlots implements KeySlots {
   }
 
   private void checkOpen() {
-    if (slots.closed) {
+    if (slots.isClosed()) {
       throw new IllegalStateException("the slots are closed");
     }
   }

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.internal.cache.Entry.Retention;
+import io.mkey4j.ksm.internal.hit.Slots;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lease.Backing;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
@@ -25,8 +26,8 @@ final class EntryRef implements Backing {
   private final LeaseRings rings;
 
   /**
-   * One bit for each stripe that may hit without {@link #noteHit}: it has hit since eviction last
-   * looked, and the entry is neither watched nor disabled.
+   * One bit for each of the {@link Slots} that may hit without {@link #noteHit}: it has hit since
+   * eviction last looked, and the entry is neither watched nor disabled. Its row has a copy.
    */
   private volatile long admitted;
 
@@ -88,13 +89,26 @@ final class EntryRef implements Backing {
 
   @Override
   public void giveBack(int ticket, long length) {
-    if (ticket == NO_TICKET || rings.empty(ticket)) {
+    if (ticket == NO_TICKET || rings.empty(ticket) < 0) {
       try {
         hold.cache.closeLease(hold);
       } finally {
         // Once this is unreachable, the leases that its hold still counts are reported as dropped.
         Reference.reachabilityFence(this);
       }
+    }
+  }
+
+  /** Empties a ring's slot that no lease came of. */
+  void abandon(int ticket) {
+    int held = rings.empty(ticket);
+    try {
+      if (held < 0) {
+        // The tag may have passed to another entry before the slot had it.
+        hold.cache.closeLease(hold.cache.hits.holdOf(Slots.tagOf(held)));
+      }
+    } finally {
+      Reference.reachabilityFence(this);
     }
   }
 
@@ -128,8 +142,8 @@ final class EntryRef implements Backing {
   }
 
   synchronized void disable() {
+    setAdmitted(0);
     disabled = true;
-    admitted = 0;
   }
 
   long users() {
@@ -140,7 +154,7 @@ final class EntryRef implements Backing {
   synchronized boolean takeUsed() {
     boolean was = used;
     used = false;
-    admitted = 0;
+    setAdmitted(0);
     return was;
   }
 
@@ -148,8 +162,16 @@ final class EntryRef implements Backing {
   private synchronized void admit(long stripeBit) {
     users |= stripeBit;
     used = true;
-    if (!watched && !disabled) {
-      admitted |= stripeBit;
+    if (!watched) {
+      setAdmitted(admitted | stripeBit);
+    }
+  }
+
+  // The row of a disabled entry may be another's.
+  private void setAdmitted(long bits) {
+    if (!disabled) {
+      admitted = bits;
+      hold.cache.hits.rows.admit(tag, bits);
     }
   }
 }

@@ -2,7 +2,7 @@ package io.mkey4j.ksm.internal.cache;
 
 import static java.util.Objects.requireNonNull;
 
-import java.util.Arrays;
+import io.mkey4j.ksm.internal.hit.PageTags;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -14,11 +14,10 @@ import org.jspecify.annotations.Nullable;
  */
 @SuppressWarnings("ReferenceEquality") // Slots hold the references themselves.
 final class HitTable {
-  private static final int PAGE_SHIFT = 12;
+  private static final int PAGE_SHIFT = PageTags.PAGE_SHIFT;
+  private static final int WINDOW_SHIFT = PageTags.WINDOW_SHIFT;
   private static final int ROOT_SHIFT = 48;
-  private static final int WIDE = 9;
-  private static final int LEAF_SHIFT = PAGE_SHIFT + WIDE;
-  private static final int DIRECTORY_SIZE = 8192;
+  private static final int WIDE = WINDOW_SHIFT - PAGE_SHIFT;
 
   // Below a page, nodes are small: the neighbours that malloc hands out share one at each end.
   private static final int NARROW = 4;
@@ -27,39 +26,14 @@ final class HitTable {
   // By IBV_ACCESS flags. An entry is put under those that it has been asked for.
   private final @Nullable Object[] roots = new Object[16];
 
-  // A direct-mapped copy of the slots above the page level, each as a node, so that most hits make
-  // two loads and no branch that depends on a region's size.
-  private final @Nullable Object[][] directory = new Object[DIRECTORY_SIZE][];
-
-  // The log of the bytes that a slot of each stands for, so that a hit need not wait for its
-  // length.
-  private final byte[] shifts = new byte[DIRECTORY_SIZE];
-
-  HitTable() {
-    Arrays.fill(directory, new Object[1]);
-  }
+  /** A copy of the page level, which serves most hits. It lacks entries that share a page. */
+  final PageTags pages = new PageTags();
 
   /**
    * An entry that holds the range. Beside a change it may give none, or one that was just removed.
    */
   @Nullable EntryRef find(long address, long length, int flags) {
     return walk(address, flags, 0) instanceof EntryRef ref && ref.contains(address, length)
-        ? ref
-        : null;
-  }
-
-  /** A quicker {@link #find} that misses entries which share a page or a directory slot. */
-  @Nullable EntryRef guess(long address, long length, int flags) {
-    int index = directoryIndex(address, flags);
-    @Nullable Object[] leaf = directory[index];
-    int slot = ((int) address & ((1 << LEAF_SHIFT) - 1)) >>> shifts[index];
-    // The two arrays may disagree beside a change. Both bounds together replace the JVM's own
-    // check.
-    return slot >= 0
-            && slot < leaf.length
-            && leaf[slot] instanceof EntryRef ref
-            && ref.contains(address, length)
-            && (ref.rights >> flags & 1) != 0
         ? ref
         : null;
   }
@@ -80,25 +54,19 @@ final class HitTable {
     return node[(int) (((address & ((1L << shift) - 1)) * node.length) >>> shift)];
   }
 
-  private void refreshDirectory(EntryRef ref, int flags) {
-    long first = ref.start >>> LEAF_SHIFT;
-    @Nullable Object[] single = new Object[1];
-    for (long leaf = first;
-        leaf <= (ref.end - 1) >>> LEAF_SHIFT && leaf - first < DIRECTORY_SIZE;
-        leaf++) {
-      Object slot = walk(leaf << LEAF_SHIFT, flags, LEAF_SHIFT);
-      if (!isNode(slot) && single[0] != slot) {
-        single = new Object[] {slot};
-      }
-      @Nullable Object[] node = slot instanceof Object[] wide ? wide : single;
-      int index = directoryIndex(leaf << LEAF_SHIFT, flags);
-      directory[index] = node;
-      shifts[index] = (byte) (LEAF_SHIFT - Integer.numberOfTrailingZeros(node.length));
+  private void copyPages(EntryRef ref, int flags) {
+    long first = ref.start >>> WINDOW_SHIFT;
+    for (long window = first;
+        window <= (ref.end - 1) >>> WINDOW_SHIFT && window - first < PageTags.PLACES;
+        window++) {
+      Object slot = walk(window << WINDOW_SHIFT, flags, WINDOW_SHIFT);
+      @Nullable Object[] parts = slot instanceof Object[] node ? node : new Object[] {slot};
+      pages.set(
+          window << WINDOW_SHIFT,
+          flags,
+          parts.length,
+          part -> parts[part] instanceof EntryRef each ? each.tag : 0);
     }
-  }
-
-  private static int directoryIndex(long address, int flags) {
-    return ((int) (address >>> LEAF_SHIFT) + flags * (DIRECTORY_SIZE / 16)) & (DIRECTORY_SIZE - 1);
   }
 
   private static boolean isNode(@Nullable Object slot) {
@@ -109,7 +77,7 @@ final class HitTable {
     if (ref.end <= LIMIT) {
       ref.rights |= 1 << flags;
       roots[flags] = put(roots[flags], 0, LIMIT, ref);
-      refreshDirectory(ref, flags);
+      copyPages(ref, flags);
     }
   }
 
@@ -117,7 +85,7 @@ final class HitTable {
     for (int flags = 0; flags < roots.length; flags++) {
       if ((ref.rights >> flags & 1) != 0) {
         roots[flags] = remove(roots[flags], 0, LIMIT, ref);
-        refreshDirectory(ref, flags);
+        copyPages(ref, flags);
       }
     }
   }

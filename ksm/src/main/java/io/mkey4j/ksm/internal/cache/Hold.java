@@ -23,6 +23,9 @@ final class Hold {
   @SuppressWarnings("unused")
   private @Nullable ByteBuffer buffer;
 
+  /** The tag of the slots that it counts, while that is its own; otherwise 0. */
+  int tag;
+
   private int leases;
   private boolean kept;
   private Reaper.@Nullable Watch leakWatch;
@@ -76,7 +79,12 @@ final class Hold {
     entry.holds--;
     end();
     cache.openHolds.remove(this);
+    cache.hits.freeTagIfUnused(this);
     return true;
+  }
+
+  boolean isIdle() {
+    return leases == 0;
   }
 
   void end() {

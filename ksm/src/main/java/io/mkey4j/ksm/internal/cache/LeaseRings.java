@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.internal.hit.Slots;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Stripes;
@@ -84,7 +85,7 @@ final class LeaseRings {
         return lease;
       } finally {
         if (lease == null) {
-          ref.giveBack(firstTicket + slot, length);
+          ref.abandon(firstTicket + slot);
         }
       }
     }
@@ -102,9 +103,9 @@ final class LeaseRings {
     return rings[Stripes.current(rings.length)];
   }
 
-  /** Ends a lease, and says whether a hold counts it. */
-  boolean empty(int ticket) {
-    return rings[ticket >>> SLOT_BITS].empty(ticket & (MAX_SLOTS - 1)) < 0;
+  /** As {@link Slots#empty}. */
+  int empty(int ticket) {
+    return rings[ticket >>> SLOT_BITS].empty(ticket & (MAX_SLOTS - 1));
   }
 
   /**

@@ -1,14 +1,15 @@
 package io.mkey4j.ksm.internal.cache;
 
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.internal.hit.EntryRows;
+import io.mkey4j.ksm.internal.hit.PageTags;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.verbs.Access;
+import java.util.Arrays;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Set;
-import java.util.TreeMap;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
@@ -23,16 +24,19 @@ final class LockFreeHits {
   private static final long SWEEP_INTERVAL_NANOS = TimeUnit.MILLISECONDS.toNanos(100);
   private static final int ENTRIES_PER_SWEEP = 64;
 
-  // A send queue's slots hold the tags of several caches.
-  private static final Set<Integer> TAGS_IN_USE = ConcurrentHashMap.newKeySet();
-  private static final AtomicInteger LAST_TAG = new AtomicInteger();
-
   final HitTable table = new HitTable();
+  final PageTags pages = table.pages;
+  final EntryRows rows = new EntryRows();
   final LeaseRings rings;
   private final Object lock;
   private final Function<Entry, Hold> newHold;
-  private final Map<Integer, Entry> byTag = new TreeMap<>();
+
   private final SendQueues queues;
+  // By tag: the first while an entry is enabled, and the second until its tag is free again.
+  private @Nullable EntryRef[] refs = {};
+  private @Nullable Hold[] holds = {};
+  private int enabled;
+
   private Reaper.@Nullable Watch nextSweep;
   private long lastSweep = System.nanoTime() - SWEEP_INTERVAL_NANOS;
   private Map<Integer, Integer> openAtLastSweep = Map.of();
@@ -48,13 +52,15 @@ final class LockFreeHits {
   void enable(Entry entry, Access asked, boolean crowded) {
     if (entry.shared == null) {
       scheduleSweep();
-      int tag;
-      do {
-        tag = LAST_TAG.incrementAndGet() & Integer.MAX_VALUE;
-      } while (tag == 0 || !TAGS_IN_USE.add(tag));
-      entry.shared = new EntryRef(newHold.apply(entry), rings, tag);
-      byTag.put(tag, entry);
+      int tag = queues.tags.take();
+      try {
+        entry.shared = newRef(entry, tag);
+      } catch (Throwable e) {
+        queues.tags.free(tag);
+        throw e;
+      }
     }
+    rows.addRights(entry.shared.tag, asked.verbsFlags());
     table.put(entry.shared, asked.verbsFlags());
     if (crowded) {
       rings.makeRoom();
@@ -72,14 +78,56 @@ final class LockFreeHits {
     ref.hold.open(ref, () -> rings.count(ref) + queues.count(ref));
     entry.shared = null;
     entry.used |= ref.takeUsed();
-    byTag.remove(ref.tag);
-    TAGS_IN_USE.remove(ref.tag);
+    refs[ref.tag] = null;
+    enabled--;
+    freeTagIfUnused(ref.hold);
     table.remove(ref);
-
-    if (byTag.isEmpty() && nextSweep != null) {
+    if (enabled == 0 && nextSweep != null) {
       nextSweep.cancel();
       nextSweep = null;
     }
+  }
+
+  /** A quicker {@link HitTable#find}, which misses some entries. It takes no lock either. */
+  @Nullable EntryRef guess(long address, long length, int flags) {
+    EntryRef ref = refOf(pages.tagAt(address, flags));
+    return ref != null && ref.contains(address, length) && (ref.rights >> flags & 1) != 0
+        ? ref
+        : null;
+  }
+
+  private @Nullable EntryRef refOf(int tag) {
+    @Nullable EntryRef[] all = refs;
+    return tag < all.length ? all[tag] : null;
+  }
+
+  /** What has counted the slots with a tag. It takes the lock itself. */
+  Hold holdOf(int tag) {
+    synchronized (lock) {
+      return requireNonNull(holds[tag]);
+    }
+  }
+
+  void freeTagIfUnused(Hold hold) {
+    if (hold.tag != 0 && hold.isIdle() && refs[hold.tag] == null) {
+      holds[hold.tag] = null;
+      queues.tags.free(hold.tag);
+      hold.tag = 0;
+    }
+  }
+
+  private EntryRef newRef(Entry entry, int tag) {
+    if (tag >= refs.length) {
+      holds = Arrays.copyOf(holds, 2 * tag);
+      refs = Arrays.copyOf(refs, 2 * tag);
+    }
+    EntryRef ref = new EntryRef(newHold.apply(entry), rings, tag);
+    rows.put(tag, ref.start, ref.end, ref.lkey);
+    ref.hold.tag = tag;
+    holds[tag] = ref.hold;
+    refs[tag] = ref;
+    enabled++;
+    return ref;
   }
 
   private void scheduleSweep() {
@@ -98,13 +146,13 @@ final class LockFreeHits {
             .filter(openAtLastSweep.entrySet()::contains)
             .map(Map.Entry::getValue)
             .distinct()
-            .map(byTag::get)
+            .map(this::refOf)
             .filter(Objects::nonNull)
             .limit(ENTRIES_PER_SWEEP)
-            .forEach(this::disable);
+            .forEach(ref -> disable(ref.hold.entry));
         openAtLastSweep = open;
       }
-      if (!byTag.isEmpty()) {
+      if (enabled > 0) {
         scheduleSweep();
       }
     }

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.cache;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.internal.hit.Slots;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
 import java.lang.ref.Reference;
@@ -25,7 +26,7 @@ final class QueueSlots extends Slots {
   /** For each slot its lease, or else its buffer, if any. */
   final @Nullable Object[] kept;
 
-  volatile boolean closed;
+  private volatile long bitWhileOpen;
   // Alone on its cache line, which a releasing thread then never needs.
   @SuppressWarnings({"unused", "MultiVariableDeclaration"})
   private long p1, p2, p3, p4, p5, p6, p7, hits, q1, q2, q3, q4, q5, q6, q7;
@@ -35,6 +36,7 @@ final class QueueSlots extends Slots {
   QueueSlots(int depth, long bit) {
     super(depth, bit);
     this.depth = depth;
+    this.bitWhileOpen = bit;
     this.kept = new Object[depth];
   }
 
@@ -47,10 +49,27 @@ final class QueueSlots extends Slots {
     return hits;
   }
 
+  /** 0 once this is closed, which no entry admits. */
+  long bitWhileOpen() {
+    return bitWhileOpen;
+  }
+
+  void markClosed() {
+    bitWhileOpen = 0;
+  }
+
+  boolean isClosed() {
+    return bitWhileOpen == 0;
+  }
+
+  boolean isInRange(int slot) {
+    return slot >= 0 && slot < kept.length;
+  }
+
   /** Says false, with the slot empty, if the entry has been disabled or this is closed. */
   boolean take(int slot, EntryRef ref) {
     fillFree(slot, ref.tag);
-    if (!ref.isDisabled() && !closed) {
+    if (!ref.isDisabled() && !isClosed()) {
       return true;
     }
     release(slot);
@@ -97,7 +116,7 @@ final class QueueSlots extends Slots {
   }
 
   private void checkRange(int slot) {
-    if (slot < 0 || slot >= kept.length) {
+    if (!isInRange(slot)) {
       throw new IllegalArgumentException("slot %s is outside 0 to %s".formatted(slot, depth - 1));
     }
   }

@@ -10,6 +10,7 @@ import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.RegistrationCache.Attachment;
 import io.mkey4j.ksm.internal.cache.Entry.Retention;
+import io.mkey4j.ksm.internal.hit.Slots;
 import io.mkey4j.ksm.internal.key.Pinner;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
@@ -40,10 +41,10 @@ import org.jspecify.annotations.Nullable;
 /**
  * The one implementation of {@link RegistrationCache}.
  *
- * <p>It finds {@link Entries} by address. A hit finds an {@link EntryRef} in the {@link HitTable}
- * and fills one of its thread's {@link Slots}, with no lock and no write that another thread reads.
- * The first hit on an entry takes the lock. Whoever needs to know an entry's leases counts those in
- * the slots in a {@link Hold}.
+ * <p>It finds {@link Entries} by address. A hit finds an entry's tag in the {@link HitTable} and
+ * puts it in one of its thread's {@link Slots}, with no lock and no write that another thread
+ * reads. The first hit on an entry takes the lock. Whoever needs to know an entry's leases counts
+ * those in the slots in a {@link Hold}.
  */
 public final class RegionCache implements RegistrationCache {
   private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE);
@@ -57,7 +58,8 @@ public final class RegionCache implements RegistrationCache {
   private final CacheEvents events;
 
   // The parts that a hit uses, each a load nearer than through its owner.
-  final HitTable hitTable;
+  private final LockFreeHits hits;
+
   private final LeaseRings rings;
   // Keeps of a lease's rights those that its entry has.
   private final int entryRights;
@@ -94,8 +96,9 @@ public final class RegionCache implements RegistrationCache {
             queues);
     this.attachments = new Attachments(entries, this::forget);
     this.events = entries.events;
-    this.hitTable = entries.hits.table;
-    this.rings = entries.hits.rings;
+    this.hits = entries.hits;
+
+    this.rings = hits.rings;
     this.entryRights = options.trustPeers() ? -1 : Access.LOCAL_WRITE.verbsFlags();
   }
 
@@ -110,7 +113,7 @@ public final class RegionCache implements RegistrationCache {
   }
 
   private Lease acquire(long address, long length, Access access, @Nullable ByteBuffer buffer) {
-    EntryRef ref = hitTable.guess(address, length, access.verbsFlags() & entryRights);
+    EntryRef ref = hits.guess(address, length, access.verbsFlags() & entryRights);
     Lease lease = ref == null ? null : quickHit(ref, address, length, access, buffer);
     return lease != null ? lease : lookUp(address, length, access, buffer);
   }
@@ -123,21 +126,21 @@ public final class RegionCache implements RegistrationCache {
 
   /** An enabled entry that holds the range, once the watcher has no news of it. */
   @Nullable EntryRef findFresh(long address, long length, int flags) {
-    EntryRef ref = hitTable.find(address, length, flags);
+    EntryRef ref = hits.table.find(address, length, flags);
     // Settling disables a stale entry.
     return ref != null && (!ref.watched || requireNonNull(watcher).settle()) ? ref : null;
   }
 
   /** An enabled entry from {@link #lend} that holds the range. */
   @Nullable EntryRef findLent(long address, long length, int flags) {
-    EntryRef ref = hitTable.guess(address, length, flags);
-    ref = ref != null ? ref : hitTable.find(address, length, flags);
+    EntryRef ref = hits.guess(address, length, flags);
+    ref = ref != null ? ref : hits.table.find(address, length, flags);
     return ref != null && ref.lent ? ref : null;
   }
 
   /** The usual hit, if it is on an entry from {@link #lend}; otherwise null. */
   public @Nullable Lease tryLent(long address, long length, Access access) {
-    EntryRef ref = hitTable.guess(address, length, access.verbsFlags() & entryRights);
+    EntryRef ref = hits.guess(address, length, access.verbsFlags() & entryRights);
     return ref == null || !ref.lent ? null : quickHit(ref, address, length, access, null);
   }
 

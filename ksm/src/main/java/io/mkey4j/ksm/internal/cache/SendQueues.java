@@ -3,6 +3,7 @@ package io.mkey4j.ksm.internal.cache;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.internal.hit.Tags;
 import io.mkey4j.verbs.Access;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -21,6 +22,9 @@ public final class SendQueues {
     /** Null if the range is not its memory. */
     @Nullable Lease acquireIfOurs(long address, long length, Access access);
   }
+
+  /** Shared, since a slot must tell the entries of those caches apart. */
+  final Tags tags = new Tags();
 
   // Replaced whole, so that a hit can walk it with no lock and no iterator.
   @SuppressWarnings("VolatileArrayField")

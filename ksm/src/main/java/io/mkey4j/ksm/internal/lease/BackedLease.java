@@ -332,7 +332,10 @@ public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
     try {
       requireNonNull(backing).giveBack(ticket, length);
       backing = null;
-      kept = null;
+      // Even storing null costs a collector's barrier.
+      if (kept != null) {
+        kept = null;
+      }
     } catch (Throwable e) {
       STATE.getAndBitwiseOr(this, GIVING_FAILED);
       throw e;

@@ -3,6 +3,7 @@ package io.mkey4j.ksm.internal.cache;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.mkey4j.ksm.internal.cache.Entry.Retention;
+import io.mkey4j.ksm.internal.hit.EntryRows;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
@@ -26,7 +27,7 @@ class LookupTest {
     List<EntryRef> present = new ArrayList<>();
     long at = random.nextLong(1L << 46);
     for (int i = 0; i < 40; i++) {
-      EntryRef ref = ref(at, 1 + random.nextLong(1L << random.nextInt(40)));
+      EntryRef ref = ref(at, 1 + random.nextLong(1L << random.nextInt(40)), i + 1);
       at = ref.end + random.nextLong(1L << random.nextInt(36));
       present.add(random.nextInt(present.size() + 1), ref);
     }
@@ -38,9 +39,6 @@ class LookupTest {
           assertThat(table.find(address, ref.end - address, 4)).isSameAs(ref);
           assertThat(table.find(address, ref.end - address + 1, 4)).isNull();
           assertThat(table.find(address, 1, 7)).isNull();
-          assertThat(table.guess(address, ref.end - address, 4)).isIn(ref, null);
-          assertThat(table.guess(address, ref.end - address + 1, 4)).isNull();
-          assertThat(table.guess(address, 1, 7)).isNull();
         }
       }
       EntryRef gone = present.remove(random.nextInt(present.size()));
@@ -56,14 +54,42 @@ class LookupTest {
     HitTable table = new HitTable();
     List<EntryRef> present = new ArrayList<>();
     for (long at = 1L << 40; present.size() < 100; at += 4096L * random.nextInt(3)) {
-      EntryRef ref = ref(at, 4096L << random.nextInt(12));
+      EntryRef ref = ref(at, 4096L << random.nextInt(12), present.size() + 1);
       table.put(ref, 4);
       present.add(ref);
       at = ref.end;
     }
-    for (EntryRef ref : present) {
-      assertThat(table.guess(random.nextLong(ref.start, ref.end), 1, 4)).isSameAs(ref);
+    while (!present.isEmpty()) {
+      for (EntryRef ref : present) {
+        assertThat(table.pages.tagAt(random.nextLong(ref.start, ref.end), 4)).isEqualTo(ref.tag);
+      }
+      EntryRef gone = present.remove(random.nextInt(present.size()));
+      table.remove(gone);
+      assertThat(table.pages.tagAt(gone.start, 4)).isNotEqualTo(gone.tag);
     }
+  }
+
+  @Test
+  void aRowServesOnlyItsRangeAndRightsToThoseAdmittedAndOutlastsGrowth() {
+    EntryRows rows = new EntryRows();
+    long write = EntryRows.rightsBit(1);
+    rows.put(1, 4096, 8192, -2);
+    rows.addRights(1, 1);
+    assertThat(rows.lkey(1, 4, write, 4096, 1)).isEqualTo(EntryRows.MISS);
+    rows.admit(1, 4);
+    rows.put(1000, 0, 1, 1);
+
+    assertThat(rows.lkey(1, 4, write, 4096, 4096)).isEqualTo(0xfffffffeL);
+    assertThat(
+            new long[] {
+              rows.lkey(1, 2, write, 4096, 1),
+              rows.lkey(1, 4, EntryRows.rightsBit(0), 4096, 1),
+              rows.lkey(1, 4, write, 4095, 1),
+              rows.lkey(1, 4, write, 4097, 4096),
+              rows.lkey(1, 4, write, 4096, 0),
+              rows.lkey(1 + (1 << 20), 4, write, 4096, 1)
+            })
+        .containsOnly(EntryRows.MISS);
   }
 
   @Test
@@ -81,8 +107,8 @@ class LookupTest {
     assertThat(leased).noneMatch(entry -> entry.queued);
   }
 
-  private static EntryRef ref(long address, long length) {
-    return new EntryRef(new Hold(null, entry(address, length), false, null, null), null, 1);
+  private static EntryRef ref(long address, long length, int tag) {
+    return new EntryRef(new Hold(null, entry(address, length), false, null, null), null, tag);
   }
 
   private static Entry entry(long address, long length) {

@@ -22,7 +22,7 @@ public final class SlotStress {
     StressedCache.linger(ThreadLocalRandom.current().nextInt(32));
     int lkey = slots.acquire(0, StressedCache.FIRST, 64);
     StressedCache.linger(16);
-    boolean alive = stressed.isAlive(lkey);
+    boolean alive = stressed.servesFirst(lkey);
     slots.release(0);
     return alive;
   }
@@ -84,6 +84,30 @@ public final class SlotStress {
     }
   }
 
+  /** A slot and a lease whose guessed tag may be another entry's by the time that they hold it. */
+  @JCStressTest
+  @State
+  @Outcome(id = SAFE, expect = Expect.ACCEPTABLE, desc = MEANING)
+  public static class TagReuse {
+    private final StressedCache stressed = new StressedCache();
+    private final KeySlots slots = stressed.slots();
+
+    @Actor
+    public void user(ZZ_Result result) {
+      result.r1 = send(stressed, slots) && stressed.keyOutlasts(StressedCache.FIRST, () -> {});
+    }
+
+    @Actor
+    public void rival() {
+      stressed.passTagOn();
+    }
+
+    @Arbiter
+    public void afterwards(ZZ_Result result) {
+      result.r2 = stressed.eachKeyIsReleasedOnce();
+    }
+  }
+
   /** A hit or a miss against closing, which must leave no slot held. */
   @JCStressTest
   @State
@@ -121,7 +145,7 @@ public final class SlotStress {
 
     @Actor
     public void user(ZZ_Result result) {
-      result.r1 = stressed.isAlive(lkey);
+      result.r1 = stressed.servesFirst(lkey);
       StressedCache.linger(ThreadLocalRandom.current().nextInt(64));
       slots.release(0);
     }

@@ -32,6 +32,8 @@ final class StressedCache extends Resource implements Pinner {
   private final AtomicInteger made = new AtomicInteger();
   private final AtomicLongArray releases = new AtomicLongArray(8);
 
+  private final AtomicLongArray addresses = new AtomicLongArray(8);
+
   private record CountingRegion(int lkey, int rkey, AtomicLongArray releases) implements Mr {
     @Override
     public void release() {
@@ -65,8 +67,17 @@ final class StressedCache extends Resource implements Pinner {
     return slots;
   }
 
-  boolean isAlive(int lkey) {
-    return releases.get(lkey) == 0;
+  /** Whether a key is live, and is one of the first entry's range. */
+  boolean servesFirst(int lkey) {
+    return releases.get(lkey) == 0 && addresses.get(lkey) == FIRST;
+  }
+
+  /** Frees the first entry's tag, and has another entry take it and be counted. */
+  void passTagOn() {
+    cache.invalidate(FIRST, 1);
+    acquire(2 * FIRST).close();
+    acquire(2 * FIRST).close();
+    cache.invalidate(2 * FIRST, 1);
   }
 
   boolean isAlive(Lease lease) {
@@ -92,6 +103,7 @@ final class StressedCache extends Resource implements Pinner {
   @Override
   public PinnedRange pin(long address, long length, Access access) {
     int key = made.getAndIncrement();
+    addresses.set(key, address);
     PinnedRange pinned =
         new PinnedRange(
             RegistrationSpec.of(address, length, access), Chunking.none(address, length));

@@ -1,0 +1,2 @@
+/** The arrays of numbers that a cache hit goes through. */
+package io.mkey4j.ksm.internal.hit;
