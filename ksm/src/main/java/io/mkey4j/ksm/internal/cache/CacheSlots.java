@@ -28,7 +28,7 @@ final class CacheSlots implements KeySlots {
   private static final int MAX_DEPTH = 1 << 20;
 
   private final RegionCache cache;
-  private final PageTags pages;
+  private final PageTags<EntryRef> pages;
   private final EntryRows rows;
   private final CacheEvents events;
   private final SendQueues queues;

@@ -27,7 +27,7 @@ final class HitTable {
   private final @Nullable Object[] roots = new Object[16];
 
   /** A copy of the page level, which serves most hits. It lacks entries that share a page. */
-  final PageTags pages = new PageTags();
+  final PageTags<EntryRef> pages = new PageTags<>(ref -> ref.tag);
 
   /**
    * An entry that holds the range. Beside a change it may give none, or one that was just removed.
@@ -65,7 +65,7 @@ final class HitTable {
           window << WINDOW_SHIFT,
           flags,
           parts.length,
-          part -> parts[part] instanceof EntryRef each ? each.tag : 0);
+          part -> parts[part] instanceof EntryRef each ? each : null);
     }
   }
 

@@ -25,7 +25,7 @@ final class LockFreeHits {
   private static final int ENTRIES_PER_SWEEP = 64;
 
   final HitTable table = new HitTable();
-  final PageTags pages = table.pages;
+  final PageTags<EntryRef> pages = table.pages;
   final EntryRows rows = new EntryRows();
   final LeaseRings rings;
   private final Object lock;
@@ -90,7 +90,7 @@ final class LockFreeHits {
 
   /** A quicker {@link HitTable#find}, which misses some entries. It takes no lock either. */
   @Nullable EntryRef guess(long address, long length, int flags) {
-    EntryRef ref = refOf(pages.tagAt(address, flags));
+    EntryRef ref = pages.entryAt(address, flags);
     return ref != null && ref.contains(address, length) && (ref.rights >> flags & 1) != 0
         ? ref
         : null;

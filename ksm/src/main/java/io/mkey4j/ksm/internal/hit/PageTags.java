@@ -1,14 +1,19 @@
 package io.mkey4j.ksm.internal.hit;
 
+import java.util.ArrayDeque;
 import java.util.Arrays;
-import java.util.BitSet;
-import java.util.function.IntUnaryOperator;
+import java.util.Deque;
+import java.util.List;
+import java.util.function.IntFunction;
+import java.util.function.ToIntFunction;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
- * Guesses the tag of the entry at an address, in two loads and with no branch. It is direct-mapped,
- * so {@link EntryRows} must confirm each guess. Changes need the cache's lock.
+ * Guesses the entry at an address, or its tag, in two loads and with no branch. It is
+ * direct-mapped, so each guess must be confirmed. Changes need the cache's lock.
  */
-public final class PageTags {
+public final class PageTags<E> {
   public static final int PAGE_SHIFT = 12;
 
   /** The table is replaced in windows of this size. */
@@ -17,64 +22,80 @@ public final class PageTags {
   /** Windows that lie so many apart share a place. */
   public static final int PLACES = 8192;
 
-  private static final int PAGE_BITS = WINDOW_SHIFT - PAGE_SHIFT;
-  private static final int PAGES = 1 << PAGE_BITS;
-  private static final int PAGE_MASK = PAGES - 1;
+  private static final int WINDOW_MASK = (1 << WINDOW_SHIFT) - 1;
+  private static final int SHIFT_BITS = 5;
+  private static final int SHIFT_MASK = (1 << SHIFT_BITS) - 1;
 
-  // For each place the index of its first cell, and below that the mask for its pages: 0 if one
-  // cell stands for all of them.
+  // For each place the index of its first cell, and below that the log of the bytes that a cell
+  // stands for. A window has no more cells than it needs, so that they stay in the processor's
+  // cache.
   private final int[] directory = new int[PLACES];
+  private final ToIntFunction<E> tagOf;
 
-  // First one for each place, and then runs of one for each page.
-  private int[] cells = new int[1];
-  private final BitSet runsInUse = new BitSet();
+  // The cells. The first stays empty, for the windows that have nothing.
+  private int[] tags = new int[1];
+  private @Nullable Object[] entries = new Object[1];
+  private int end = 1;
 
-  public PageTags() {
-    Arrays.setAll(directory, place -> place << PAGE_BITS);
+  // By that log: the runs of cells that no window has now.
+  private final List<Deque<Integer>> freeRuns =
+      Stream.<Deque<Integer>>generate(ArrayDeque::new).limit(WINDOW_SHIFT + 1).toList();
+
+  public PageTags(ToIntFunction<E> tagOf) {
+    this.tagOf = tagOf;
+    Arrays.fill(directory, WINDOW_SHIFT);
   }
 
   /** 0 if there is no guess. */
   public int tagAt(long address, int flags) {
-    // The compiler drops the bounds check of an index that is masked by the length.
-    int first = directory[placeOf(address, flags) & (directory.length - 1)];
-    int[] all = cells;
-    return all[
-        ((first >>> PAGE_BITS) + ((int) (address >>> PAGE_SHIFT) & first & PAGE_MASK))
-            & (all.length - 1)];
+    int[] all = tags;
+    return all[cellAt(address, flags) & (all.length - 1)];
   }
 
-  /** Divides the window at an address evenly among {@code count} tags, a power of two. */
-  public void set(long address, int flags, int count, IntUnaryOperator tagOfPart) {
+  @SuppressWarnings("unchecked")
+  public @Nullable E entryAt(long address, int flags) {
+    @Nullable Object[] all = entries;
+    return (E) all[cellAt(address, flags) & (all.length - 1)];
+  }
+
+  /** Divides the window at an address evenly among {@code count} parts, a power of two. */
+  public void set(long address, int flags, int count, IntFunction<@Nullable E> entryOfPart) {
     int place = placeOf(address, flags) & (PLACES - 1);
-    int run =
-        (directory[place] & PAGE_MASK) == 0
-            ? -1
-            : ((directory[place] >>> PAGE_BITS) - PLACES) / PAGES;
-    if (count == 1) {
-      makeRoom(PLACES);
-      cells[place] = tagOfPart.applyAsInt(0);
-      directory[place] = place << PAGE_BITS;
-      if (run >= 0) {
-        runsInUse.clear(run);
-      }
-      return;
-    }
-    run = run >= 0 ? run : runsInUse.nextClearBit(0);
-    int first = PLACES + run * PAGES;
-    makeRoom(first + PAGES);
-    runsInUse.set(run);
-    int step = PAGES / count;
+    int shift = WINDOW_SHIFT - Integer.numberOfTrailingZeros(count);
+    int oldFirst = directory[place] >>> SHIFT_BITS;
+    int oldShift = directory[place] & SHIFT_MASK;
+    int first = oldFirst != 0 && oldShift == shift ? oldFirst : newRun(shift, count);
     for (int part = 0; part < count; part++) {
-      Arrays.fill(
-          cells, first + part * step, first + (part + 1) * step, tagOfPart.applyAsInt(part));
+      E entry = entryOfPart.apply(part);
+      entries[first + part] = entry;
+      tags[first + part] = entry == null ? 0 : tagOf.applyAsInt(entry);
     }
-    directory[place] = first << PAGE_BITS | PAGE_MASK;
+    directory[place] = first << SHIFT_BITS | shift;
+    if (oldFirst != 0 && oldFirst != first) {
+      Arrays.fill(entries, oldFirst, oldFirst + (1 << (WINDOW_SHIFT - oldShift)), null);
+      freeRuns.get(oldShift).push(oldFirst);
+    }
   }
 
-  private void makeRoom(int count) {
-    if (cells.length < count) {
-      cells = Arrays.copyOf(cells, 2 * Integer.highestOneBit(count - 1));
+  // The compiler drops the bounds check of an index that is masked by the length, and a shift uses
+  // only the low bits of its count.
+  private int cellAt(long address, int flags) {
+    int window = directory[placeOf(address, flags) & (directory.length - 1)];
+    return (window >>> SHIFT_BITS) + (((int) address & WINDOW_MASK) >>> window);
+  }
+
+  private int newRun(int shift, int count) {
+    Integer free = freeRuns.get(shift).poll();
+    if (free != null) {
+      return free;
     }
+    if (tags.length < end + count) {
+      int size = 2 * Integer.highestOneBit(end + count - 1);
+      entries = Arrays.copyOf(entries, size);
+      tags = Arrays.copyOf(tags, size);
+    }
+    end += count;
+    return end - count;
   }
 
   private static int placeOf(long address, int flags) {
