@@ -19,10 +19,10 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - run: ./mkey4j selftest --require ksm --junit selftest.xml
+      - run: ./mkey4j selftest --require ksm --junit selftest.xml --report selftest.json
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: selftest
-          path: selftest.xml
+          path: selftest.*
           if-no-files-found: error

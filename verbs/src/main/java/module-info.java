@@ -32,5 +32,6 @@ module io.mkey4j.verbs {
       io.mkey4j.sim,
       io.mkey4j.ksm;
   exports io.mkey4j.verbs.internal.qp to
-      io.mkey4j.mlx5;
+      io.mkey4j.mlx5,
+      io.mkey4j.ksm;
 }

@@ -37,8 +37,8 @@ final class RegisterCommand implements Runnable {
       names = "--device",
       paramLabel = "NAME",
       description =
-          "An RDMA device, or sim for the simulator. Default: the first usable device, or else the"
-              + " simulator.")
+          "An RDMA device or its IP address, or sim for the simulator. Default: the first usable"
+              + " device, or else the simulator.")
   @Nullable String deviceName;
 
   @Option(

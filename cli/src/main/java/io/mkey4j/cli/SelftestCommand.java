@@ -2,12 +2,12 @@ package io.mkey4j.cli;
 
 import io.mkey4j.cli.internal.device.Device;
 import io.mkey4j.cli.internal.device.Failure;
+import io.mkey4j.cli.internal.report.InfoReport;
 import io.mkey4j.cli.internal.report.SelftestReport;
 import io.mkey4j.cli.internal.selftest.Outcome;
 import io.mkey4j.cli.internal.selftest.Selftest;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.ksm.internal.settings.DeviceName;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -34,7 +34,9 @@ final class SelftestCommand implements Runnable {
   @Option(
       names = "--device",
       paramLabel = "NAME",
-      description = "An RDMA device, or sim for the simulator. Default: the first usable device.")
+      description =
+          "An RDMA device or its IP address, or sim for the simulator. Default: the first usable"
+              + " device.")
   @Nullable String deviceName;
 
   @Option(
@@ -73,6 +75,12 @@ final class SelftestCommand implements Runnable {
       paramLabel = "FILE",
       description = "Also write the result as JUnit XML.")
   @Nullable Path junit;
+
+  @Option(
+      names = "--report",
+      paramLabel = "FILE",
+      description = "Also write all that a bug report needs, as JSON.")
+  @Nullable Path reportFile;
 
   @Mixin RequireOptions required;
   @Mixin SettingsOptions options;
@@ -114,6 +122,9 @@ final class SelftestCommand implements Runnable {
     if (junit != null) {
       report.writeJunit(junit);
     }
+    if (reportFile != null) {
+      report.writeWith(new InfoReport(Features.probe(settings)), reportFile);
+    }
     for (Outcome each : outcomes) {
       if (each.status() == Outcome.Status.FAILED) {
         throw new Failure("the self-test failed, first in " + each.name() + ": " + each.detail());
@@ -126,9 +137,7 @@ final class SelftestCommand implements Runnable {
         new Selftest(
             device, settings, required.names(), Duration.ofSeconds(seconds), environment, outcomes);
     Features features = test.checkFeatures();
-    int named =
-        DeviceName.parse(deviceName != null ? deviceName : settings.get("verbs.device")).port();
-    test.findPort(portNumber == null && named != 0 ? Integer.valueOf(named) : portNumber, gidIndex);
+    test.findPort(portNumber, gidIndex);
     if (address == null) {
       test.runAlone(features);
     } else {

@@ -106,10 +106,10 @@ class InfoCommandTest {
             .run();
 
     assertThat(result.exitCode()).as(result.stderr()).isZero();
-    // Each opening makes two trial keys, and this range needs no other.
+    // Each opening makes three trial keys, and this range needs no other.
     assertThat(Files.readAllLines(log))
         .filteredOn(line -> line.contains("\"create_mkey\""))
-        .hasSize(2);
+        .hasSize(3);
   }
 
   @ParameterizedTest

@@ -2,6 +2,8 @@ package io.mkey4j.cli;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
 import io.mkey4j.cli.internal.report.SelftestReport;
 import io.mkey4j.cli.internal.selftest.Control;
 import io.mkey4j.cli.internal.selftest.KeyCase;
@@ -28,8 +30,10 @@ import java.net.InetSocketAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.ByteBuffer;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
@@ -154,12 +158,49 @@ class SelftestCommandTest {
     "21, pooled-tags",
     "22, pooled-any-iova",
     "23, pooled-high-iova",
-    "24, pooled-local-children"
+    "24, pooled-local-children",
+    "25, local-children"
   })
   void firmwareThatBreaksARuleFailsItsCheck(String flaw, String rule) {
     ProcessResult result = ChildJvm.of(Main.class, "selftest").env("STANDIN_FLAW", flaw).run();
     assertThat(result.exitCode()).isEqualTo(1);
-    assertThat(result.stdout()).contains("failed   firmware." + rule, "passed   strategy.direct");
+    assertThat(result.stdout())
+        .contains("failed   firmware." + rule, "passed   strategy.direct")
+        .containsPattern("rules refuted:(.*,)? " + rule + "(,|\\R)");
+  }
+
+  @Test
+  @Tag("standin")
+  void theReportGivesEachRuleAVerdictAndDescribesTheHost(@TempDir Path folder) throws IOException {
+    Path file = folder.resolve("report.json");
+    ChildJvm.of(Main.class, "selftest", "--device", "192.0.2.1", "--report", file.toString())
+        .env("STANDIN_FLAW", "7")
+        .env("STANDIN_NO_EXPORT", "1")
+        .run();
+
+    JsonObject report = JsonParser.parseString(Files.readString(file)).getAsJsonObject();
+    Map<String, String> verdicts = new HashMap<>();
+    report
+        .getAsJsonArray("rules")
+        .forEach(
+            rule ->
+                verdicts.put(
+                    rule.getAsJsonObject().get("name").getAsString(),
+                    rule.getAsJsonObject().get("verdict").getAsString()));
+
+    assertThat(verdicts)
+        .containsEntry("klm-exact", "confirmed")
+        .containsEntry("nested-keys", "refuted")
+        .containsEntry("export-import", "not tried")
+        .containsEntry("relaxed-only", "not tried");
+    report.getAsJsonArray("checks").asList().stream()
+        .map(check -> check.getAsJsonObject().get("name").getAsString())
+        .filter(name -> name.startsWith("firmware."))
+        .forEach(name -> assertThat(verdicts).containsKey(name.substring("firmware.".length())));
+    assertThat(report.get("rules_are_of_a_card").getAsBoolean()).isFalse();
+    assertThat(report.get("port").getAsString()).startsWith("2, GID index 3");
+    assertThat(report.get("info").toString())
+        .contains("\"numa_node\":0", "\"addresses\":[\"192.0.2.1\"", "\"connects\":true");
   }
 
   @Test
@@ -187,6 +228,7 @@ class SelftestCommandTest {
         ChildJvm.of(Main.class, "selftest", "--require", "ksm")
             .env("STANDIN_RELAXED_ONLY", "1")
             .run();
+    assertThat(result.stdout()).containsPattern("rules confirmed:.* relaxed-only");
     assertThat(result.exitCode()).as(result.stdout()).isZero();
   }
 

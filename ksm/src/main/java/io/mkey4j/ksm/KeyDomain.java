@@ -11,10 +11,12 @@ import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.seam.Pd;
+import java.net.InetAddress;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.UnaryOperator;
 
 /**
@@ -35,8 +37,8 @@ public interface KeyDomain extends AutoCloseable {
   }
 
   /**
-   * Opens the real device that {@code verbs.device} names, or else the first whose link is up, or
-   * else the first that opens, with {@link Settings#load}.
+   * Opens the real device that {@code verbs.device} names, or else the first that can connect, or
+   * else the first whose link is up, or else the first that opens, with {@link Settings#load}.
    *
    * @throws RdmaException if there is none; the message gives each device's reason
    */
@@ -55,14 +57,29 @@ public interface KeyDomain extends AutoCloseable {
   }
 
   /**
-   * Opens the named device, such as {@code mlx5_0} or {@code mlx5_0:1}, even if its link is down,
-   * and allocates a protection domain on it.
+   * Opens the named device, such as {@code mlx5_0}, {@code mlx5_0:1} or {@code 192.0.2.1}, even if
+   * its link is down, and allocates a protection domain on it.
    *
    * @throws RdmaException if it does not exist or cannot be opened
    */
   static KeyDomain open(String device, Settings settings) {
     requireNonNull(settings, "settings");
     return Devices.SYSTEM.open(device, settings);
+  }
+
+  /** Opens the device that has this host's address, with {@link Settings#load}. */
+  static KeyDomain open(InetAddress address) {
+    return open(address, Settings.load());
+  }
+
+  /**
+   * Opens the device that has this host's address, as a RoCE GID or on an IPoIB interface. Its
+   * connections then start from there.
+   *
+   * @throws RdmaException with {@code NO_SUCH_DEVICE}, and each device's addresses, if none has it
+   */
+  static KeyDomain open(InetAddress address, Settings settings) {
+    return open(requireNonNull(address, "address").getHostAddress(), settings);
   }
 
   /** Works on a protection domain that stays the caller's, and must outlive the result. */
@@ -189,6 +206,19 @@ public interface KeyDomain extends AutoCloseable {
 
   /** The open keys with their reasons and ages, for a person; the form may change. */
   String dump();
+
+  /**
+   * Asks whether the device has been removed or reset. Every call then fails with {@code
+   * DEVICE_LOST}, but closing works.
+   */
+  boolean isLost();
+
+  /**
+   * Completes within about a second of the device's loss, on a thread that may close this domain.
+   * It fails with a {@link java.util.concurrent.CancellationException} as its cause if the domain
+   * closes first.
+   */
+  CompletableFuture<RdmaException> whenLost();
 
   /** This domain's registration cache. */
   RegistrationCache cache();

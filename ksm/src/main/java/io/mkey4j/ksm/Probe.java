@@ -1,8 +1,11 @@
 package io.mkey4j.ksm;
 
+import io.mkey4j.verbs.Connection;
+import java.net.InetAddress;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.OptionalInt;
 
 /**
  * What {@link KeyDomain#probe} found. Immutable.
@@ -10,6 +13,21 @@ import java.util.Optional;
  * <p>It is for calling, not implementing: releases add methods. The simulator is the test double.
  */
 public interface Probe {
+  /** One port of a device. */
+  interface Port {
+    /** From 1. */
+    int number();
+
+    /** Whether its link is up. */
+    boolean active();
+
+    /** Its RoCE GIDs as IP addresses, or those of its IPoIB interfaces. */
+    List<InetAddress> addresses();
+
+    /** Why a {@link Connection} cannot be opened on it; empty if a trial one could. */
+    Optional<String> connectObstacle();
+  }
+
   /** One device that libibverbs lists. */
   interface Device {
     /** The name to give {@link KeyDomain#open(String)}. */
@@ -23,6 +41,12 @@ public interface Probe {
 
     /** The numbers of its ports whose link is up. It makes keys even with none. */
     List<Integer> activePorts();
+
+    /** Every port; none unless it is usable. */
+    List<Port> ports();
+
+    /** The NUMA node that it is attached to, if the kernel knows one. */
+    OptionalInt numaNode();
 
     /** The firmware's version; empty unless the device is usable. */
     String firmware();
@@ -45,11 +69,14 @@ public interface Probe {
     Map<String, Long> limits();
   }
 
-  /**
-   * Whether {@link KeyDomain#open()} would find a device whose link is up. If not, fall back to
-   * TCP.
-   */
+  /** Whether {@link KeyDomain#open()} would find a device that makes keys, and whose link is up. */
   boolean usable();
+
+  /**
+   * Whether that device also has reliable connections, which EFA, iWARP and a port with no GID
+   * lack. If not, fall back to TCP, unless your queue pairs are of another kind.
+   */
+  boolean connects();
 
   /** The findings for a person: each obstacle with its remedy. */
   String explain();

@@ -13,6 +13,7 @@ import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
+import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -129,6 +130,42 @@ class ConnectionContractTest extends OnRig {
   }
 
   @Test
+  void aWriteSendsWhatTheReadBeforeItFetched() {
+    Connection connection = connect(2);
+    Mapping theirs = random(MIB);
+    RemoteKey remote = far.register(theirs.address(), MIB, RW).remote();
+    OwnedMemory local = near.allocate(MIB, Access.LOCAL_WRITE);
+    OwnedMemory target = far.allocate(8, RW);
+
+    holdRequests(1);
+    connection.read(1, remote, local, 0);
+    connection.write(2, local, MIB - 8, target.remote());
+    holdRequests(0);
+    while (connection.inFlight() > 0) {
+      collect(connection, new ArrayList<>());
+    }
+
+    assertThat(target.view()).isEqualTo(ByteBuffer.wrap(theirs.get(MIB - 8, 8)));
+  }
+
+  @Test
+  void anEndThatHasRefusedItsPeerSaysWhyItsOwnRequestFails() {
+    Connection connection = connect(1);
+    OwnedMemory ours = near.allocate(8, RW);
+    OwnedMemory theirs = far.allocate(8, RW);
+    farEnd.read(1, RemoteKey.of(ours.iova() + 1, 8, ours.rkey(), RW), theirs, 0);
+    failure(Reason.ACCESS_REFUSED, farEnd.await(PATIENCE).get(0)::check);
+
+    connection.read(2, theirs.remote(), ours, 0);
+
+    assertThat(failure(Reason.CANCELLED, connection.await(PATIENCE).get(0)::check))
+        .hasMessageContainingAll(
+            "flushed",
+            "refused a request of the peer's",
+            "ibv_wc_status 5, vendor_err 0x" + (rig().name().equals("standin") ? "85" : "0"));
+  }
+
+  @Test
   void aPeerThatHasGoneIsATimeout() {
     Connection connection = connect(1);
     farEnd.close();
@@ -185,13 +222,20 @@ class ConnectionContractTest extends OnRig {
   }
 
   private Connection connect(int depth) {
-    near = domain(PLAIN);
+    near = domain(PLAIN.withStrict("verbs.ack_timeout_ms", "250"));
     far = closing(KeyDomain.on(rig().newPd(), PLAIN));
     Connection nearEnd = closing(Connection.builder(near.protectionDomain()).depth(depth).open());
     farEnd = closing(Connection.open(far.protectionDomain()));
     nearEnd.connect(farEnd.address());
     farEnd.connect(nearEnd.address());
     return nearEnd;
+  }
+
+  // So that both are posted before the first runs.
+  private void holdRequests(int held) {
+    if (rig().name().equals("standin")) {
+      rig().set("HOLD", held);
+    }
   }
 
   private static void collect(Connection connection, List<Long> ids) {

@@ -3,12 +3,16 @@ package io.mkey4j.ksm;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
+import io.mkey4j.ksm.internal.device.Hca;
+import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.testkit.ChildJvm;
 import io.mkey4j.testkit.ProcessResult;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** What relies on a rule of firmware that is only inferred, and its fallback. */
 class InferredRulesTest extends OnRig {
@@ -23,15 +27,30 @@ class InferredRulesTest extends OnRig {
     assertOnlyTheJoiningKeyReads();
   }
 
-  @Test
+  // The first refuses the key, and the second only an access through it.
+  @ParameterizedTest
   @Tag("standin")
-  void chunksGetTheirRightsBackVisiblyIfFirmwareWantsThem() {
-    ProcessResult result = ChildJvm.of(Chunks.class).run();
+  @ValueSource(strings = {"17", "25"})
+  void chunksGetTheirRightsBackVisiblyIfFirmwareWantsThem(String flaw) {
+    ProcessResult result = ChildJvm.of(Chunks.class).env("STANDIN_FLAW", flaw).run();
     assertThat(result.exitCode()).as(result.stderr()).isZero();
   }
 
+  @Test
+  @Tag("standin")
+  void aTrialThatFoundTheLinkDownIsRepeated() {
+    rig().set("FLAW", 25);
+    rig().set("PORT_DOWN", 1);
+    Hca hca = ((Domain) domain(CHUNKED)).hca();
+    assertThat(hca.whyRemoteChunks()).isNull();
+
+    rig().set("PORT_DOWN", 0);
+
+    collectUntil(() -> hca.whyRemoteChunks() != null);
+  }
+
   private void assertTheFirstChunkReadsToo() {
-    rig().set("FLAW", 17);
+
     OwnedMemory memory = closing(domain(CHUNKED).allocate(4 * MIB, RW));
     assertThat(memory.plan().explain()).contains("each chunk has a remote key of its own");
     assertThat(keysThatRead(memory)).hasSize(2).contains(memory.rkey());

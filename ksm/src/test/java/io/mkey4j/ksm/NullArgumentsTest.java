@@ -11,6 +11,7 @@ import java.lang.reflect.Modifier;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.UnaryOperator;
@@ -44,6 +45,8 @@ class NullArgumentsTest extends OnRig {
             Piece.of(registration),
             buffer,
             "ksm.threads",
+            java.net.InetAddress.getLoopbackAddress(),
+            Duration.ofHours(1),
             List.of(),
             UnaryOperator.identity(),
             Files.write(folder.resolve("file"), new byte[4096]));

@@ -61,8 +61,9 @@ class PoolTest extends OnRig {
     Thread closer = new Thread(() -> small.forEach(PooledBuffer::close));
     closer.start();
     closer.join();
+    long regions = rig().regionsCreated();
     pool.take(MIB).close();
-    assertThat(rig().regionsCreated()).isLessThanOrEqualTo(2);
+    assertThat(rig().regionsCreated()).isEqualTo(regions);
     for (long length : new long[] {MIB + 1, Long.MAX_VALUE}) {
       failure(Reason.LIMIT, () -> pool.take(length));
     }

@@ -16,9 +16,11 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.ffi.InC;
 import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
-import io.mkey4j.verbs.internal.qp.Port;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.qp.QueueAbi;
 import io.mkey4j.verbs.internal.qp.QueuePair;
+import io.mkey4j.verbs.internal.qp.QueuePath;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -69,7 +71,8 @@ class PooledGrantsBytesTest {
       KeyLayout.Entry entry = new KeyLayout.Entry(992, lkey, address + 64);
 
       // The second queue pair gets the number of the first.
-      QueuePair pair = new QueuePair(pd, Port.active(pd).get(0), 128);
+      QueuePair pair =
+          new QueuePair((VerbsPd) pd, QueuePath.of((VerbsPd) pd, PathOptions.ANY), 128);
       pair.resetToLoopback();
       invalidate(pd, pair, key);
       for (Access access : RIGHTS) {

@@ -8,12 +8,13 @@ import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.ibv.Ibv;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
-import io.mkey4j.verbs.internal.qp.Port;
 import io.mkey4j.verbs.internal.qp.QueueAbi;
 import io.mkey4j.verbs.internal.qp.QueuePair;
-import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.qp.QueuePath;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -82,11 +83,11 @@ class QueuesOnStandInTest extends OnRig {
   }
 
   private QueuePair queuePair(int signalAll) {
-    Pd pd = rig().pd();
+    VerbsPd pd = (VerbsPd) rig().pd();
     QueuePair pair =
         new QueuePair(
             pd,
-            Port.active(pd).get(0),
+            QueuePath.of(pd, PathOptions.ANY),
             1,
             init -> {
               ByteBuffer.wrap(init)

@@ -160,6 +160,15 @@ public final class SimulatedDevice {
     SimWorkQueue.cutAll(hca);
   }
 
+  /**
+   * Removes the device, as a reset or an unplugging does. Every key and connection is gone, and the
+   * protection domains made so far fail with {@code DEVICE_LOST}. {@link #newProtectionDomain} then
+   * stands for opening it again.
+   */
+  public void lose() {
+    hca.lose();
+  }
+
   /** The bytes that the requests of this device's connections have moved, ever. */
   public long bytesMoved() {
     return hca.bytesMoved.get();
@@ -170,7 +179,10 @@ public final class SimulatedDevice {
     hca.kernel().onRegister(requireNonNull(hook, "hook"));
   }
 
-  /** Sets the hook for releases, in place of any earlier one. A failed release keeps the region. */
+  /**
+   * Sets the hook for releases, in place of any earlier one. A failed release keeps the region, but
+   * {@code EIO} is as {@link #lose}.
+   */
   public void onRelease(RegionHook hook) {
     hca.kernel().onRelease(requireNonNull(hook, "hook"));
   }

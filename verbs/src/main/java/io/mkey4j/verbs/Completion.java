@@ -9,8 +9,9 @@ public interface Completion {
 
   /**
    * Why it failed; empty if every byte has arrived. The reason is {@code ACCESS_REFUSED} if a key
-   * refused it, {@code TIMEOUT} if the peer did not answer, and {@code CANCELLED} if an earlier
-   * request failed. A request that failed may have moved some of its bytes.
+   * refused it, {@code TIMEOUT} if the peer did not answer, {@code CANCELLED} if an earlier request
+   * of either end failed, and {@code DEVICE_LOST} if the device has gone. A request that failed may
+   * have moved some of its bytes.
    */
   Optional<RdmaException> failure();
 

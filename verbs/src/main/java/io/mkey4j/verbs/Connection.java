@@ -3,10 +3,12 @@ package io.mkey4j.verbs;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.verbs.internal.qp.QueueConnection;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.net.InetAddress;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -17,8 +19,9 @@ import org.jspecify.annotations.Nullable;
  * protection domain that it learns. Nothing completes, and a long transfer does not advance, unless
  * {@link #poll} or {@link #await} is called.
  *
- * <p>The first request that fails breaks the connection: the rest fail too, and so does the peer's
- * end. Close it, and open another.
+ * <p>Requests take effect in order: a write may send what the read before it fetched. The first
+ * that fails breaks the connection: the rest fail too, and so does the peer's end. Close it, and
+ * open another.
  */
 public interface Connection extends AutoCloseable {
   /** The length of {@link #address()}'s result. */
@@ -81,14 +84,22 @@ public interface Connection extends AutoCloseable {
   @Override
   void close();
 
-  /** Options. A bad value throws {@link IllegalArgumentException} at once. */
+  /**
+   * Options. Those that are not set come from the {@code verbs.*} settings of the PD's key domain.
+   * A bad value throws {@link IllegalArgumentException} at once.
+   */
   final class Builder {
     private static final int MAX_DEPTH = 4096;
 
     private final Pd pd;
     private int depth = 128;
-    private int port;
-    private int gidIndex = -1;
+    private int port = PathOptions.AUTO;
+    private int gidIndex = PathOptions.AUTO;
+    private int pkey = PathOptions.AUTO;
+    private int serviceLevel = PathOptions.AUTO;
+    private int trafficClass = PathOptions.AUTO;
+    private int ackMillis = PathOptions.AUTO;
+    private int retries = PathOptions.AUTO;
     private @Nullable InetAddress localAddress;
 
     private Builder(Pd pd) {
@@ -107,7 +118,10 @@ public interface Connection extends AutoCloseable {
       return this;
     }
 
-    /** The port's GID. By default RoCE v2 comes first, and then IPv4. */
+    /**
+     * The port's GID. By default a link-local address comes last; then RoCE v2 comes first, then
+     * IPv4, then the lowest index.
+     */
     public Builder gidIndex(int index) {
       gidIndex = within("gidIndex", index, 0, 255);
       return this;
@@ -122,20 +136,64 @@ public interface Connection extends AutoCloseable {
     }
 
     /**
+     * The InfiniBand partition, by its P_Key. By default the first of which the port is a full
+     * member.
+     */
+    public Builder pkey(int value) {
+      pkey = within("pkey", value, 1, PathOptions.MAX_PKEY);
+      return this;
+    }
+
+    /** From 0, the default, to 15. */
+    public Builder serviceLevel(int level) {
+      serviceLevel = within("serviceLevel", level, 0, PathOptions.MAX_SERVICE_LEVEL);
+      return this;
+    }
+
+    /**
+     * From 0 to 255: four times the DSCP, plus the ECN bits. With RoCE v2 the default is the port's
+     * own, or else 106.
+     */
+    public Builder trafficClass(int value) {
+      trafficClass = within("trafficClass", value, 0, PathOptions.MAX_BYTE);
+      return this;
+    }
+
+    /**
+     * How long each try waits for the peer at least, from a millisecond to an hour. The default is
+     * a second.
+     */
+    public Builder ackTimeout(Duration timeout) {
+      long millis = TimeUnit.MILLISECONDS.convert(requireNonNull(timeout, "timeout"));
+      ackMillis = within("ackTimeout in milliseconds", millis, 1, PathOptions.MAX_ACK_MILLIS);
+      return this;
+    }
+
+    /** How often a request is tried again, from 0 to 7, which is the default. */
+    public Builder retries(int count) {
+      retries = within("retries", count, 0, PathOptions.MAX_RETRIES);
+      return this;
+    }
+
+    /**
      * Makes the queue pair.
      *
      * @throws RdmaException with {@code UNAVAILABLE} if no active port has a GID that fits
      */
     public Connection open() {
-      return QueueConnection.open(pd, depth, port, gidIndex, localAddress);
+      return QueueConnection.open(
+          pd,
+          depth,
+          new PathOptions(
+              port, gidIndex, localAddress, pkey, serviceLevel, trafficClass, ackMillis, retries));
     }
 
-    private static int within(String name, int value, int least, int most) {
+    private static int within(String name, long value, int least, int most) {
       if (value < least || value > most) {
         throw new IllegalArgumentException(
             "%s must be from %s to %s, not %s".formatted(name, least, most, value));
       }
-      return value;
+      return (int) value;
     }
   }
 }

@@ -51,7 +51,9 @@ public class RdmaException extends RuntimeException {
     /** The cause is not known: see {@link #errno} and the message. */
     UNKNOWN,
     /** A limit of the settings or the container, which the message names, leaves no room. */
-    LIMIT
+    LIMIT,
+    /** The device was removed or reset. Close all that was made on it, and open it again. */
+    DEVICE_LOST
   }
 
   private final Reason reason;

@@ -8,6 +8,8 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -128,7 +130,7 @@ public final class KeyTable {
 
   /** For a key that is about to be released or invalidated. */
   synchronized void checkIdle(@Nullable Key key) {
-    if (key != null && key.requests > 0) {
+    if (key != null && key.requests > 0 && !key.pd.isLost()) {
       report(key, "was released under %s requests in flight".formatted(key.requests));
     }
   }
@@ -137,17 +139,11 @@ public final class KeyTable {
     violations.add("key 0x%x %s".formatted(key.value, violation));
   }
 
-  /** The live keys of a PD, each before the keys that it lists. */
-  synchronized List<Key> of(SimPd pd) {
-    List<Key> result = new ArrayList<>();
-    for (Key key : issued) {
-      if (key != null && key.pd == pd) {
-        result.add(key);
-      }
-    }
-    chosen.values().stream().filter(key -> key.pd == pd).forEach(result::add);
-    result.sort(Comparator.comparingInt(Key::depth).reversed());
-    return result;
+  /** The live keys, each before the keys that it lists. */
+  synchronized List<Key> all() {
+    return Stream.concat(issued.stream().filter(Objects::nonNull), chosen.values().stream())
+        .sorted(Comparator.comparingInt(Key::depth).reversed())
+        .toList();
   }
 
   private void count(Key key, int change) {

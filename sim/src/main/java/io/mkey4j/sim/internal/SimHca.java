@@ -14,6 +14,7 @@ public final class SimHca {
   public final AtomicLong keyRequests = new AtomicLong();
   public final AtomicLong keyRequestBatches = new AtomicLong();
   public volatile boolean completionsHeld;
+  private final AtomicInteger losses = new AtomicInteger();
   private final AtomicInteger nextPdn = new AtomicInteger(0x11);
 
   public SimHca(Specification specification) {
@@ -21,6 +22,18 @@ public final class SimHca {
     keys = new KeyTable(specification.maxKeys());
     kernel = new SimKernel(specification, keys);
     firmware = new SimFirmware(specification, keys);
+  }
+
+  /** Frees every key, as Linux does when a device is removed. The PDs made so far stay dead. */
+  public void lose() {
+    synchronized (keys) {
+      losses.incrementAndGet();
+      keys.all().forEach(kernel::discard);
+    }
+  }
+
+  int losses() {
+    return losses.get();
   }
 
   public SimPd newPd() {

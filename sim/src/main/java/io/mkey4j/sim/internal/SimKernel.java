@@ -8,6 +8,7 @@ import io.mkey4j.sim.internal.command.Specification;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.util.Ranges;
 
@@ -67,9 +68,11 @@ public final class SimKernel {
 
   void release(Region region) {
     int errno = keys.isLive(region) ? onRelease.call(region.address, region.length) : 0;
-    if (errno != 0) {
-      throw Errno.failure("ibv_dereg_mr", errno);
+    // Linux answers so only for a device that has gone (ibv_open_device(3)).
+    if (errno == LibcAbi.EIO) {
+      region.pd.hca.lose();
     }
+    region.pd.loss().checkFreed(errno, "ibv_dereg_mr");
     remove(region);
   }
 
@@ -91,6 +94,14 @@ public final class SimKernel {
   }
 
   void remove(Key key) {
+    synchronized (keys) {
+      if (!key.pd.isLost()) {
+        discard(key);
+      }
+    }
+  }
+
+  void discard(Key key) {
     if (keys.remove(key) && key instanceof Region region) {
       refund(onDemand(region) ? 0 : span(region));
     }

@@ -8,12 +8,15 @@ import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.DeviceAttributes;
+import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import java.util.List;
+import java.util.Optional;
 
 /** A simulated protection domain, alone on its context. */
 public final class SimPd
@@ -26,12 +29,16 @@ public final class SimPd
   /** Regions, DevX keys and queues. Guarded by the key table's monitor. */
   int liveKeys;
 
+  private final DeviceLoss loss;
+  private final int lossesBefore;
   private volatile boolean closed;
   private volatile int forcedFlags;
 
   SimPd(SimHca hca, int pdn) {
     this.hca = hca;
     this.pdn = pdn;
+    this.lossesBefore = hca.losses();
+    this.loss = new DeviceLoss(hca.specification().name(), this::isLost);
   }
 
   @Override
@@ -54,6 +61,30 @@ public final class SimPd
     Specification device = hca.specification();
     return new DeviceAttributes(
         "simulated", 0, 0, device.maxMrSize(), device.maxKeys(), device.atomics(), 1);
+  }
+
+  @Override
+  public DeviceLoss loss() {
+    return loss;
+  }
+
+  // Its fabric has no paths to choose from.
+  @Override
+  public PathOptions path() {
+    return PathOptions.ANY;
+  }
+
+  @Override
+  public void choosePath(PathOptions chosen) {}
+
+  @Override
+  public Optional<String> addedRights() {
+    return Optional.empty();
+  }
+
+  @Override
+  public int numaNode() {
+    return -1;
   }
 
   @Override
@@ -160,7 +191,7 @@ public final class SimPd
   @Override
   public void close() {
     synchronized (hca.keys()) {
-      if (liveKeys > 0) {
+      if (liveKeys > 0 && !isLost()) {
         throw Errno.failure(
             "the protection domain of %s stays allocated, because %s keys or queues still use it: ibv_dealloc_pd"
                 .formatted(deviceName(), liveKeys),
@@ -177,7 +208,7 @@ public final class SimPd
   /** Frees the PD with every key in it, as closing a real context does. */
   public void closeContext() {
     synchronized (hca.keys()) {
-      hca.keys().of(this).forEach(hca.kernel()::remove);
+      hca.keys().all().stream().filter(key -> key.pd.equals(this)).forEach(hca.kernel()::remove);
       close();
     }
   }
@@ -185,6 +216,21 @@ public final class SimPd
   void checkOpen() {
     if (closed) {
       throw new IllegalStateException("the protection domain of " + deviceName() + " is closed");
+    }
+    if (isLost()) {
+      throw loss.failure("the call", LibcAbi.EIO);
+    }
+  }
+
+  /** What the device knows, and the PD's user may not yet. */
+  boolean isLost() {
+    return hca.losses() != lossesBefore;
+  }
+
+  /** Finds out about a loss, as a queue does when nothing completes. */
+  void checkDevice() {
+    if (loss.probe()) {
+      loss.check();
     }
   }
 }

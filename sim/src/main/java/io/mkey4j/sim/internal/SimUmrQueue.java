@@ -60,6 +60,7 @@ final class SimUmrQueue implements UmrQueue {
 
   @Override
   public void poll(IntConsumer statuses) {
+    pd.checkDevice();
     for (UmrCommand request; (request = posted.poll()) != null; ) {
       int status = broken ? FLUSHED : run(request);
       broken = status != 0;

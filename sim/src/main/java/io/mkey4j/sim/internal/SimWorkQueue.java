@@ -104,6 +104,7 @@ public final class SimWorkQueue implements WorkQueue {
 
   @Override
   public void poll(IntConsumer statuses) {
+    pd.checkDevice();
     while (!pd.hca.completionsHeld && !posted.isEmpty()) {
       Posted next = posted.remove();
       int status = broken ? FLUSHED : run(next.request);
@@ -111,6 +112,11 @@ public final class SimWorkQueue implements WorkQueue {
       broken = status != 0;
       statuses.accept(status);
     }
+  }
+
+  @Override
+  public int vendorError() {
+    return 0;
   }
 
   @Override
@@ -127,7 +133,7 @@ public final class SimWorkQueue implements WorkQueue {
   private @Nullable SimWorkQueue responder() {
     Endpoint remote = peer;
     SimWorkQueue far = remote == null ? null : FABRIC.get(remote);
-    return far != null && !far.broken && endpoint.equals(far.peer) ? far : null;
+    return far != null && !far.broken && !far.pd.isLost() && endpoint.equals(far.peer) ? far : null;
   }
 
   private int run(WorkRequest request) {

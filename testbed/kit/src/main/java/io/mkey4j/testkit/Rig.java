@@ -111,6 +111,14 @@ public abstract class Rig implements AutoCloseable {
   }
 
   /**
+   * Removes the device under every PD made so far. A new one then works. Soft-RoCE cannot do that.
+   */
+  public void loseDevice() {
+    set("LOST", 1);
+    set("LOST", 0);
+  }
+
+  /**
    * Frees everything.
    *
    * @throws AssertionError if an MR or a key was left, or there is a new violation or warning

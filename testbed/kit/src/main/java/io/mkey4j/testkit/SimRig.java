@@ -35,6 +35,11 @@ final class SimRig extends Rig {
   }
 
   @Override
+  public void loseDevice() {
+    device.lose();
+  }
+
+  @Override
   public long liveRegions() {
     return device.liveRegions() - regions;
   }

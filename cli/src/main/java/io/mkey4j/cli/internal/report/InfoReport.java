@@ -9,6 +9,7 @@ import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.Probe;
 import io.mkey4j.verbs.internal.seam.DeviceKind;
+import java.net.InetAddress;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -107,6 +108,19 @@ public record InfoReport(Features features) implements Report {
         row.accept("device", DeviceKind.STAND_IN.describe(device.name()));
       }
       row.accept("firmware", device.firmware());
+      row.accept(
+          "NUMA node", device.numaNode().isPresent() ? device.numaNode().getAsInt() : "none");
+      for (Probe.Port port : device.ports()) {
+        row.accept(
+            "port " + port.number(),
+            (port.active()
+                    ? "up, "
+                        + port.connectObstacle()
+                            .map(why -> "cannot connect: " + why)
+                            .orElse("connects")
+                    : "down")
+                + (port.addresses().isEmpty() ? "" : "; " + String.join(", ", addresses(port))));
+      }
       device.limits().forEach((name, n) -> row.accept(name, n == Long.MAX_VALUE ? "unlimited" : n));
       for (KeyKind kind : KeyKind.values()) {
         row.accept(
@@ -185,6 +199,10 @@ public record InfoReport(Features features) implements Report {
     JsonArray ports = new JsonArray();
     device.activePorts().forEach(ports::add);
     json.add("active_ports", ports);
+    device.numaNode().ifPresent(node -> json.addProperty("numa_node", node));
+    JsonArray details = new JsonArray();
+    device.ports().forEach(port -> details.add(toJson(port)));
+    json.add("ports", details);
     JsonObject limits = new JsonObject();
     device.limits().forEach(limits::addProperty);
     json.add("limits", limits);
@@ -199,6 +217,22 @@ public record InfoReport(Features features) implements Report {
     json.add("key_kinds", supported);
     json.add("unsupported", unsupported);
     return json;
+  }
+
+  private static JsonObject toJson(Probe.Port port) {
+    JsonObject json = new JsonObject();
+    json.addProperty("number", port.number());
+    json.addProperty("active", port.active());
+    JsonArray addresses = new JsonArray();
+    addresses(port).forEach(addresses::add);
+    json.add("addresses", addresses);
+    json.addProperty("connects", port.connectObstacle().isEmpty());
+    port.connectObstacle().ifPresent(why -> json.addProperty("reason", why));
+    return json;
+  }
+
+  private static List<String> addresses(Probe.Port port) {
+    return port.addresses().stream().map(InetAddress::getHostAddress).toList();
   }
 
   private static String word(KeyKind kind) {

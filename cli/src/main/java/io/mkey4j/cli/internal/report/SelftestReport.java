@@ -1,8 +1,10 @@
 package io.mkey4j.cli.internal.report;
 
+import com.google.gson.GsonBuilder;
 import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
 import io.mkey4j.cli.internal.device.Failure;
+import io.mkey4j.cli.internal.selftest.InferredRule;
 import io.mkey4j.cli.internal.selftest.Outcome;
 import io.mkey4j.verbs.internal.util.Text;
 import java.io.IOException;
@@ -10,6 +12,7 @@ import java.io.Writer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.EnumMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -35,6 +38,18 @@ public record SelftestReport(Map<String, String> environment, List<Outcome> outc
       if (!each.evidence().isEmpty()) {
         lines.add("         " + each.evidence());
       }
+    }
+    lines.add("");
+    Map<InferredRule.Verdict, List<String>> rules = new EnumMap<>(InferredRule.Verdict.class);
+    for (InferredRule.Finding finding : InferredRule.judge(environment, outcomes)) {
+      rules
+          .computeIfAbsent(finding.verdict(), unused -> new ArrayList<>())
+          .add(finding.rule().name());
+    }
+    rules.forEach(
+        (verdict, names) -> lines.add("rules %s: %s".formatted(verdict, String.join(", ", names))));
+    if (!isOfCard()) {
+      lines.add("This device is not a card, so the run settles no rule for one.");
     }
     lines.add("");
     lines.add(
@@ -64,7 +79,35 @@ public record SelftestReport(Map<String, String> environment, List<Outcome> outc
       checks.add(check);
     }
     json.add("checks", checks);
+    json.addProperty("rules_are_of_a_card", isOfCard());
+    JsonArray rules = new JsonArray();
+    for (InferredRule.Finding finding : InferredRule.judge(environment, outcomes)) {
+      JsonObject rule = new JsonObject();
+      rule.addProperty("name", finding.rule().name());
+      rule.addProperty("rule", finding.rule().statement());
+      rule.addProperty("verdict", finding.verdict().toString());
+      rule.addProperty("why", finding.why());
+      rules.add(rule);
+    }
+    json.add("rules", rules);
     return json;
+  }
+
+  /** Writes {@link #json}, with the host's own report within it. */
+  public void writeWith(InfoReport host, Path file) {
+    JsonObject json = json();
+    json.add("info", host.json());
+    try {
+      Files.writeString(
+          file,
+          new GsonBuilder().setPrettyPrinting().disableHtmlEscaping().create().toJson(json) + "\n");
+    } catch (IOException e) {
+      throw new Failure("cannot write " + Text.oneLine(file + ": " + e));
+    }
+  }
+
+  private boolean isOfCard() {
+    return "hardware".equals(environment.get("device_kind"));
   }
 
   public void writeJunit(Path file) {

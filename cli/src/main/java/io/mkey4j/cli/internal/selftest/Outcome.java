@@ -5,11 +5,30 @@ import io.mkey4j.mlx5.internal.command.RefusedCommand;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.util.Text;
 import java.util.Locale;
+import java.util.Set;
 import java.util.function.Supplier;
 
-/** How one check ended. {@code command} is a refused firmware command in hex, or empty. */
+/**
+ * How one check ended.
+ *
+ * @param command a refused firmware command in hex, or empty
+ * @param conclusive whether it passed, or failed on an answer of the card's and not for lack of a
+ *     feature, room or time
+ */
 public record Outcome(
-    String name, Status status, String detail, String command, int syndrome, double seconds) {
+    String name,
+    Status status,
+    String detail,
+    String command,
+    int syndrome,
+    double seconds,
+    boolean conclusive) {
+  private static final Set<RdmaException.Reason> NO_ANSWER =
+      Set.of(
+          RdmaException.Reason.TIMEOUT,
+          RdmaException.Reason.DEVICE_LOST,
+          RdmaException.Reason.UNAVAILABLE);
+
   public enum Status {
     PASSED,
     FAILED,
@@ -26,10 +45,12 @@ public record Outcome(
     String detail;
     String command = "";
     int syndrome = 0;
+    boolean conclusive = true;
     try {
       detail = check.get();
       status = Status.PASSED;
     } catch (Skip e) {
+      conclusive = false;
       detail = String.valueOf(e.getMessage());
       if (required && !e.optional) {
         detail = "required, but " + detail;
@@ -43,6 +64,9 @@ public record Outcome(
     } catch (RuntimeException e) {
       detail = describe(e);
       for (Throwable cause = e; cause != null; cause = cause.getCause()) {
+        conclusive &=
+            !(cause instanceof RdmaException any
+                && (any.isShortage() || NO_ANSWER.contains(any.reason())));
         if (cause instanceof RefusedCommand refused) {
           command = refused.hex();
         } else if (cause instanceof RdmaException rdma && rdma.syndrome() != 0) {
@@ -56,7 +80,8 @@ public record Outcome(
         Text.oneLine(detail.replace("\n", "; ")),
         command,
         syndrome,
-        (System.nanoTime() - start) / 1e9);
+        (System.nanoTime() - start) / 1e9,
+        conclusive);
   }
 
   public String word() {

@@ -3,10 +3,10 @@ package io.mkey4j.cli.internal.selftest;
 import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.verbs.Connection;
-import io.mkey4j.verbs.internal.qp.Port;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.qp.QueueConnection;
+import io.mkey4j.verbs.internal.qp.QueuePath;
 import io.mkey4j.verbs.internal.qp.QueuePeer;
-import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
@@ -22,8 +22,8 @@ import org.jspecify.annotations.Nullable;
 public final class PairChecks implements MemoryAccessor {
   private static final byte[] NOTHING = {};
 
-  private final Pd pd;
-  private final Port port;
+  private final VerbsPd pd;
+  private final QueuePath path;
   private final Settings settings;
   private final Duration timeout;
   private final Control control;
@@ -31,9 +31,10 @@ public final class PairChecks implements MemoryAccessor {
   private @Nullable CheckFixture offered;
   private @Nullable QueueConnection responder;
 
-  public PairChecks(Pd pd, Port port, Settings settings, Duration timeout, Control control) {
+  public PairChecks(
+      VerbsPd pd, QueuePath path, Settings settings, Duration timeout, Control control) {
     this.pd = pd;
-    this.port = port;
+    this.path = path;
     this.settings = settings;
     this.timeout = timeout;
     this.control = control;
@@ -102,7 +103,7 @@ public final class PairChecks implements MemoryAccessor {
   }
 
   private QueueConnection connect() {
-    QueueConnection pair = QueueConnection.open(pd, port, 1);
+    QueueConnection pair = QueueConnection.open(pd, path, 1);
     try {
       join(pair, control.ask(Control.Type.CONNECT, pair.address()));
       return pair;
@@ -169,7 +170,7 @@ public final class PairChecks implements MemoryAccessor {
       }
       case CONNECT -> {
         hangUp();
-        QueueConnection pair = QueueConnection.open(pd, port, 1);
+        QueueConnection pair = QueueConnection.open(pd, path, 1);
         responder = pair;
         join(pair, body);
         return pair.address();

@@ -6,10 +6,14 @@ import io.mkey4j.cli.internal.device.Device;
 import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.ksm.Features;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.mlx5.internal.devx.Mlx5;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.qp.Port;
+import io.mkey4j.verbs.internal.qp.QueuePath;
 import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.DeviceKind;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import java.io.PrintWriter;
@@ -20,6 +24,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
@@ -34,7 +39,7 @@ public final class Selftest {
   private final Duration timeout;
   private final Map<String, String> environment;
   private final List<Outcome> outcomes;
-  private List<Port> allowed = List.of();
+
   private @Nullable Port port;
 
   /** Facts go into {@code environment} and results into {@code outcomes}, also if a step throws. */
@@ -60,6 +65,10 @@ public final class Selftest {
     environment.put("device", device.kind().describe(device.name()));
     environment.put("device_kind", device.kind().name().toLowerCase(Locale.ROOT));
     environment.put("firmware", pd.attributes().firmware());
+    environment.put(
+        "part", "0x%x:0x%x".formatted(pd.attributes().vendorId(), pd.attributes().partId()));
+    environment.put(
+        "ordering", Mlx5.adoptOrdering(pd) ? InferredRule.RELAXED_ONLY : "strict or relaxed");
     // The version in the library's file name holds the release of rdma-core.
     environment.put(
         "rdma_core", features.get("verbs").library().map(Path::toString).orElse("not loaded"));
@@ -81,12 +90,17 @@ public final class Selftest {
     if (device.kind() == DeviceKind.SIMULATED) {
       return;
     }
-    allowed =
-        Port.active(pd).stream()
-            .filter(each -> portNumber == null || portNumber == each.number())
-            .filter(each -> gidIndex == null || gidIndex == each.gidIndex())
-            .toList();
-    if (allowed.isEmpty()) {
+    pd.choosePath(
+        new PathOptions(
+            Objects.requireNonNullElse(portNumber, PathOptions.AUTO),
+            Objects.requireNonNullElse(gidIndex, PathOptions.AUTO),
+            null,
+            PathOptions.AUTO,
+            PathOptions.AUTO,
+            PathOptions.AUTO,
+            PathOptions.AUTO,
+            PathOptions.AUTO));
+    if (Port.usable((VerbsPd) pd, pd.path()).isEmpty()) {
       throw new Failure(
           pd.deviceName()
               + " has no active port with a GID"
@@ -101,7 +115,9 @@ public final class Selftest {
     Optional<Peer> opened =
         device.kind() == DeviceKind.SIMULATED
             ? QueuePeer.open(pd)
-            : port == null ? Optional.empty() : QueuePeer.loopback(pd, List.of(port), timeout);
+            : port == null
+                ? Optional.empty()
+                : QueuePeer.loopback((VerbsPd) pd, List.of(port), timeout);
     try (Peer peer = opened.orElse(null)) {
       KeyVerifier verifier = peer == null ? null : new KeyVerifier(peer, pd.attributes().atomics());
       outcomes.addAll(new LocalChecks(pd, settings, required, verifier).run(features));
@@ -117,25 +133,28 @@ public final class Selftest {
         listening ? Control.listen(address, timeout, err) : Control.connect(address, timeout)) {
       Port routed = requireNonNull(firstThatWorks(control.localAddress()));
       outcomes.addAll(
-          new PairChecks(pd, routed, settings, timeout, control).run(listening, required));
+          new PairChecks(
+                  (VerbsPd) pd,
+                  QueuePath.on((VerbsPd) pd, routed, PathOptions.ANY),
+                  settings,
+                  timeout,
+                  control)
+              .run(listening, required));
     }
   }
 
   private @Nullable Port firstThatWorks(@Nullable InetAddress local) {
     RdmaException failure = null;
-    for (Port port : Port.ranked(allowed, local)) {
-      try (Peer peer = QueuePeer.loopback(pd, List.of(port), timeout).orElse(null)) {
+    for (Port port :
+        Port.usable((VerbsPd) pd, pd.path().or(PathOptions.at(PathOptions.AUTO, local)))) {
+      try (Peer peer = QueuePeer.loopback((VerbsPd) pd, List.of(port), timeout).orElse(null)) {
         if (peer == null) {
           return null;
         }
         environment.put(
             "port",
             "%s, GID index %s (%s), %s"
-                .formatted(
-                    port.number(),
-                    port.gidIndex(),
-                    port.gid(),
-                    port.roceV2() ? "RoCE v2" : port.ethernet() ? "RoCE" : "InfiniBand"));
+                .formatted(port.number(), port.gidIndex(), port.gid(), port.link()));
         return port;
       } catch (RdmaException e) {
         failure = e;

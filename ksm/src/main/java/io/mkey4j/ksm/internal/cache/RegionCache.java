@@ -26,6 +26,7 @@ import io.mkey4j.ksm.internal.spi.CachedRange;
 import io.mkey4j.ksm.internal.spi.DirectBuffers;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Reclaimer;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Span;
@@ -66,6 +67,7 @@ public final class RegionCache implements RegistrationCache {
 
   private final Attachments attachments;
   private final List<Miss> misses = new ArrayList<>();
+  private @Nullable DeviceLoss loss;
 
   /**
    * A cache whose registrations are made while {@code domain} is open.
@@ -245,6 +247,14 @@ public final class RegionCache implements RegistrationCache {
     entries.flush();
   }
 
+  /** Makes every later lookup fail with a loss that is known. It releases nothing. */
+  public void deviceLost(DeviceLoss known) {
+    synchronized (entries.lock) {
+      loss = known;
+      index.all().forEach(hits::disable);
+    }
+  }
+
   /** What gives way in a shortage. Closing takes it off the process's list. */
   public Reclaimer reclaimer() {
     return entries;
@@ -289,6 +299,9 @@ public final class RegionCache implements RegistrationCache {
       EntryRef hit = null;
       Miss miss = null;
       synchronized (entries.lock) {
+        if (loss != null) {
+          loss.check();
+        }
         Entry entry = index.find(address, length, rights, settled);
         if (entry != null) {
           hit = hit(entry, asked);

@@ -134,6 +134,15 @@ public final class Diagnosis {
     if (limited.isPresent()) {
       return limited.get();
     }
+    if (errno == LibcAbi.EOPNOTSUPP) {
+      return new Finding(Reason.UNSUPPORTED, "the driver does not support such a region");
+    }
+    if (errno == LibcAbi.EIO) {
+      return new Finding(
+          Reason.UNKNOWN,
+          "a device that was removed or reset answers so, but this one still answers queries; the"
+              + " kernel log may have the cause");
+    }
     if (errno == LibcAbi.EAGAIN || errno == LibcAbi.ENOSPC) {
       return exhaustion(hca, spec, regions, errno);
     }

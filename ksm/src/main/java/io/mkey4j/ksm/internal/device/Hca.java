@@ -81,6 +81,8 @@ public final class Hca implements Reclaimer {
     }
     ksmTrial = new KsmTrial(this, settings);
     ksmTrial.runIfUndecided();
+    // Now, so that no send has to wait for it.
+    String unused = whyRemoteChunks();
   }
 
   @Override
@@ -121,7 +123,7 @@ public final class Hca implements Reclaimer {
   /** Null unless firmware wants every right of a key in its children. */
   public @Nullable String whyRemoteChunks() {
     KsmTrial.Proof proof = ksmTrial.proof();
-    return proof == null ? null : proof.whyRemoteChunks();
+    return proof == null ? null : proof.childRights().obstacle();
   }
 
   /** Whether every region and key has relaxed ordering, whatever was asked. */

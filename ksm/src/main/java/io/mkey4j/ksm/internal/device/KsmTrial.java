@@ -21,13 +21,13 @@ import org.slf4j.LoggerFactory;
  * <p>The monitor is held over a trial, so a trial evicts nothing: that would run listeners.
  */
 final class KsmTrial {
-  /** What a pass gives. The last three are as {@link Hca}'s methods of the same names. */
+  /** What a pass gives. */
   record Proof(
       Devx devx,
       ReuseGuard guard,
       @Nullable KeyPool pool,
       @Nullable String whyNoKlm,
-      @Nullable String whyRemoteChunks) {}
+      ChildRights childRights) {}
 
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
 
@@ -84,13 +84,11 @@ final class KsmTrial {
         guard,
         grants == GrantKeys.CREATED ? null : new KeyPool(hca, guard, grants == GrantKeys.AUTO),
         flaw("a trial KLM key", devx.listRefusal(), "each grant is a registration of its own"),
-        flaw(
-            "a trial key over a local region",
-            devx.localChildRefusal(),
-            "chunks have remote keys of their own"));
+        new ChildRights(hca, devx, System::nanoTime));
   }
 
   private void failed(RdmaException e) {
+    hca.pd().loss().check();
     String why =
         e.getMessage() + (e.isShortage() ? "; the trial is repeated when KSM is next wanted" : "");
     if (wanted == Ternary.YES) {

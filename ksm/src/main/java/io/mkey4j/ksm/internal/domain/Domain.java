@@ -49,8 +49,10 @@ import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.ksm.internal.watch.MemoryWatcher;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.util.Teardown;
@@ -58,6 +60,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.RejectedExecutionException;
@@ -102,8 +105,13 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private final DomainKeys keys;
   private final Set<AsyncRegistration> undecided = ConcurrentHashMap.newKeySet();
   private final List<Domain> self = List.of(this);
+  private final CompletableFuture<RdmaException> lost = new CompletableFuture<>();
+  private final Runnable lossListener = this::deviceLost;
 
   public Domain(Pd pd, boolean ownsPd, SettingValues settings, Prefault.Kernel kernel) {
+    pd.loss().check();
+    checkRights(pd, settings);
+    pd.choosePath(CoreSettings.path(settings));
     this.hca = new Hca(pd, settings);
     this.ownsPd = ownsPd;
 
@@ -133,7 +141,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     caches.add(cache);
     FileMapper mapper = new FileMapper(hca);
     this.memory = new MemoryFactory(context, cache, mapper);
-    this.housekeeping = new Housekeeping(this, workers, this::checkIdleMemory);
+    this.housekeeping = new Housekeeping(this, workers, this::checkWhileIdle);
     this.files = new MappedFiles(context, mapper, settings, housekeeping::request);
     if (watcher != null) {
       watcher.subscribe(cache);
@@ -141,6 +149,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     Reclaimers.add(cache.reclaimer());
     Reclaimers.add(files.reclaimer());
     Reclaimers.add(hca);
+    pd.loss().addListener(lossListener);
   }
 
   public static Domain borrowing(Pd pd, Settings settings) {
@@ -351,14 +360,62 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     return cache;
   }
 
-  // Files go, and the rest of the process grows, without a call to us.
-  private boolean checkIdleMemory() {
+  @Override
+  public boolean isLost() {
+    return hca.pd().loss().probe();
+  }
+
+  @Override
+  public CompletableFuture<RdmaException> whenLost() {
+    checkOpen();
+    CompletableFuture<RdmaException> own = lost.copy();
+    if (isLost()) {
+      deviceLost();
+    }
+    housekeeping.request();
+    return own;
+  }
+
+  @Override
+  protected void checkUsable() {
+    hca.pd().loss().check();
+  }
+
+  // Whoever waits may close the domain, so it must not run within the call that found the loss.
+  private void deviceLost() {
+    DeviceLoss loss = hca.pd().loss();
+    caches.forEach(each -> each.deviceLost(loss));
+    RdmaException failure = loss.failure(null);
+    if (hca.isNews("lost")) {
+      LOG.error("{}", failure.getMessage());
+    }
+    if (!workers.offer(null, () -> lost.complete(failure))) {
+      housekeeping.request();
+    }
+  }
+
+  private static void checkRights(Pd pd, SettingValues settings) {
+    Optional<String> added = pd.addedRights();
+    if (added.isPresent() && !settings.get(CoreSettings.TRUST_PEERS)) {
+      throw new RdmaException(
+          RdmaException.Reason.UNSUPPORTED,
+          "a peer could write to all that is registered on %s, served files too, because %s. Load the driver without that, or set ksm.trust_peers=yes"
+              .formatted(pd.deviceName(), added.get()));
+    }
+  }
+
+  // Files and devices go, and the rest of the process grows, without a call to us.
+  private boolean checkWhileIdle() {
+    boolean awaited = lost.getNumberOfDependents() > 0;
+    if (awaited && isLost()) {
+      deviceLost();
+    }
     files.sweep();
     pools.removeIf(pool -> !pool.isOpen());
     if (registrar.isBudgeted()) {
       ProcessBudget.MEMORY.keepSlack(0);
     }
-    return files.stats().regions() > 0 || !pools.isEmpty();
+    return awaited || files.stats().regions() > 0 || !pools.isEmpty();
   }
 
   @Override
@@ -367,7 +424,9 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     try {
       super.close();
     } finally {
+      hca.pd().loss().removeListener(lossListener);
       workers.shutDown();
+      lost.cancel(false);
       undecided.forEach(
           pending -> pending.failIfQueued(new IllegalStateException(this + " is closed")));
       Reaper.endIfIdle();

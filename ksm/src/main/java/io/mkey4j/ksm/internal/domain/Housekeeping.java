@@ -10,9 +10,7 @@ import java.util.function.BooleanSupplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/**
- * Runs a domain's checks once a second, for as long as it keeps anything that they could release.
- */
+/** Runs a domain's checks once a second, for as long as there is anything to check. */
 final class Housekeeping {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final Duration INTERVAL = Duration.ofSeconds(1);
@@ -56,7 +54,7 @@ final class Housekeeping {
     try {
       again |= checks.getAsBoolean();
     } catch (Throwable e) {
-      LOG.warn("idle memory of {} could not be checked", domain, e);
+      LOG.warn("the periodic check of {} failed", domain, e);
       again = true;
     } finally {
       domain.exit();

@@ -98,6 +98,7 @@ public final class ExactKeys {
   }
 
   private Pending begin(Part part) {
+    hca.pd().loss().check();
     Ranges.checkPart(part.offset, part.length, spec.length());
     Ranges.checkIova(part.iova, part.length);
     derived.checkRights(part.access);
@@ -155,6 +156,7 @@ public final class ExactKeys {
 
   private TrackedGrant created(Part part, @Nullable String whyNotPooled) {
     if (whyNotPooled != null) {
+      hca.pd().loss().check();
       hca.fellBack(Fallback.CREATED_KEY, whyNotPooled);
     }
     String explanation =

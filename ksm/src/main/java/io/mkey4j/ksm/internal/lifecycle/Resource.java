@@ -47,8 +47,12 @@ public abstract class Resource {
     }
   }
 
+  /** Throws if work cannot succeed, although this is open. */
+  protected void checkUsable() {}
+
   public final synchronized void enter() {
     checkOpen();
+    checkUsable();
     users++;
   }
 

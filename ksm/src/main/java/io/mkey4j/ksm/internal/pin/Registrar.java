@@ -69,7 +69,11 @@ public final class Registrar {
         throw e;
       }
       RdmaException explained =
-          made != null && task.pinning && failure.errno() != 0 && !task.expects(failure)
+          made != null
+                  && task.pinning
+                  && failure.errno() != 0
+                  && failure.reason() != RdmaException.Reason.DEVICE_LOST
+                  && !task.expects(failure)
               ? Diagnosis.explain(hca, task.spec(), made.regionCount(), failure)
               : failure;
       KeyLog.refused(hca.name(), explained);
@@ -212,6 +216,7 @@ public final class Registrar {
     if (refusal == null) {
       return pinned;
     }
+    hca.pd().loss().check();
     if (!planner.fitsOneRegion(spec)) {
 
       throw Errno.explained(
@@ -239,9 +244,10 @@ public final class Registrar {
     PinnedRange pinned = requireNonNull(task.pinned);
     Runnable checkWanted = task::checkWanted;
     if (report.strategy() == Strategy.CHUNKED) {
-      RegistrationSpec chunk = hca.whyRemoteChunks() == null ? spec.asChild() : spec;
-      if (hca.whyRemoteChunks() != null && spec.access().isRemote()) {
-        report.fellBack("each chunk has a remote key of its own, because " + hca.whyRemoteChunks());
+      String whyRemote = hca.whyRemoteChunks();
+      RegistrationSpec chunk = whyRemote == null ? spec.asChild() : spec;
+      if (whyRemote != null && spec.access().isRemote()) {
+        report.fellBack("each chunk has a remote key of its own, because " + whyRemote);
       }
       workers.forEach(
           spec.executor(),

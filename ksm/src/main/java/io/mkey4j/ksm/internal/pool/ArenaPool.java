@@ -16,6 +16,7 @@ import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Reclaimer;
 import io.mkey4j.verbs.internal.seam.Reclaimers;
@@ -64,6 +65,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
       implements PoolStats {}
 
   private final KeyContext context;
+  private final DeviceLoss loss;
   private final Access access;
   final Access grantable;
   private final boolean zeroes;
@@ -97,6 +99,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
       long maxBytes,
       BiFunction<Resource, Long, OwnedMemory> source) {
     this.context = context;
+    this.loss = context.hca().pd().loss();
     this.access = access;
     this.grantable = grantable;
     // An atomic returns what the bytes held.
@@ -111,6 +114,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   @Override
   public PooledBuffer take(long length) {
     checkOpen();
+    loss.check();
     Block block = length > 0 && length <= SizeClasses.MAX_CACHED ? takeCached(length) : null;
     if (block == null) {
       Ranges.checkPartOrNone(0, length, Long.MAX_VALUE);

@@ -11,6 +11,11 @@ public record BrokenClassPath(LinkageError error) implements Probe {
   }
 
   @Override
+  public boolean connects() {
+    return false;
+  }
+
+  @Override
   public String explain() {
     return "mkey4j cannot start ("
         + error

@@ -18,19 +18,26 @@ import io.mkey4j.verbs.internal.ibv.VerbsDevices;
 import io.mkey4j.verbs.internal.ibv.VerbsDevices.Listed;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.qp.PortSurvey;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Cgroup;
 import io.mkey4j.verbs.internal.util.Teardown;
 import io.mkey4j.verbs.internal.util.Text;
+import java.net.InetAddress;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.StringJoiner;
 import java.util.function.BiFunction;
+import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
-import org.jspecify.annotations.Nullable;
+import java.util.stream.Stream;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -47,13 +54,18 @@ public final class Devices {
 
   /** {@code eligible} are the usable devices that {@code verbs.device} allows. */
   record Report(
-      String explain, List<Probe.Device> devices, List<ProbedDevice> eligible, boolean usable)
+      String explain,
+      List<Probe.Device> devices,
+      List<ProbedDevice> eligible,
+      boolean usable,
+      boolean connects)
       implements Probe {
     static Report failed(Throwable e) {
       return new Report(
           e instanceof LinkageError ? e.toString() : String.valueOf(e.getMessage()),
           List.of(),
           List.of(),
+          false,
           false);
     }
   }
@@ -80,8 +92,8 @@ public final class Devices {
     try {
       String chosen = settings.get(CoreSettings.DEVICE);
       List<Listed> listed = lister.get();
-      DeviceName name = resolve(chosen, listed);
       List<ProbedDevice> found = listed.stream().map(each -> examine(each, settings)).toList();
+      DeviceName name = resolve(chosen, listed, settings);
       List<ProbedDevice> allowed =
           found.stream()
               .filter(each -> chosen.isEmpty() || each.name().equals(name.device()))
@@ -89,12 +101,16 @@ public final class Devices {
       String text = allowed.stream().map(ProbedDevice::explain).collect(Collectors.joining("\n"));
       boolean up = allowed.stream().anyMatch(each -> name.isUpAmong(each.activePorts()));
       if (allowed.isEmpty()) {
-        text = chosen.isEmpty() ? NONE : noSuchDevice(chosen, listed);
-      } else if (!up && name.port() != 0) {
+        text = chosen.isEmpty() ? NONE : noSuchDevice(chosen, listed, settings);
+      } else if (!up && name.port() != PathOptions.AUTO) {
         text += "\nport %s of %s is down, or does not exist".formatted(name.port(), name.device());
       }
       return new Report(
-          text, List.copyOf(found), allowed.stream().filter(ProbedDevice::usable).toList(), up);
+          text,
+          List.copyOf(found),
+          allowed.stream().filter(ProbedDevice::usable).toList(),
+          up,
+          allowed.stream().anyMatch(each -> each.connectsOn(name.port())));
     } catch (RuntimeException | LinkageError e) {
       return Report.failed(e);
     }
@@ -106,22 +122,54 @@ public final class Devices {
       return open(chosen, settings);
     }
     StringJoiner obstacles = new StringJoiner("\n").setEmptyValue(NONE);
-    Listed firstDown = null;
-    for (Listed device : lister.get()) {
+    SettingValues values = SettingValues.of(settings);
+    List<Listed> listed = lister.get();
+    List<Listed> ranked = listed.size() == 1 ? listed : ranked(listed, values);
+    for (Listed device : ranked) {
       try {
-        Domain domain = open(device, 0, SettingValues.of(settings), true);
-        if (domain != null) {
-          return domain;
-        }
-        firstDown = firstDown == null ? device : firstDown;
+        return open(device, new DeviceName(device.name(), PathOptions.AUTO, null), values);
       } catch (RdmaException e) {
         obstacles.add(e.getMessage());
       }
     }
-    if (firstDown != null) {
-      return open(firstDown.name(), settings);
-    }
     throw new RdmaException(Reason.UNAVAILABLE, "no RDMA device is usable: " + obstacles);
+  }
+
+  /**
+   * Those that connect, then those whose link is up, then the rest. Once one connects, the others
+   * are not tried.
+   */
+  private List<Listed> ranked(List<Listed> listed, SettingValues settings) {
+    List<Listed> up = new ArrayList<>();
+    for (Listed device : listed) {
+      if (ask(
+          device,
+          settings,
+          pd -> PortSurvey.connectObstacle(pd, PathOptions.AUTO).isEmpty(),
+          false)) {
+        up.add(0, device);
+        break;
+      }
+      if (ask(device, settings, pd -> !pd.activePorts().isEmpty(), false)) {
+        up.add(device);
+      }
+    }
+    return Stream.concat(up.stream(), listed.stream()).distinct().toList();
+  }
+
+  /** Opens a device for one question. */
+  private <T> T ask(Listed device, SettingValues settings, Function<Pd, T> question, T otherwise) {
+    try {
+      Pd pd = openPd(device, settings);
+      try {
+        pd.choosePath(CoreSettings.path(settings));
+        return question.apply(pd);
+      } finally {
+        pd.close();
+      }
+    } catch (RdmaException unusable) {
+      return otherwise;
+    }
   }
 
   public KeyDomain open(String name, Settings settings) {
@@ -133,48 +181,83 @@ public final class Devices {
       throw Errno.explained(
           e, e.reason(), "cannot open device '" + Text.oneLine(name) + "': " + e.getMessage());
     }
-    DeviceName named = resolve(name, devices);
+    SettingValues values = SettingValues.of(settings);
+    DeviceName named = resolve(name, devices, values);
     for (Listed device : devices) {
       if (device.name().equals(named.device())) {
-        return requireNonNull(open(device, named.port(), SettingValues.of(settings), false));
+        return open(device, named, values);
       }
     }
-    throw new RdmaException(Reason.NO_SUCH_DEVICE, noSuchDevice(name, devices));
+    throw new RdmaException(Reason.NO_SUCH_DEVICE, noSuchDevice(name, devices, values));
   }
 
-  private static String noSuchDevice(String name, List<Listed> devices) {
-    return "there is no device '%s': %s"
+  private String noSuchDevice(String name, List<Listed> devices, SettingValues settings) {
+    boolean byAddress = DeviceName.asAddress(name).isPresent();
+    List<String> choices =
+        devices.stream()
+            .map(
+                device ->
+                    byAddress
+                        ? device.name()
+                            + " "
+                            + addressesOf(device, settings).keySet().stream()
+                                .map(InetAddress::getHostAddress)
+                                .toList()
+                        : device.name())
+            .toList();
+    return "there is no device %s'%s': %s"
         .formatted(
+            byAddress ? "with the address " : "",
             Text.oneLine(name),
-            devices.isEmpty()
-                ? NONE
-                : "choose from " + devices.stream().map(Listed::name).toList());
+            devices.isEmpty() ? NONE : "choose from " + choices);
   }
 
-  private static DeviceName resolve(String text, List<Listed> devices) {
-    return devices.stream().anyMatch(each -> each.name().equals(text))
-        ? new DeviceName(text, 0)
-        : DeviceName.parse(text);
+  private DeviceName resolve(String text, List<Listed> devices, SettingValues settings) {
+    Optional<InetAddress> address = DeviceName.asAddress(text);
+    if (address.isEmpty() && devices.stream().noneMatch(each -> each.name().equals(text))) {
+      return DeviceName.parse(text);
+    }
+    for (Listed device : address.isPresent() ? devices : List.<Listed>of()) {
+      Integer port = addressesOf(device, settings).get(address.orElseThrow());
+      if (port != null) {
+        return new DeviceName(device.name(), port, address.orElseThrow());
+      }
+    }
+    return new DeviceName(text, PathOptions.AUTO, null);
   }
 
-  /** Null if its link is down and {@code onlyIfUp}. */
-  private @Nullable Domain open(Listed device, int port, SettingValues settings, boolean onlyIfUp) {
+  /** Each with its port. */
+  private Map<InetAddress, Integer> addressesOf(Listed device, SettingValues settings) {
+    return ask(
+        device,
+        settings,
+        pd -> {
+          Map<InetAddress, Integer> ports = new LinkedHashMap<>();
+          for (int port = 1; port <= pd.attributes().ports(); port++) {
+            for (InetAddress address : PortSurvey.addresses(pd, port)) {
+              ports.putIfAbsent(address, port);
+            }
+          }
+          return ports;
+        },
+        Map.of());
+  }
+
+  private Domain open(Listed device, DeviceName name, SettingValues settings) {
     Pd pd = openPd(device, settings);
     try {
-      if (port > pd.attributes().ports()) {
+      if (name.port() > pd.attributes().ports()) {
         throw new RdmaException(
             Reason.NO_SUCH_DEVICE,
-            "%s has no port %s: it has %s".formatted(device.name(), port, pd.attributes().ports()));
+            "%s has no port %s: it has %s"
+                .formatted(device.name(), name.port(), pd.attributes().ports()));
       }
-      if (!new DeviceName(device.name(), port).isUpAmong(pd.activePorts())) {
-        if (onlyIfUp) {
-          pd.close();
-          return null;
-        }
+      if (!name.isUpAmong(pd.activePorts())) {
         LOG.warn(
             "the link of {} is down: keys can be made, but no peer can reach them yet",
             device.name());
       }
+      pd.choosePath(PathOptions.at(name.port(), name.address()));
     } catch (Throwable e) {
       Teardown.undo(e, pd::close);
       throw e;

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.settings;
 
 import io.mkey4j.mlx5.internal.command.KeyLayout;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import java.util.List;
 
 /** The settings of the {@code ksm} module and those below it. */
@@ -10,7 +11,51 @@ public final class CoreSettings {
           "verbs.device",
           Values::parseName,
           "auto",
-          "The device to open when none is named; auto prefers one whose link is up.");
+          "The device to open when none is named, by name or IP address; auto prefers one that can"
+              + " connect.");
+
+  private static final Setting<OptionalNumber> GID_INDEX =
+      new Setting<>(
+          "verbs.gid_index",
+          text -> OptionalNumber.parse(text, 0, PathOptions.MAX_BYTE, false),
+          "auto",
+          "The GID that connections use; auto prefers a routable one of RoCE v2.");
+
+  private static final Setting<OptionalNumber> PKEY =
+      new Setting<>(
+          "verbs.pkey",
+          text -> OptionalNumber.parse(text, 1, PathOptions.MAX_PKEY, true),
+          "auto",
+          "The InfiniBand partition of connections, such as 0x8002; auto is the first with full"
+              + " membership.");
+
+  private static final Setting<OptionalNumber> SERVICE_LEVEL =
+      new Setting<>(
+          "verbs.service_level",
+          text -> OptionalNumber.parse(text, 0, PathOptions.MAX_SERVICE_LEVEL, false),
+          "auto",
+          "The service level of connections; auto is 0.");
+
+  private static final Setting<OptionalNumber> TRAFFIC_CLASS =
+      new Setting<>(
+          "verbs.traffic_class",
+          text -> OptionalNumber.parse(text, 0, PathOptions.MAX_BYTE, false),
+          "auto",
+          "The traffic class of connections; with RoCE v2 auto is the port's own, or else 106.");
+
+  private static final Setting<OptionalNumber> ACK_TIMEOUT =
+      new Setting<>(
+          "verbs.ack_timeout_ms",
+          text -> OptionalNumber.parse(text, 1, PathOptions.MAX_ACK_MILLIS, false),
+          "auto",
+          "How long each try of a request waits for the peer at least; auto is 1000.");
+
+  private static final Setting<OptionalNumber> RETRIES =
+      new Setting<>(
+          "verbs.retries",
+          text -> OptionalNumber.parse(text, 0, PathOptions.MAX_RETRIES, false),
+          "auto",
+          "How often a request is tried again; auto is 7.");
   public static final Setting<Boolean> SHOW_KEYS =
       new Setting<>(
           "log.show_keys",
@@ -146,6 +191,12 @@ public final class CoreSettings {
   static final List<Setting<?>> ALL =
       List.of(
           DEVICE,
+          GID_INDEX,
+          PKEY,
+          SERVICE_LEVEL,
+          TRAFFIC_CLASS,
+          ACK_TIMEOUT,
+          RETRIES,
           DEVX,
           PREFAULT_THRESHOLD,
           THRESHOLD,
@@ -175,6 +226,19 @@ public final class CoreSettings {
               "an idle entry has no remote right unless ksm.trust_peers is yes"));
 
   private CoreSettings() {}
+
+  /** What the settings choose for queue pairs. */
+  public static PathOptions path(SettingValues settings) {
+    return new PathOptions(
+        PathOptions.AUTO,
+        settings.get(GID_INDEX).value(),
+        null,
+        settings.get(PKEY).value(),
+        settings.get(SERVICE_LEVEL).value(),
+        settings.get(TRAFFIC_CLASS).value(),
+        settings.get(ACK_TIMEOUT).value(),
+        settings.get(RETRIES).value());
+  }
 
   private static long chunkSize(String text) {
     long size = Values.parseSize(text);

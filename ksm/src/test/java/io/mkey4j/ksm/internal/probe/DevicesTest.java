@@ -7,6 +7,7 @@ import io.mkey4j.ksm.Probe;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.ksm.internal.settings.SettingValues;
+import io.mkey4j.mlx5.internal.devx.Mlx5;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ibv.VerbsDevices.Listed;
@@ -17,8 +18,11 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 class DevicesTest extends OnRig {
   @Test
@@ -52,6 +56,22 @@ class DevicesTest extends OnRig {
     failure(Reason.PERMISSION, () -> devices.open("denied", PLAIN));
     assertThat(failure(Reason.NO_SUCH_DEVICE, () -> devices.open("other", PLAIN)))
         .hasMessageContaining("[denied, absent, good]");
+  }
+
+  @ParameterizedTest
+  @Tag("standin")
+  @CsvSource({"PEDANTIC, mlx5_0", "NO_QUEUES, second", "NO_GIDS, second", "PORT_DOWN, second"})
+  void aDeviceThatConnectsIsPreferredToOneBeforeIt(String flaw, String chosen) {
+    rig().set(flaw, 1);
+    Devices devices =
+        new Devices(
+            () -> List.of(new Listed("mlx5_0", Path.of("/")), new Listed("second", Path.of("/"))),
+            (name, devx) ->
+                name.equals("mlx5_0")
+                    ? Mlx5.open(name, devx)
+                    : Pd.of(SimulatedDevice.builder().name(name).build().protectionDomain()));
+
+    assertThat(closing(devices.openFirst(PLAIN)).protectionDomain().deviceName()).isEqualTo(chosen);
   }
 
   @Test

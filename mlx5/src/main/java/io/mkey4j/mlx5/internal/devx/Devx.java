@@ -22,7 +22,6 @@ public final class Devx {
   private final int pdn;
   private final Capabilities capabilities;
   private @Nullable RdmaException listRefusal;
-  private @Nullable RdmaException localChildRefusal;
 
   Devx(DevxChannel channel) {
     firmware = new Firmware(channel);
@@ -45,12 +44,7 @@ public final class Devx {
           RdmaException.Reason.UNSUPPORTED, "firmware lacks the fixed_buffer_size capability");
     }
     try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ)) {
-      try {
-        devx.create(scratch.layout(), Access.REMOTE_READ, 0, 0).destroy();
-      } catch (RdmaException e) {
-        devx.localChildRefusal = unlessShortage(e);
-        devx.create(scratch.layout(), Access.LOCAL_READ, 0, 0).destroy();
-      }
+      devx.create(scratch.layout(), Access.LOCAL_READ, 0, 0).destroy();
       try {
         devx.create(scratch.list(), Access.LOCAL_READ, 0, 0).destroy();
       } catch (RdmaException e) {
@@ -120,11 +114,6 @@ public final class Devx {
     ExportedObject object = ExportedObject.withRandomSecret(capabilities.vhcaId(), key >>> 8);
     firmware.general("ALLOW_OTHER_VHCA_ACCESS", object.exportCommand(), Header.SIZE);
     return object;
-  }
-
-  /** What a trial key with a remote right over a local region met; null if it was made. */
-  public @Nullable RdmaException localChildRefusal() {
-    return localChildRefusal;
   }
 
   /** What the trial KLM key met, since no capability announces them; null if it was made. */

@@ -65,7 +65,7 @@ public final class Mlx5 {
     }
     Mlx5dv.LIBRARY.require();
     if (pd instanceof VerbsPd verbs && Mlx5dv.mlx5dv_is_supported(verbs.device()) != 0) {
-      return new NativeChannel(pd);
+      return new NativeChannel(verbs);
     }
     throw new RdmaException(
         RdmaException.Reason.UNSUPPORTED, pd.deviceName() + " is not an mlx5 device");

@@ -5,15 +5,14 @@ import com.sun.jna.Native;
 import com.sun.jna.Pointer;
 import io.mkey4j.mlx5.internal.command.DevxChannel;
 import io.mkey4j.verbs.internal.ffi.Structs;
-import io.mkey4j.verbs.internal.os.Errno;
-import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import java.nio.ByteBuffer;
 
 /** The DevX channel of libmlx5. */
 final class NativeChannel implements DevxChannel {
-  private final Pd pd;
+  private final VerbsPd pd;
 
-  NativeChannel(Pd pd) {
+  NativeChannel(VerbsPd pd) {
     this.pd = pd;
   }
 
@@ -26,35 +25,36 @@ final class NativeChannel implements DevxChannel {
       object
           .putLong(Mlx5Abi.OBJ_PD_IN, pd.ibvPd())
           .putLong(Mlx5Abi.OBJ_PD_OUT, Pointer.nativeValue(out));
-      check(Mlx5dv.mlx5dv_init_obj(Structs.bytes(object), Mlx5Abi.OBJ_TYPE_PD), "mlx5dv_init_obj");
+      pd.loss()
+          .check(
+              Mlx5dv.mlx5dv_init_obj(Structs.bytes(object), Mlx5Abi.OBJ_TYPE_PD),
+              "mlx5dv_init_obj");
       return out.getInt(Mlx5Abi.PD_PDN);
     }
   }
 
   @Override
   public void general(byte[] in, byte[] out) {
-    check(
-        Mlx5dv.mlx5dv_devx_general_cmd(pd.ibvContext(), in, in.length, out, out.length),
-        "mlx5dv_devx_general_cmd");
+    pd.loss()
+        .check(
+            Mlx5dv.mlx5dv_devx_general_cmd(pd.ibvContext(), in, in.length, out, out.length),
+            "mlx5dv_devx_general_cmd");
   }
 
   @Override
   public Handle create(byte[] in, byte[] out) {
     long object = Mlx5dv.mlx5dv_devx_obj_create(pd.ibvContext(), in, in.length, out, out.length);
     if (object == 0) {
-      throw Errno.failure("mlx5dv_devx_obj_create", Native.getLastError());
+      throw pd.loss().failure("mlx5dv_devx_obj_create", Native.getLastError());
     }
     try {
-      return () -> check(Mlx5dv.mlx5dv_devx_obj_destroy(object), "mlx5dv_devx_obj_destroy");
+      Handle handle =
+          () -> pd.freed(Mlx5dv.mlx5dv_devx_obj_destroy(object), "mlx5dv_devx_obj_destroy");
+      pd.made();
+      return handle;
     } catch (Throwable e) {
       Mlx5dv.mlx5dv_devx_obj_destroy(object);
       throw e;
-    }
-  }
-
-  private static void check(int errno, String call) {
-    if (errno != 0) {
-      throw Errno.failure(call, errno);
     }
   }
 }

@@ -13,16 +13,17 @@ import io.mkey4j.verbs.internal.ffi.Library;
 import io.mkey4j.verbs.internal.ffi.PreparedCall;
 import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.ibv.Ibv;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
-import io.mkey4j.verbs.internal.qp.Port;
 import io.mkey4j.verbs.internal.qp.QueuePair;
+import io.mkey4j.verbs.internal.qp.QueuePath;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.util.List;
 import java.util.function.IntConsumer;
 
 /** A queue pair that is connected to itself, and posts through {@code mlx5dv_wr_raw_wqe}. */
@@ -36,13 +37,10 @@ final class NativeUmrQueue implements UmrQueue {
   private final PreparedCall complete;
   private final PreparedCall abort;
 
-  NativeUmrQueue(Pd pd) {
-    List<Port> ports = Port.active(pd);
-    if (ports.isEmpty()) {
-      throw new RdmaException(
-          RdmaException.Reason.UNAVAILABLE, pd.deviceName() + " has no active port with a GID");
-    }
-    pair = new QueuePair(pd, ports.get(0), DEPTH, attributes -> create(pd, attributes));
+  NativeUmrQueue(VerbsPd pd) {
+    pair =
+        new QueuePair(
+            pd, QueuePath.of(pd, PathOptions.ANY), DEPTH, attributes -> create(pd, attributes));
     try {
       // First, because libmlx5 has another wr_complete until the queue pair is ready to send.
       pair.resetToLoopback();
@@ -117,7 +115,7 @@ final class NativeUmrQueue implements UmrQueue {
     if (qp != 0) {
       return qp;
     }
-    RdmaException failure = Errno.failure("mlx5dv_create_qp", Native.getLastError());
+    RdmaException failure = pd.loss().failure("mlx5dv_create_qp", Native.getLastError());
     throw failure.errno() != LibcAbi.EOPNOTSUPP
         ? failure
         : Errno.explained(

@@ -3,6 +3,7 @@ package io.mkey4j.mlx5.internal.umr;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.qp.QueueAbi;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
@@ -63,7 +64,10 @@ public final class UmrPoster {
   /** A poster whose queue is not open yet. {@code clock} is like {@link System#nanoTime}. */
   public static UmrPoster on(Pd pd, LongSupplier clock) {
     return new UmrPoster(
-        () -> pd instanceof UmrQueue.Source source ? source.openUmrQueue() : new NativeUmrQueue(pd),
+        () ->
+            pd instanceof UmrQueue.Source source
+                ? source.openUmrQueue()
+                : new NativeUmrQueue((VerbsPd) pd),
         clock);
   }
 

@@ -29,6 +29,8 @@ public final class Ibv {
 
   public static native int ibv_query_gid(long context, byte port, int index, byte[] gid);
 
+  public static native int ibv_query_pkey(long context, byte port, int index, byte[] pkey);
+
   static native long ibv_alloc_pd(long context);
 
   static native int ibv_dealloc_pd(long pd);

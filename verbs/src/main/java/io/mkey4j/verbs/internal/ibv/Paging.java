@@ -41,8 +41,9 @@ final class Paging {
       Structs.bytes(sge),
       1
     };
-    Ibv.check(
-        advise == 0 ? LibcAbi.EOPNOTSUPP : Structs.function(advise).invokeInt(arguments),
-        "ibv_advise_mr(iova=0x%x, length=%s)".formatted(iova, length));
+    pd.loss()
+        .check(
+            advise == 0 ? LibcAbi.EOPNOTSUPP : Structs.function(advise).invokeInt(arguments),
+            "ibv_advise_mr(iova=0x%x, length=%s)".formatted(iova, length));
   }
 }

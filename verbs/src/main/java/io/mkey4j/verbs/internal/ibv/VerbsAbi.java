@@ -11,6 +11,12 @@ public final class VerbsAbi {
   @InC("offsetof(struct ibv_device, dev_name)")
   public static final int DEVICE_DEV_NAME = 88;
 
+  @InC("offsetof(struct ibv_device, transport_type)")
+  public static final int DEVICE_TRANSPORT = 20;
+
+  @InC("IBV_TRANSPORT_IB")
+  public static final int TRANSPORT_IB = 0;
+
   @InC("offsetof(struct ibv_context, device)")
   public static final int CONTEXT_DEVICE = 0;
 

@@ -10,22 +10,37 @@ import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Mappings;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.DeviceAttributes;
+import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Shortage;
+import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.nio.ByteBuffer;
+import java.nio.file.Path;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.stream.IntStream;
 
 /** A protection domain of libibverbs. */
 public final class VerbsPd implements Pd {
+  private static final int ALIBABA = 0x1ded;
+
   private final long pd;
   private final long context;
   private final boolean owned;
   private final String name;
   private final DeviceAttributes attributes;
   private final AtomicBoolean closed = new AtomicBoolean();
+  private final DeviceLoss loss;
+  private final AtomicReference<PathOptions> path = new AtomicReference<>(PathOptions.ANY);
+
+  // The PD itself, and each object in its context. A lost device does not refuse to free a PD that
+  // is in use.
+  private final AtomicLong users = new AtomicLong(1);
   private volatile int forcedFlags;
 
   private VerbsPd(long pd, long context, boolean owned) {
@@ -33,7 +48,8 @@ public final class VerbsPd implements Pd {
     this.context = context;
     this.owned = owned;
     this.name = VerbsDevices.nameOf(device());
-    this.attributes = query(context);
+    this.loss = new DeviceLoss(name, this::answersEio);
+    this.attributes = query(queryDevice());
   }
 
   /** Allocates a PD, and takes over the context even if that fails. */
@@ -73,15 +89,14 @@ public final class VerbsPd implements Pd {
         "0x%x is not a struct ibv_pd *: it does not lead to a verbs device".formatted(pd));
   }
 
-  /** The {@code struct ibv_device_attr} of a context. */
-  public static ByteBuffer queryDevice(long context) {
+  /** The {@code struct ibv_device_attr}. */
+  public ByteBuffer queryDevice() {
     ByteBuffer attr = Structs.of(ATTR_SIZE);
-    Ibv.check(Ibv.ibv_query_device(context, Structs.bytes(attr)), "ibv_query_device");
+    loss.check(Ibv.ibv_query_device(ibvContext(), Structs.bytes(attr)), "ibv_query_device");
     return attr;
   }
 
-  private static DeviceAttributes query(long context) {
-    ByteBuffer attr = queryDevice(context);
+  private static DeviceAttributes query(ByteBuffer attr) {
     long maxMrSize = attr.getLong(ATTR_MAX_MR_SIZE);
     return new DeviceAttributes(
         Structs.string(attr, ATTR_FW_VER),
@@ -118,6 +133,58 @@ public final class VerbsPd implements Pd {
   @Override
   public DeviceAttributes attributes() {
     return attributes;
+  }
+
+  @Override
+  public DeviceLoss loss() {
+    return loss;
+  }
+
+  @Override
+  public PathOptions path() {
+    return path.get();
+  }
+
+  @Override
+  public void choosePath(PathOptions chosen) {
+    path.updateAndGet(chosen::or);
+  }
+
+  // alibaba/elastic-rdma-drivers, kernel/src/erdma_verbs.c, erdma_reg_user_mr.
+  @Override
+  public Optional<String> addedRights() {
+    Path mode = SystemFiles.sysfs("module/erdma/parameters/compat_mode");
+    return attributes.vendorId() == ALIBABA && SystemFiles.line(mode).equals("Y")
+        ? Optional.of("its driver adds remote write to every memory region while " + mode + " is Y")
+        : Optional.empty();
+  }
+
+  @Override
+  public int numaNode() {
+    // A sub-function has no node of its own, and lies below its PCI function.
+    for (String folder : List.of("device", "device/..")) {
+      String node = SystemFiles.line(sysfs(folder + "/numa_node"));
+      if (node.matches("[0-9]{1,4}")) {
+        return Integer.parseInt(node);
+      }
+    }
+    return -1;
+  }
+
+  /** One of the device's files. */
+  public Path sysfs(String file) {
+    return SystemFiles.sysfs("class/infiniband", name, file);
+  }
+
+  /** Keeps the context allocated for a new object, until {@link #freed}. */
+  public void made() {
+    users.incrementAndGet();
+  }
+
+  /** Checks the call that frees such an object. */
+  public void freed(int errno, String call) {
+    loss.checkFreed(errno, call);
+    dropUser();
   }
 
   @Override
@@ -166,12 +233,12 @@ public final class VerbsPd implements Pd {
     long mr = Ibv.ibv_reg_mr_iova2(ibvPd(), address, length, iova, flags | forcedFlags);
     if (mr == 0) {
       int errno = Native.getLastError();
-      throw Errno.failure(
+      throw loss.failure(
           "ibv_reg_mr_iova2(address=0x%x, length=%s, iova=0x%x, access=0x%x)"
               .formatted(address, length, iova, flags),
           errno);
     }
-    return VerbsMr.of(mr);
+    return regionOf(mr);
   }
 
   @Override
@@ -185,12 +252,12 @@ public final class VerbsPd implements Pd {
             .invokeLong(new Object[] {ibvPd(), offset, length, iova, fd, flags | forcedFlags});
     if (mr == 0) {
       int errno = Native.getLastError();
-      throw Errno.failure(
+      throw loss.failure(
           "ibv_reg_dmabuf_mr(offset=0x%x, length=%s, iova=0x%x, access=0x%x)"
               .formatted(offset, length, iova, flags),
           errno);
     }
-    return VerbsMr.of(mr);
+    return regionOf(mr);
   }
 
   @Override
@@ -206,16 +273,16 @@ public final class VerbsPd implements Pd {
   @Override
   public List<Integer> activePorts() {
     return IntStream.rangeClosed(1, attributes.ports())
-        .filter(port -> queryPort(this, port).getInt(PORT_STATE) == PORT_ACTIVE)
+        .filter(port -> queryPort(port).getInt(PORT_STATE) == PORT_ACTIVE)
         .boxed()
         .toList();
   }
 
   /** The {@code struct ibv_port_attr} of a port. */
-  public static ByteBuffer queryPort(Pd pd, int port) {
+  public ByteBuffer queryPort(int port) {
     ByteBuffer attr = Structs.of(PORT_SIZE);
-    Ibv.check(
-        Ibv.ibv_query_port(pd.ibvContext(), (byte) port, Structs.bytes(attr)), "ibv_query_port");
+    loss.check(
+        Ibv.ibv_query_port(ibvContext(), (byte) port, Structs.bytes(attr)), "ibv_query_port");
     return attr;
   }
 
@@ -233,8 +300,39 @@ public final class VerbsPd implements Pd {
                 + " them first: ibv_dealloc_pd",
             errno);
       }
+      try {
+        loss.checkFreed(errno, "ibv_dealloc_pd");
+      } finally {
+        dropUser();
+      }
+    }
+  }
+
+  private void dropUser() {
+    if (users.decrementAndGet() == 0) {
       Ibv.ibv_close_device(context);
-      Ibv.check(errno, "ibv_dealloc_pd");
+    }
+  }
+
+  private boolean answersEio() {
+    if (users.getAndUpdate(count -> count == 0 ? 0 : count + 1) == 0) {
+      return false;
+    }
+    try {
+      return Ibv.ibv_query_port(context, (byte) 1, new byte[PORT_SIZE]) == LibcAbi.EIO;
+    } finally {
+      dropUser();
+    }
+  }
+
+  private Mr regionOf(long mr) {
+    try {
+      Mr region = new VerbsMr(mr);
+      made();
+      return region;
+    } catch (Throwable e) {
+      Ibv.ibv_dereg_mr(mr);
+      throw e;
     }
   }
 
@@ -244,19 +342,10 @@ public final class VerbsPd implements Pd {
     }
   }
 
-  private static final class VerbsMr implements Mr {
+  private final class VerbsMr implements Mr {
     private final long mr;
     private final int lkey;
     private final int rkey;
-
-    static Mr of(long mr) {
-      try {
-        return new VerbsMr(mr);
-      } catch (Throwable e) {
-        Ibv.ibv_dereg_mr(mr);
-        throw e;
-      }
-    }
 
     private VerbsMr(long mr) {
       this.mr = mr;
@@ -278,7 +367,7 @@ public final class VerbsPd implements Pd {
 
     @Override
     public void release() {
-      Ibv.check(Ibv.ibv_dereg_mr(mr), "ibv_dereg_mr");
+      freed(Ibv.ibv_dereg_mr(mr), "ibv_dereg_mr");
     }
   }
 }

@@ -10,7 +10,10 @@ public final class Errno {
 
   /** An undiagnosed failure of {@code call}, which names its arguments. */
   public static RdmaException failure(String call, int errno) {
-    return failure(RdmaException.Reason.UNKNOWN, call, errno);
+    return failure(
+        errno == EOPNOTSUPP ? RdmaException.Reason.UNSUPPORTED : RdmaException.Reason.UNKNOWN,
+        call,
+        errno);
   }
 
   public static RdmaException failure(RdmaException.Reason reason, String call, int errno) {
@@ -43,6 +46,7 @@ public final class Errno {
           case ENOSYS -> "ENOSYS";
           case EPROTONOSUPPORT -> "EPROTONOSUPPORT";
           case EOPNOTSUPP -> "EOPNOTSUPP";
+          case LibcAbi.ETIMEDOUT -> "ETIMEDOUT";
           case EREMOTEIO -> "EREMOTEIO";
           default -> null;
         };

@@ -60,6 +60,9 @@ public final class LibcAbi {
   @InC("EOPNOTSUPP")
   public static final int EOPNOTSUPP = 95;
 
+  @InC("ETIMEDOUT")
+  public static final int ETIMEDOUT = 110;
+
   @InC("EREMOTEIO")
   public static final int EREMOTEIO = 121;
 

@@ -1,87 +1,128 @@
 package io.mkey4j.verbs.internal.qp;
 
-import static io.mkey4j.verbs.internal.qp.QueueAbi.GID_ENTRY_SIZE;
-import static io.mkey4j.verbs.internal.qp.QueueAbi.GID_ENTRY_TYPE;
-import static io.mkey4j.verbs.internal.qp.QueueAbi.GID_SIZE;
-import static io.mkey4j.verbs.internal.qp.QueueAbi.GID_TYPE_ROCE_V2;
-import static io.mkey4j.verbs.internal.qp.QueueAbi.LINK_LAYER_ETHERNET;
-import static io.mkey4j.verbs.internal.qp.QueueAbi.PORT_ACTIVE_MTU;
-import static io.mkey4j.verbs.internal.qp.QueueAbi.PORT_GID_TBL_LEN;
-import static io.mkey4j.verbs.internal.qp.QueueAbi.PORT_LID;
-import static io.mkey4j.verbs.internal.qp.QueueAbi.PORT_LINK_LAYER;
-
-import io.mkey4j.verbs.internal.ffi.Structs;
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ibv.Ibv;
 import io.mkey4j.verbs.internal.ibv.VerbsPd;
-import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.PathOptions;
+import io.mkey4j.verbs.internal.util.SystemFiles;
 import io.mkey4j.verbs.internal.util.Text;
 import java.net.Inet4Address;
 import java.net.InetAddress;
+import java.net.NetworkInterface;
+import java.net.SocketException;
+import java.net.UnknownHostException;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HexFormat;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * An active port with one of its GIDs: where a queue pair lives.
+ * A port with one of its GIDs: where a queue pair lives.
  *
  * @param mtu an {@code enum ibv_mtu}
- * @param roceV2 whether the GID is known to be of the RoCE version that routes
+ * @param maxMessage 0 if the driver does not say
  */
 public record Port(
     int number,
     int lid,
     int mtu,
     long maxMessage,
-    boolean ethernet,
-    boolean roceV2,
+    Link link,
     int gidIndex,
     long gidHigh,
     long gidLow) {
-  private static final long IPV4_PREFIX = 0xffff;
+  /** What a GID's packets are. */
+  public enum Link {
+    INFINIBAND("InfiniBand"),
+    ROCE_V1("RoCE v1"),
+    ROCE_V2("RoCE v2");
 
-  /** Every GID of every active port, the likeliest to work first. */
-  public static List<Port> active(Pd pd) {
-    List<Port> ports = new ArrayList<>();
-    for (int number : pd.activePorts()) {
-      ByteBuffer attr = VerbsPd.queryPort(pd, number);
-      for (int index = 0; index < attr.getInt(PORT_GID_TBL_LEN); index++) {
-        byte[] raw = new byte[GID_SIZE];
-        ByteBuffer gid = ByteBuffer.wrap(raw);
-        if (Ibv.ibv_query_gid(pd.ibvContext(), (byte) number, index, raw) == 0
-            && gid.getLong(Long.BYTES) != 0) {
-          boolean ethernet = attr.get(PORT_LINK_LAYER) == LINK_LAYER_ETHERNET;
-          ports.add(
-              new Port(
-                  number,
-                  Short.toUnsignedInt(attr.getShort(PORT_LID)),
-                  attr.getInt(PORT_ACTIVE_MTU),
-                  Integer.toUnsignedLong(attr.getInt(QueueAbi.PORT_MAX_MESSAGE)),
-                  ethernet,
-                  ethernet && isRoceV2(pd, number, index),
-                  index,
-                  gid.getLong(0),
-                  gid.getLong(Long.BYTES)));
-        }
-      }
+    private final String label;
+
+    Link(String label) {
+      this.label = label;
     }
-    return ranked(ports, null);
+
+    @Override
+    public String toString() {
+      return label;
+    }
   }
 
-  /**
-   * The likeliest to reach a peer first.
-   *
-   * @param local an address of this host from which the peer is known to be reached
-   */
-  public static List<Port> ranked(List<Port> ports, @Nullable InetAddress local) {
-    // Where types cannot be read, version 2 of an address usually follows version 1.
+  private static final String IPOIB_TYPE = "32";
+
+  /** Every GID of every active port that the options allow, the likeliest to reach a peer first. */
+  public static List<Port> usable(VerbsPd pd, PathOptions options) {
+    List<Port> allowed =
+        pd.activePorts().stream()
+            .filter(number -> PathOptions.or(options.port(), number) == number)
+            .flatMap(number -> gidsOf(pd, number).stream())
+            .filter(port -> PathOptions.or(options.gidIndex(), port.gidIndex) == port.gidIndex)
+            .toList();
+    return ranked(allowed, options.localAddress());
+  }
+
+  /** The likeliest of those, or {@code UNAVAILABLE}. */
+  public static Port best(VerbsPd pd, PathOptions options) {
+    return usable(pd, options).stream()
+        .findFirst()
+        .orElseThrow(
+            () ->
+                new RdmaException(
+                    RdmaException.Reason.UNAVAILABLE,
+                    "%s has no active port%s with a GID%s: see ibv_devinfo -v, and for RoCE give its interface an IP address"
+                        .formatted(
+                            pd.deviceName(),
+                            options.port() == PathOptions.AUTO ? "" : " " + options.port(),
+                            options.gidIndex() == PathOptions.AUTO
+                                ? ""
+                                : " at index " + options.gidIndex())));
+  }
+
+  /** The GIDs of one port, whatever its state. */
+  static List<Port> gidsOf(VerbsPd pd, int number) {
+    List<Port> ports = new ArrayList<>();
+    ByteBuffer attr = pd.queryPort(number);
+    for (int index = 0; index < attr.getInt(QueueAbi.PORT_GID_TBL_LEN); index++) {
+      byte[] raw = new byte[QueueAbi.GID_SIZE];
+      ByteBuffer gid = ByteBuffer.wrap(raw);
+      if (Ibv.ibv_query_gid(pd.ibvContext(), (byte) number, index, raw) == 0
+          && gid.getLong(Long.BYTES) != 0) {
+        Link link = Link.INFINIBAND;
+        if (attr.get(QueueAbi.PORT_LINK_LAYER) == QueueAbi.LINK_LAYER_ETHERNET) {
+          String type = SystemFiles.line(pd.sysfs("ports/" + number + "/gid_attrs/types/" + index));
+          link = type.equals("RoCE v2") ? Link.ROCE_V2 : Link.ROCE_V1;
+        }
+        ports.add(
+            new Port(
+                number,
+                Short.toUnsignedInt(attr.getShort(QueueAbi.PORT_LID)),
+                attr.getInt(QueueAbi.PORT_ACTIVE_MTU),
+                Integer.toUnsignedLong(attr.getInt(QueueAbi.PORT_MAX_MESSAGE)),
+                link,
+                index,
+                gid.getLong(0),
+                gid.getLong(Long.BYTES)));
+      }
+    }
+    return ports;
+  }
+
+  // An address that was added later, for a VLAN or a container, has a higher index.
+  static List<Port> ranked(List<Port> ports, @Nullable InetAddress local) {
+    List<Port> reaching =
+        ports.stream().filter(port -> local != null && port.addresses().contains(local)).toList();
     return ports.stream()
         .sorted(
-            Comparator.comparing((Port port) -> local == null || !port.has(local))
-                .thenComparing(port -> !port.roceV2)
-                .thenComparing(port -> !port.isIpv4())
-                .thenComparingInt(port -> port.ethernet ? -port.gidIndex : port.gidIndex))
+            Comparator.comparing((Port port) -> !reaching.contains(port))
+                .thenComparing(port -> port.link != Link.INFINIBAND)
+                .thenComparing(port -> port.gidAsAddress().isLinkLocalAddress())
+                .thenComparing(port -> port.link != Link.ROCE_V2)
+                .thenComparing(port -> !(port.gidAsAddress() instanceof Inet4Address))
+                .thenComparingInt(Port::number)
+                .thenComparingInt(Port::gidIndex))
         .toList();
   }
 
@@ -90,28 +131,37 @@ public record Port(
     return Text.gid(gidHigh, gidLow);
   }
 
-  private boolean has(InetAddress address) {
-    ByteBuffer bytes = ByteBuffer.wrap(address.getAddress());
-    return address instanceof Inet4Address
-        ? isIpv4() && (int) gidLow == bytes.getInt()
-        : gidHigh == bytes.getLong() && gidLow == bytes.getLong();
+  /** With RoCE the GID itself, and with InfiniBand those of its IPoIB interfaces. */
+  List<InetAddress> addresses() {
+    if (link != Link.INFINIBAND) {
+      return List.of(gidAsAddress());
+    }
+    // Such an interface's hardware address ends in the port's GID (RFC 4391, 9.1.1).
+    String guid = HexFormat.of().toHexDigits(gidLow);
+    try {
+      return NetworkInterface.networkInterfaces()
+          .filter(
+              each ->
+                  attribute(each, "type").equals(IPOIB_TYPE)
+                      && attribute(each, "address").replace(":", "").endsWith(guid))
+          .flatMap(NetworkInterface::inetAddresses)
+          .toList();
+    } catch (SocketException noInterface) {
+      return List.of();
+    }
   }
 
-  private boolean isIpv4() {
-    return gidHigh == 0 && gidLow >>> Integer.SIZE == IPV4_PREFIX;
+  private static String attribute(NetworkInterface network, String name) {
+    return SystemFiles.line(SystemFiles.sysfs("class/net", network.getName(), name));
   }
 
-  // The call came with rdma-core 32.
-  private static boolean isRoceV2(Pd pd, int port, int index) {
-    long query = Ibv.LIBRARY.optionalSymbol("_ibv_query_gid_ex");
-    ByteBuffer entry = Structs.of(GID_ENTRY_SIZE);
-    return query != 0
-        && Structs.function(query)
-                .invokeInt(
-                    new Object[] {
-                      pd.ibvContext(), port, index, Structs.bytes(entry), 0, (long) GID_ENTRY_SIZE
-                    })
-            == 0
-        && entry.getInt(GID_ENTRY_TYPE) == GID_TYPE_ROCE_V2;
+  private InetAddress gidAsAddress() {
+    byte[] bytes = new byte[QueueAbi.GID_SIZE];
+    ByteBuffer.wrap(bytes).putLong(gidHigh).putLong(gidLow);
+    try {
+      return InetAddress.getByAddress(bytes);
+    } catch (UnknownHostException wrongLength) {
+      throw new AssertionError(wrongLength);
+    }
   }
 }

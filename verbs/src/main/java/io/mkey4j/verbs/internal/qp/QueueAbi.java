@@ -207,14 +207,56 @@ public final class QueueAbi {
           + " IBV_QP_MAX_QP_RD_ATOMIC")
   public static final int MASK_RTS = 0x12e01;
 
-  @InC("sizeof(struct ibv_gid_entry)")
-  public static final int GID_ENTRY_SIZE = 32;
+  @InC("offsetof(struct ibv_port_attr, pkey_tbl_len)")
+  public static final int PORT_PKEY_TBL_LEN = 32;
 
-  @InC("offsetof(struct ibv_gid_entry, gid_type)")
-  public static final int GID_ENTRY_TYPE = 24;
+  @InC("offsetof(struct ibv_qp_attr, pkey_index)")
+  public static final int ATTR_PKEY_INDEX = 120;
 
-  @InC("IBV_GID_TYPE_ROCE_V2")
-  public static final int GID_TYPE_ROCE_V2 = 2;
+  @InC("offsetof(struct ibv_qp_attr, ah_attr.sl)")
+  public static final int ATTR_SERVICE_LEVEL = 82;
+
+  @InC("offsetof(struct ibv_qp_attr, ah_attr.grh.traffic_class)")
+  public static final int ATTR_TRAFFIC_CLASS = 78;
+
+  @InC("offsetof(struct ibv_wc, vendor_err)")
+  public static final int WC_VENDOR_ERR = 16;
+
+  @InC("IBV_SEND_FENCE")
+  public static final int SEND_FENCE = 1;
+
+  @InC("IBV_WC_LOC_LEN_ERR")
+  public static final int WC_LOC_LEN_ERR = 1;
+
+  @InC("IBV_WC_LOC_QP_OP_ERR")
+  public static final int WC_LOC_QP_OP_ERR = 2;
+
+  @InC("IBV_WC_MW_BIND_ERR")
+  public static final int WC_MW_BIND_ERR = 6;
+
+  @InC("IBV_WC_BAD_RESP_ERR")
+  public static final int WC_BAD_RESP_ERR = 7;
+
+  @InC("IBV_WC_LOC_ACCESS_ERR")
+  public static final int WC_LOC_ACCESS_ERR = 8;
+
+  @InC("IBV_WC_REM_OP_ERR")
+  public static final int WC_REM_OP_ERR = 11;
+
+  @InC("IBV_WC_RNR_RETRY_EXC_ERR")
+  public static final int WC_RNR_RETRY_EXC_ERR = 13;
+
+  @InC("IBV_WC_REM_ABORT_ERR")
+  public static final int WC_REM_ABORT_ERR = 16;
+
+  @InC("IBV_WC_FATAL_ERR")
+  public static final int WC_FATAL_ERR = 19;
+
+  @InC("IBV_WC_RESP_TIMEOUT_ERR")
+  public static final int WC_RESP_TIMEOUT_ERR = 20;
+
+  @InC("IBV_WC_GENERAL_ERR")
+  public static final int WC_GENERAL_ERR = 21;
 
   @InC("IBV_QPS_RESET")
   public static final int QPS_RESET = 0;

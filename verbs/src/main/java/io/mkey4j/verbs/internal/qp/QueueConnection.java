@@ -9,11 +9,14 @@ import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Endpoint;
 import io.mkey4j.verbs.internal.seam.LocalKey;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.seam.Retainable;
@@ -24,7 +27,6 @@ import io.mkey4j.verbs.internal.seam.WorkRequest.Operation;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Rights;
 import io.mkey4j.verbs.internal.util.Teardown;
-import java.net.InetAddress;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -69,6 +71,7 @@ public final class QueueConnection implements Connection {
   }
 
   private final WorkQueue queue;
+  private final DeviceLoss loss;
   private final int depth;
   private final Deque<Transfer> active = new ArrayDeque<>();
   private final List<Completion> done = new ArrayList<>();
@@ -78,41 +81,25 @@ public final class QueueConnection implements Connection {
   private @Nullable RdmaException broken;
   private boolean closed;
 
-  private QueueConnection(WorkQueue queue, int depth) {
+  private QueueConnection(WorkQueue queue, DeviceLoss loss, int depth) {
     this.queue = queue;
+    this.loss = loss;
     this.depth = depth;
   }
 
-  /** On the likeliest port. Port 0 and GID index -1 stand for any. */
-  public static Connection open(
-      Pd pd, int depth, int port, int gidIndex, @Nullable InetAddress local) {
+  public static Connection open(Pd pd, int depth, PathOptions options) {
+    pd.loss().check();
     if (pd instanceof WorkQueue.Source source) {
-      return over(source.openWorkQueue(depth), depth);
+      return over(source.openWorkQueue(depth), pd, depth);
     }
-    Port chosen =
-        Port.ranked(Port.active(pd), local).stream()
-            .filter(
-                each ->
-                    (port == 0 || port == each.number())
-                        && (gidIndex < 0 || gidIndex == each.gidIndex()))
-            .findFirst()
-            .orElseThrow(
-                () ->
-                    new RdmaException(
-                        Reason.UNAVAILABLE,
-                        "%s has no active port%s with a GID%s: see ibv_devinfo -v, and for RoCE give its interface an IP address"
-                            .formatted(
-                                pd.deviceName(),
-                                port == 0 ? "" : " " + port,
-                                gidIndex < 0 ? "" : " at index " + gidIndex)));
-    return open(pd, chosen, depth);
+    return open((VerbsPd) pd, QueuePath.of((VerbsPd) pd, options), depth);
   }
 
-  public static QueueConnection open(Pd pd, Port port, int depth) {
+  public static QueueConnection open(VerbsPd pd, QueuePath path, int depth) {
     // The rings count against the limit on locked memory.
     for (int round = 1; ; round++) {
       try {
-        return over(new QueuePair(pd, port, depth), depth);
+        return over(new QueuePair(pd, path, depth), pd, depth);
       } catch (RdmaException e) {
         Memlock memlock = pd.memlock();
         boolean locked = e.errno() == LibcAbi.ENOMEM && memlock.applies();
@@ -134,9 +121,9 @@ public final class QueueConnection implements Connection {
     }
   }
 
-  private static QueueConnection over(WorkQueue queue, int depth) {
+  private static QueueConnection over(WorkQueue queue, Pd pd, int depth) {
     try {
-      return new QueueConnection(queue, depth);
+      return new QueueConnection(queue, pd.loss(), depth);
     } catch (Throwable e) {
       Teardown.undo(e, queue::close);
       throw e;
@@ -193,6 +180,7 @@ public final class QueueConnection implements Connection {
 
   private synchronized boolean start(Transfer transfer) {
     checkOpen();
+    loss.check();
     if (peer == null) {
       throw new IllegalStateException("the connection is not connected yet");
     }
@@ -320,16 +308,12 @@ public final class QueueConnection implements Connection {
       retire();
       return;
     }
-    String code = " (ibv_wc_status " + status + ")";
-    switch (status) {
-      case QueueAbi.WC_LOC_PROT_ERR ->
-          fail(active.peek(), Reason.ACCESS_REFUSED, "the local key refused it" + code);
-      case QueueAbi.WC_REM_ACCESS_ERR, QueueAbi.WC_REM_INV_REQ_ERR ->
-          fail(active.peek(), Reason.ACCESS_REFUSED, "the peer refused it" + code);
-      case QueueAbi.WC_RETRY_EXC_ERR ->
-          fail(active.peek(), Reason.TIMEOUT, "the peer did not answer" + code);
-      default -> fail(active.peek(), Reason.UNKNOWN, "it completed with an error" + code);
-    }
+    CompletionStatus known = CompletionStatus.of(status);
+    fail(
+        active.peek(),
+        known.reason(),
+        "%s (ibv_wc_status %s, vendor_err 0x%x)"
+            .formatted(known.meaning(), status, queue.vendorError()));
   }
 
   private void retire() {
@@ -387,7 +371,7 @@ public final class QueueConnection implements Connection {
                       ? failure
                       : Errno.explained(
                           failure,
-                          Reason.CANCELLED,
+                          reason == Reason.DEVICE_LOST ? reason : Reason.CANCELLED,
                           "request "
                               + each.id
                               + " was dropped, because "

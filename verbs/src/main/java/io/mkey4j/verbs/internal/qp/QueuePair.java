@@ -7,6 +7,7 @@ import static io.mkey4j.verbs.internal.qp.QueueAbi.MASK_STATE;
 import static io.mkey4j.verbs.internal.qp.QueueAbi.QPS_RESET;
 
 import com.sun.jna.Memory;
+import com.sun.jna.Native;
 import com.sun.jna.Pointer;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ffi.PreparedCall;
@@ -14,7 +15,9 @@ import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.ibv.Ibv;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.ibv.VerbsPd;
+import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Endpoint;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
@@ -23,6 +26,7 @@ import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
 import java.util.function.IntConsumer;
 import java.util.function.ToLongFunction;
 
@@ -36,18 +40,22 @@ public final class QueuePair implements WorkQueue {
 
   // Every port takes it, and it fits the int of an entry.
   private static final long MAX_MESSAGE = 1L << 30;
+  // The least that a card is known to have, for a driver that says 0, as MANA's did.
+  private static final long UNKNOWN_MESSAGE = 16 << 20;
   private static final int MAX_READS = 16;
+
+  // The kernel gives a neighbour one second to answer (core/addr.c, rdma_addr_find_l2_eth_by_grh).
+  private static final int ROUTE_TRIES = 16;
+
+  // A lost device completes nothing, so after this long without a completion it is asked.
+  private static final long SILENCE_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
   // As in rdma-core's rc_pingpong. A responder answers "not ready" while it serves a page fault,
   // and the completion's timeout still bounds the wait.
   private static final byte RNR_TIMER_640_MICROS = 12;
   private static final byte RNR_RETRY_UNLIMITED = 7;
 
-  private static final int ACK_TIMEOUT_268_MS = 16;
-  // Not the maximum: Soft-RoCE never counts 7 down (Linux, rxe_comp.c, COMPST_ERROR_RETRY), so a
-  // request to a dead peer would never complete.
-  private static final int RETRIES = 6;
-
-  private final Pd pd;
+  private final VerbsPd pd;
+  private final QueuePath path;
   private final Port port;
 
   private final Endpoint endpoint;
@@ -63,23 +71,31 @@ public final class QueuePair implements WorkQueue {
   private final ByteBuffer structs = Libc.view(base, MEMORY_SIZE).order(ByteOrder.nativeOrder());
 
   private boolean closed;
+  private boolean silent;
+  private long silentSince;
+  private int vendorError;
+
+  // How many completions must still come before the last read or atomic has ended.
+  private int untilAnswered;
+  private int inFlight;
 
   /**
    * With room for {@code depth} requests. Fails with {@code EOPNOTSUPP} on a device with no queue
    * pairs.
    */
-  public QueuePair(Pd pd, Port port, int depth) {
-    this(pd, port, depth, init -> Ibv.made(Ibv.ibv_create_qp(pd.ibvPd(), init), "ibv_create_qp"));
+  public QueuePair(VerbsPd pd, QueuePath path, int depth) {
+    this(pd, path, depth, init -> made(pd, Ibv.ibv_create_qp(pd.ibvPd(), init), "ibv_create_qp"));
   }
 
   /** {@code create} makes the {@code struct ibv_qp} from a {@code struct ibv_qp_init_attr}. */
-  public QueuePair(Pd pd, Port port, int depth, ToLongFunction<byte[]> create) {
-    ByteBuffer device = VerbsPd.queryDevice(pd.ibvContext());
+  public QueuePair(VerbsPd pd, QueuePath path, int depth, ToLongFunction<byte[]> create) {
+    ByteBuffer device = pd.queryDevice();
     maxReadsAsked = device.getInt(VerbsAbi.ATTR_MAX_READS_ASKED);
     this.pd = pd;
-    this.port = port;
+    this.path = path;
+    this.port = path.port();
     memory.clear();
-    cq = Ibv.made(Ibv.ibv_create_cq(pd.ibvContext(), depth, 0, 0, 0), "ibv_create_cq");
+    cq = made(pd, Ibv.ibv_create_cq(pd.ibvContext(), depth, 0, 0, 0), "ibv_create_cq");
     try {
       pollCq =
           new PreparedCall(
@@ -109,6 +125,7 @@ public final class QueuePair implements WorkQueue {
       Ibv.ibv_destroy_cq(cq);
       throw e;
     }
+    pd.made();
     try {
       // A random start keeps a late packet of an earlier connection with this number out of this
       // one.
@@ -146,7 +163,7 @@ public final class QueuePair implements WorkQueue {
 
   @Override
   public long maxMessage() {
-    return Math.min(MAX_MESSAGE, port.maxMessage());
+    return port.maxMessage() == 0 ? UNKNOWN_MESSAGE : Math.min(MAX_MESSAGE, port.maxMessage());
   }
 
   @Override
@@ -170,6 +187,7 @@ public final class QueuePair implements WorkQueue {
         MASK_INIT,
         Structs.of(ATTR_SIZE)
             .put(ATTR_PORT_NUM, (byte) port.number())
+            .putShort(QueueAbi.ATTR_PKEY_INDEX, (short) path.pkeyIndex())
             .putInt(ATTR_ACCESS_FLAGS, rights));
     byte[] gid = new byte[GID_SIZE];
     ByteBuffer.wrap(gid).putLong(remote.gidHigh()).putLong(remote.gidLow());
@@ -187,14 +205,16 @@ public final class QueuePair implements WorkQueue {
             .put(ATTR_IS_GLOBAL, (byte) 1)
             .put(ATTR_DGID, gid)
             .put(ATTR_SGID_INDEX, (byte) port.gidIndex())
+            .put(QueueAbi.ATTR_SERVICE_LEVEL, (byte) path.serviceLevel())
+            .put(QueueAbi.ATTR_TRAFFIC_CLASS, (byte) path.trafficClass())
             .put(ATTR_HOP_LIMIT, (byte) 64));
     moveTo(
         QPS_RTS,
         MASK_RTS,
         Structs.of(ATTR_SIZE)
-            .put(ATTR_TIMEOUT, (byte) ACK_TIMEOUT_268_MS)
+            .put(ATTR_TIMEOUT, (byte) path.ackTimeout())
             .putInt(ATTR_SQ_PSN, endpoint.psn())
-            .put(ATTR_RETRY_CNT, (byte) RETRIES)
+            .put(ATTR_RETRY_CNT, (byte) path.retries())
             .put(ATTR_RNR_RETRY, RNR_RETRY_UNLIMITED)
             .put(ATTR_MAX_RD_ATOMIC, (byte) Math.min(maxReadsAsked, remote.maxReads())));
   }
@@ -202,33 +222,56 @@ public final class QueuePair implements WorkQueue {
   @Override
   public void post(WorkRequest request) {
     checkOpen();
+    // Otherwise it could send what a read has yet to fetch, or change what a read is yet to see.
+    boolean fenced = untilAnswered > 0 && request.operation() != WorkRequest.Operation.READ;
     structs
         .putLong(ENTRY_AT + VerbsAbi.SGE_ADDR, request.address())
         .putInt(ENTRY_AT + VerbsAbi.SGE_LENGTH, Math.toIntExact(request.length()))
         .putInt(ENTRY_AT + VerbsAbi.SGE_LKEY, request.lkey())
         .putLong(REQUEST_AT + WR_SG_LIST, base + ENTRY_AT)
         .putInt(REQUEST_AT + WR_NUM_SGE, 1)
-        .putInt(REQUEST_AT + WR_SEND_FLAGS, SEND_SIGNALED);
+        .putInt(REQUEST_AT + WR_SEND_FLAGS, SEND_SIGNALED | (fenced ? QueueAbi.SEND_FENCE : 0));
     switch (request.operation()) {
       case READ -> putRdma(WR_RDMA_READ, request);
       case WRITE -> putRdma(WR_RDMA_WRITE, request);
       case FETCH_ADD -> putAtomic(WR_ATOMIC_FETCH_AND_ADD, request);
       case COMPARE_SWAP -> putAtomic(WR_ATOMIC_CMP_AND_SWP, request);
     }
-    Ibv.check(postSend.with(0, qp).call(), "ibv_post_send");
+    pd.loss().check(postSend.with(0, qp).call(), "ibv_post_send");
+    inFlight++;
+    untilAnswered = request.operation() == WorkRequest.Operation.WRITE ? 0 : inFlight;
   }
 
   @Override
   public void poll(IntConsumer statuses) {
     checkOpen();
+    pd.loss().check();
     int count = pollCq.call();
     if (count < 0) {
+      checkDevice();
       throw new RdmaException(RdmaException.Reason.UNKNOWN, "ibv_poll_cq returned " + count);
+    }
+    inFlight -= count;
+    untilAnswered = Math.max(0, untilAnswered - count);
+    if (count > 0) {
+      silent = false;
+    } else {
+      noteSilence();
     }
     // The consumer may close the queue pair, which frees the completions.
     for (int at = 0; at < count * WC_SIZE && !closed; at += WC_SIZE) {
-      statuses.accept(structs.getInt(at + WC_STATUS));
+      int status = structs.getInt(at + WC_STATUS);
+      if (status != QueueAbi.WC_SUCCESS) {
+        vendorError = structs.getInt(at + QueueAbi.WC_VENDOR_ERR);
+        checkDevice();
+      }
+      statuses.accept(status);
     }
+  }
+
+  @Override
+  public int vendorError() {
+    return vendorError;
   }
 
   @Override
@@ -236,11 +279,35 @@ public final class QueuePair implements WorkQueue {
     if (!closed) {
       closed = true;
       Teardown.all(
-          () -> Ibv.check(Ibv.ibv_destroy_qp(qp), "ibv_destroy_qp"),
-          () -> Ibv.check(Ibv.ibv_destroy_cq(cq), "ibv_destroy_cq"),
+          () -> pd.loss().checkFreed(Ibv.ibv_destroy_qp(qp), "ibv_destroy_qp"),
+          () -> pd.freed(Ibv.ibv_destroy_cq(cq), "ibv_destroy_cq"),
           memory::close,
           postSend::close,
           pollCq::close);
+    }
+  }
+
+  private static long made(VerbsPd pd, long pointer, String call) {
+    if (pointer == 0) {
+      throw pd.loss().failure(call, Native.getLastError());
+    }
+    return pointer;
+  }
+
+  private void noteSilence() {
+    long now = System.nanoTime();
+    if (!silent) {
+      silent = true;
+      silentSince = now;
+    } else if (now - silentSince > SILENCE_NANOS) {
+      silentSince = now;
+      checkDevice();
+    }
+  }
+
+  private void checkDevice() {
+    if (pd.loss().probe()) {
+      pd.loss().check();
     }
   }
 
@@ -262,9 +329,21 @@ public final class QueuePair implements WorkQueue {
 
   private void moveTo(int state, int mask, ByteBuffer attr) {
     checkOpen();
-    Ibv.check(
-        Ibv.ibv_modify_qp(qp, Structs.bytes(attr.putInt(ATTR_QP_STATE, state)), mask),
-        "ibv_modify_qp to state " + state);
+    byte[] bytes = Structs.bytes(attr.putInt(ATTR_QP_STATE, state));
+    int errno;
+    int tries = 0;
+    do {
+      errno = Ibv.ibv_modify_qp(qp, bytes, mask);
+    } while (errno == LibcAbi.ETIMEDOUT
+        && ++tries < ROUTE_TRIES
+        && !Thread.currentThread().isInterrupted());
+    if (errno == LibcAbi.ETIMEDOUT) {
+      throw Errno.failure(
+          RdmaException.Reason.TIMEOUT,
+          "finding the peer's address on the network, in ibv_modify_qp,",
+          errno);
+    }
+    pd.loss().check(errno, "ibv_modify_qp to state " + state);
   }
 
   private void checkOpen() {

@@ -3,9 +3,11 @@ package io.mkey4j.verbs.internal.qp;
 import io.mkey4j.verbs.Completion;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
+import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
@@ -25,6 +27,18 @@ import org.jspecify.annotations.Nullable;
 public final class QueuePeer implements Peer {
   private static final Duration DEFAULT_TIMEOUT = Duration.ofSeconds(10);
   private static final int BOUNCE_SIZE = 64 << 10;
+
+  // No network lies between its ends, so a GID that does not reach itself is soon given up.
+  private static final PathOptions LOOPBACK =
+      new PathOptions(
+          PathOptions.AUTO,
+          PathOptions.AUTO,
+          null,
+          PathOptions.AUTO,
+          PathOptions.AUTO,
+          PathOptions.AUTO,
+          250,
+          PathOptions.AUTO);
 
   private final Supplier<QueueConnection> connect;
   private final Runnable disconnect;
@@ -60,14 +74,14 @@ public final class QueuePeer implements Peer {
   public static Optional<Peer> open(Pd pd) {
     return pd instanceof Peer.Source source
         ? Optional.of(source.openPeer())
-        : loopback(pd, Port.active(pd), DEFAULT_TIMEOUT);
+        : loopback((VerbsPd) pd, Port.usable((VerbsPd) pd, pd.path()), DEFAULT_TIMEOUT);
   }
 
   /**
    * A peer in this process, on the first of {@code ports} that works; empty with no queue pairs. It
    * waits up to {@code timeout} for each completion.
    */
-  public static Optional<Peer> loopback(Pd pd, List<Port> ports, Duration timeout) {
+  public static Optional<Peer> loopback(VerbsPd pd, List<Port> ports, Duration timeout) {
     RdmaException failure =
         new RdmaException(
             RdmaException.Reason.UNAVAILABLE,
@@ -84,7 +98,9 @@ public final class QueuePeer implements Peer {
         if (e.errno() == LibcAbi.EOPNOTSUPP) {
           return Optional.empty();
         }
-        if (e.errno() == LibcAbi.ENOMEM || e.errno() == LibcAbi.EPERM) {
+        if (e.errno() == LibcAbi.ENOMEM
+            || e.errno() == LibcAbi.EPERM
+            || e.reason() == RdmaException.Reason.DEVICE_LOST) {
           throw e;
         }
         failure.addSuppressed(e);
@@ -93,7 +109,8 @@ public final class QueuePeer implements Peer {
     throw failure;
   }
 
-  private static Peer loopback(Pd pd, Port port, Duration timeout) {
+  private static Peer loopback(VerbsPd pd, Port port, Duration timeout) {
+    QueuePath path = QueuePath.on(pd, port, LOOPBACK);
     Deque<QueueConnection> ends = new ArrayDeque<>();
     Runnable disconnect =
         () -> {
@@ -105,8 +122,8 @@ public final class QueuePeer implements Peer {
         new QueuePeer(
             pd,
             () -> {
-              ends.push(QueueConnection.open(pd, port, 1));
-              ends.push(QueueConnection.open(pd, port, 1));
+              ends.push(QueueConnection.open(pd, path, 1));
+              ends.push(QueueConnection.open(pd, path, 1));
               ends.getFirst().connect(ends.getLast().address());
               ends.getLast().connect(ends.getFirst().address());
               return ends.getFirst();

@@ -29,8 +29,7 @@ public enum DeviceKind {
   }
 
   public static boolean isStandIn(String device) {
-    String sysfs = System.getenv().getOrDefault("SYSFS_PATH", "/sys");
-    Path board = Path.of(sysfs, "class/infiniband", device, "board_id");
+    Path board = SystemFiles.sysfs("class/infiniband", device, "board_id");
     return SystemFiles.lines(board).contains("STANDIN");
   }
 

@@ -6,6 +6,7 @@ import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Memlock;
 import java.util.List;
+import java.util.Optional;
 
 /**
  * The first seam: memory regions on a protection domain. Safe across threads. A refusal is {@link
@@ -23,6 +24,20 @@ public interface Pd extends ProtectionDomain {
   }
 
   DeviceAttributes attributes();
+
+  DeviceLoss loss();
+
+  /** What its queue pairs take where they choose nothing themselves. */
+  PathOptions path();
+
+  /** Replaces those of {@link #path}'s options that {@code chosen} does not leave open. */
+  void choosePath(PathOptions chosen);
+
+  /** How the driver gives a peer more than a region's rights allow, if it does. */
+  Optional<String> addedRights();
+
+  /** The NUMA node that the device is attached to; -1 if none is known. */
+  int numaNode();
 
   /** The numbers of the ports whose link is up now. */
   List<Integer> activePorts();

@@ -3,8 +3,8 @@ package io.mkey4j.verbs.internal.seam;
 import java.util.function.IntConsumer;
 
 /**
- * The seam under a connection: a queue pair and its completions. Requests complete in order, and
- * one that fails flushes the rest. One thread at a time.
+ * The seam under a connection: a queue pair and its completions. Requests take effect and complete
+ * in order, and one that fails flushes the rest. One thread at a time.
  */
 public interface WorkQueue {
   /** A PD that brings its own queues, in place of libibverbs's. */
@@ -28,6 +28,9 @@ public interface WorkQueue {
    * Gives the {@code ibv_wc_status} of some of the completions that have come. It does not wait.
    */
   void poll(IntConsumer statuses);
+
+  /** The {@code vendor_err} of the failure that {@link #poll} gave last. */
+  int vendorError();
 
   /** Drops what is in flight. Idempotent. */
   void close();

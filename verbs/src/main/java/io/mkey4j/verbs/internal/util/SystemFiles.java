@@ -16,6 +16,16 @@ public final class SystemFiles {
     return text(file).lines().toList();
   }
 
+  /** The first line, or none. */
+  public static String line(Path file) {
+    return text(file).lines().findFirst().orElse("");
+  }
+
+  /** A file in the sysfs that libibverbs reads. */
+  public static Path sysfs(String... parts) {
+    return Path.of(System.getenv().getOrDefault("SYSFS_PATH", "/sys"), parts);
+  }
+
   /** The file's text, or none if it cannot be read. */
   static String text(Path file) {
     // This stream costs far less than a channel in code that seldom runs.
