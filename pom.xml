@@ -19,6 +19,7 @@
     <module>gpu-bridge</module>
     <module>netty</module>
     <module>arrow</module>
+    <module>micrometer</module>
     <module>spark</module>
     <module>bom</module>
     <module>testbed/contract</module>
@@ -39,6 +40,7 @@
     <maven.javadoc.skip>${maven.install.skip}</maven.javadoc.skip>
     <netty.version>4.2.21.Final</netty.version>
     <arrow.version>19.0.0</arrow.version>
+    <micrometer.version>1.18.0</micrometer.version>
     <spark.version>4.3.0</spark.version>
     <spark3.version>3.5.10</spark3.version>
     <slf4j.version>2.0.20</slf4j.version>
@@ -85,6 +87,11 @@
       <dependency>
         <groupId>io.mkey4j</groupId>
         <artifactId>mkey4j-arrow</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.mkey4j</groupId>
+        <artifactId>mkey4j-micrometer</artifactId>
         <version>${project.version}</version>
       </dependency>
       <dependency>

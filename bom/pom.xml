@@ -49,6 +49,11 @@
       </dependency>
       <dependency>
         <groupId>io.mkey4j</groupId>
+        <artifactId>mkey4j-micrometer</artifactId>
+        <version>${project.version}</version>
+      </dependency>
+      <dependency>
+        <groupId>io.mkey4j</groupId>
         <artifactId>mkey4j-spark</artifactId>
         <version>${project.version}</version>
       </dependency>

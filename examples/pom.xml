@@ -9,7 +9,7 @@
   </parent>
 
   <artifactId>mkey4j-examples</artifactId>
-  <description>Compiles and runs the Java examples in the README and the docs</description>
+  <description>A key-value store, and the tests of the Java examples in the README and the docs</description>
 
   <properties>
     <maven.install.skip>true</maven.install.skip>
@@ -18,6 +18,10 @@
   </properties>
 
   <dependencies>
+    <dependency>
+      <groupId>io.mkey4j</groupId>
+      <artifactId>mkey4j-ksm</artifactId>
+    </dependency>
     <dependency>
       <groupId>io.mkey4j</groupId>
       <artifactId>mkey4j-gpu-bridge</artifactId>
@@ -31,6 +35,17 @@
     <dependency>
       <groupId>io.mkey4j</groupId>
       <artifactId>mkey4j-arrow</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.mkey4j</groupId>
+      <artifactId>mkey4j-micrometer</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.micrometer</groupId>
+      <artifactId>micrometer-core</artifactId>
+      <version>${micrometer.version}</version>
       <scope>test</scope>
     </dependency>
     <dependency>
@@ -56,15 +71,4 @@
       <scope>test</scope>
     </dependency>
   </dependencies>
-
-  <build>
-    <plugins>
-      <plugin>
-        <artifactId>maven-jar-plugin</artifactId>
-        <configuration>
-          <skipIfEmpty>true</skipIfEmpty>
-        </configuration>
-      </plugin>
-    </plugins>
-  </build>
 </project>

@@ -35,6 +35,11 @@
     </dependency>
     <dependency>
       <groupId>io.mkey4j</groupId>
+      <artifactId>mkey4j-micrometer</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.mkey4j</groupId>
       <artifactId>mkey4j-spark</artifactId>
       <version>${project.version}</version>
       <scope>test</scope>

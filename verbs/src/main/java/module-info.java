@@ -22,6 +22,8 @@ module io.mkey4j.verbs {
       io.mkey4j.sim,
       io.mkey4j.ksm,
       io.mkey4j.gpu;
+  exports io.mkey4j.verbs.internal.numa to
+      io.mkey4j.ksm;
   exports io.mkey4j.verbs.internal.seam to
       io.mkey4j.mlx5,
       io.mkey4j.sim,

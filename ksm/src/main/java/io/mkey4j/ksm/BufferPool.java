@@ -12,6 +12,39 @@ import io.mkey4j.verbs.RdmaException;
  */
 public interface BufferPool extends AutoCloseable {
   /**
+   * A pool's options. A bad value throws {@link IllegalArgumentException}. One thread at a time.
+   */
+  interface Builder {
+    /** The most that the pool pins. The default is {@code pool.max_bytes}. */
+    Builder maxBytes(long bytes);
+
+    /**
+     * What {@link #build} pins at once, so that no early buffer waits for a registration. The
+     * default is 0.
+     */
+    Builder initialBytes(long bytes);
+
+    /**
+     * The NUMA node that its pages prefer. By default they follow the caller's policy, or with none
+     * prefer the card's node.
+     */
+    Builder numaNode(int node);
+
+    /**
+     * Takes hugetlb pages of this size, such as 2 MiB or 1 GiB, from those that an administrator
+     * has set aside. When they run out, ordinary pages serve, which {@link DomainStats#fallbacks}
+     * counts.
+     */
+    Builder hugetlb(long pageSize);
+
+    /** Lets a peer in only through grants, as {@link KeyDomain#pool(Access, Access)} does. */
+    Builder grantOnly(Access grants);
+
+    /** A new pool, which closes with its domain at the latest. */
+    BufferPool build();
+  }
+
+  /**
    * A buffer of exactly {@code length} bytes, which may be 0, aligned to 64 bytes.
    *
    * @throws IllegalArgumentException if the length is negative
@@ -19,6 +52,13 @@ public interface BufferPool extends AutoCloseable {
    *     KeyDomain#allocate} fails
    */
   PooledBuffer take(long length);
+
+  /**
+   * The same at a multiple of {@code alignment}, as {@code O_DIRECT} needs.
+   *
+   * @throws IllegalArgumentException unless that is a power of two up to 2 MiB
+   */
+  PooledBuffer take(long length, int alignment);
 
   /** The rights of every buffer. */
   Access access();

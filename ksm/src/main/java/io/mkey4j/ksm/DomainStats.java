@@ -1,11 +1,29 @@
 package io.mkey4j.ksm;
 
+import io.mkey4j.ksm.internal.observe.Fallback;
+import io.mkey4j.verbs.ConnectionStats;
 import io.mkey4j.verbs.RdmaException;
 import java.time.Duration;
+import java.util.List;
 import java.util.Map;
+import java.util.stream.Stream;
 
 /** A domain's figures at one moment, with its caches' and its GPU bridges'. Immutable. */
 public interface DomainStats {
+  /** How often something was done, and the wall-clock time of it all. */
+  interface Timing {
+    /** How often. */
+    long count();
+
+    /** For how long. */
+    Duration time();
+  }
+
+  /** Every name that {@link #fallbacks} can have. */
+  static List<String> fallbackNames() {
+    return Stream.of(Fallback.values()).map(Fallback::toString).toList();
+  }
+
   /**
    * The whole pages of its pinned memory regions, in bytes and added up; overlaps count each time.
    */
@@ -28,8 +46,8 @@ public interface DomainStats {
 
   /**
    * How often it has taken each slower or weaker way, by name: {@code created_key}, {@code
-   * own_region}, {@code own_address} or {@code copied_file}. The log gives the causes. Later
-   * releases may add names.
+   * own_region}, {@code own_address}, {@code copied_file}, {@code no_hugetlb} or {@code
+   * other_plan}. The log gives the causes. Later releases may add names.
    */
   Map<String, Long> fallbacks();
 
@@ -38,4 +56,25 @@ public interface DomainStats {
 
   /** The wall-clock time that it has spent releasing them. */
   Duration releaseTime();
+
+  /** Making the keys of leases and grants. Those that shared a wait each count all of it. */
+  Timing keysMade();
+
+  /** Revoking them. */
+  Timing keysRevoked();
+
+  /** Its open scopes. */
+  long scopes();
+
+  /** How many scopes their deadline has ended. */
+  long expiredScopes();
+
+  /** Its caches by name: {@code host}, {@code files}, and {@code gpu} while a bridge is open. */
+  Map<String, CacheStats> caches();
+
+  /** Its open pools that have pinned anything. */
+  List<PoolStats> pools();
+
+  /** The connections on its protection domain. */
+  ConnectionStats connections();
 }

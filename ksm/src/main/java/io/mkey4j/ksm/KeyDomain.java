@@ -14,6 +14,7 @@ import io.mkey4j.verbs.internal.seam.Pd;
 import java.net.InetAddress;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
@@ -159,6 +160,22 @@ public interface KeyDomain extends AutoCloseable {
    * @throws IllegalArgumentException as {@link Request#grantOnly(Access)} does
    */
   BufferPool pool(Access local, Access grants);
+
+  /** Chooses a pool's limit, pages and placement. */
+  BufferPool.Builder poolBuilder(Access access);
+
+  /**
+   * A scope whose keys end {@code timeout} from now, unless it is renewed. The name is for {@link
+   * #dump} and messages.
+   *
+   * @throws IllegalArgumentException if the timeout is not positive
+   */
+  default GrantScope scope(String name, Duration timeout) {
+    return scope(name, timeout, Integer.MAX_VALUE);
+  }
+
+  /** The same with a limit on its open keys, so that one client cannot fill the card. */
+  GrantScope scope(String name, Duration timeout, int maxKeys);
 
   /** This domain's cache of mapped files. */
   FileCache files();

@@ -39,7 +39,10 @@ public interface Plan {
   /** The memory regions in address order: one, unless the strategy is chunked. */
   List<Chunk> chunks();
 
-  /** Why this strategy, with every fallback that was taken. */
+  /**
+   * Why this strategy, with every fallback that was taken, and on a NUMA machine where the pages
+   * went.
+   */
   String explain();
 
   /** The wall-clock time of a phase; zero if it did not happen. */

@@ -1,5 +1,6 @@
 package io.mkey4j.ksm;
 
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 
@@ -10,6 +11,17 @@ import java.nio.ByteBuffer;
 public interface PooledBuffer extends Lease {
   /** Where the first byte lies in this process; 0 if the buffer is empty. */
   long address();
+
+  /**
+   * The same bytes as a lease of another domain: on another card, or in another tenant's protection
+   * domain. Its keys are exact too. It closes with this buffer or that domain at the latest. The
+   * buffer's arena is registered there once, when first needed.
+   *
+   * @throws IllegalArgumentException if only the pool's domain has {@code ksm.trust_peers}, and so
+   *     did not zero the buffer
+   * @throws RdmaException as {@link KeyDomain#register(Request)} does
+   */
+  Lease on(KeyDomain domain);
 
   /**
    * A new view of part of the buffer, in the native byte order, for one thread at a time. Drop it

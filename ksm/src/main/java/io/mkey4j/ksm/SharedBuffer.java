@@ -3,11 +3,13 @@ package io.mkey4j.ksm;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.internal.lease.BackedLease;
+import io.mkey4j.ksm.internal.pool.BufferLease;
 import io.mkey4j.verbs.internal.util.Handles;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A pooled buffer that closes with its last reference, for allocators whose buffers may be freed
@@ -54,6 +56,18 @@ public final class SharedBuffer {
    * @throws IllegalStateException if the last reference has gone
    */
   public Lease lease(long offset, long length) {
+    return lease(offset, length, null);
+  }
+
+  /**
+   * A key to all of the buffer on another domain, as {@link PooledBuffer#on} gives, which keeps it
+   * in the same way.
+   */
+  public Lease leaseOn(KeyDomain domain) {
+    return lease(0, buffer.length(), requireNonNull(domain, "domain"));
+  }
+
+  private Lease lease(long offset, long length, @Nullable KeyDomain domain) {
     Ranges.checkPartOrNone(offset, length, buffer.length());
     int seen;
     do {
@@ -63,7 +77,9 @@ public final class SharedBuffer {
       }
     } while (!REFERENCES.compareAndSet(this, seen, seen + LEASE));
     try {
-      return BackedLease.of(buffer).part(offset, length, this::drop);
+      return domain == null
+          ? BackedLease.of(buffer).part(offset, length, this::drop)
+          : ((BufferLease) buffer).keptOn(domain, this::drop);
     } catch (Throwable e) {
       Teardown.undo(e, this::drop);
       throw e;

@@ -14,6 +14,7 @@ import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -65,6 +66,54 @@ class ConnectionContractTest extends OnRig {
     assertThat(ours.get(7003, 1000)).containsOnly(0);
     assertThat(ours.get(8003, 12_000)).isEqualTo(theirs.get(8000, 12_000));
     assertThat(connection.await(PATIENCE)).isEmpty();
+  }
+
+  @Test
+  void atomicsGiveTheOldValueInOrder() {
+    Connection connection = connect(8);
+    OwnedMemory words = far.allocate(4096, RW.plus(Access.REMOTE_ATOMIC));
+    words.view().order(ByteOrder.nativeOrder()).putLong(8, 40);
+    RemoteKey word = words.atomicKey().remote().slice(8, 8);
+    PooledBuffer old = near.pool(Access.LOCAL_WRITE).take(32);
+    List<Long> completed = new ArrayList<>();
+
+    connection.fetchAdd(0, word, 2, old, 0);
+    connection.compareSwap(1, word, 41, 7, old, 8);
+    connection.compareSwap(2, word, 42, 0x0102030405060708L, old, 16);
+    connection.fetchAdd(3, word, -8, old, 24);
+    while (connection.inFlight() > 0) {
+      collect(connection, completed);
+    }
+
+    long[] seen = new long[4];
+    old.view().order(ByteOrder.nativeOrder()).asLongBuffer().get(seen);
+    assertThat(seen).containsExactly(40, 42, 42, 0x0102030405060708L);
+    assertThat(words.view().order(ByteOrder.nativeOrder()).getLong(8))
+        .isEqualTo(0x0102030405060700L);
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> connection.fetchAdd(4, words.remote().slice(4, 8), 1, old, 0))
+        .withMessageContaining("multiple of 8");
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> connection.fetchAdd(4, words.grant(0, 8, RW).remote(), 1, old, 0))
+        .withMessageContaining("REMOTE_ATOMIC");
+    assertThatIllegalArgumentException().isThrownBy(() -> connection.fetchAdd(4, word, 1, old, 25));
+    old.close();
+  }
+
+  @Test
+  void bothEndsSayWhenARefusalHasBrokenThem() {
+    Connection connection = connect(8);
+    OwnedMemory local = near.allocate(8, Access.LOCAL_WRITE);
+    RemoteKey good = far.allocate(8, RW).remote();
+    assertThat(List.of(connection.isBroken(), farEnd.isBroken())).containsOnly(false);
+
+    connection.read(1, RemoteKey.of(good.iova() + 1, 8, good.rkey(), RW), local, 0);
+    failure(Reason.ACCESS_REFUSED, connection.await(PATIENCE).get(0)::check);
+
+    assertThat(connection.isBroken()).isTrue();
+    while (!farEnd.isBroken()) {
+      assertThat(Thread.interrupted()).as("the test timed out").isFalse();
+    }
   }
 
   @Test

@@ -19,6 +19,7 @@ import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.stream.IntStream;
@@ -77,6 +78,25 @@ class ContainerTest extends OnRig {
     }
     assertThat(SystemFiles.lines(Path.of("/proc/self/maps")))
         .noneMatch(line -> line.endsWith("/run/huge/pool"));
+  }
+
+  @Test
+  void aPoolTakesHugetlbPagesUntilThereAreNoneAndThenSaysSo() {
+    shell("echo 2 >/proc/sys/vm/nr_hugepages", "echo 0 >/proc/sys/vm/nr_hugepages");
+    KeyDomain domain = domain(PLAIN);
+    BufferPool pool = domain.poolBuilder(RW).hugetlb(2 * MIB).build();
+    Path free = Path.of("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages");
+
+    List<PooledBuffer> buffers = new ArrayList<>(List.of(pool.take(2 * MIB), pool.take(100)));
+    assertThat(SystemFiles.line(free)).isEqualTo("0");
+    assertThat(domain.stats().fallbacks()).isEmpty();
+    buffers.add(pool.take(2 * MIB));
+    assertThat(domain.stats().fallbacks()).containsEntry("no_hugetlb", 1L);
+    buffers.forEach(buffer -> assertThat(read(buffer, buffer.length() - 1, 1)).containsExactly(0));
+
+    Lease.closeAll(buffers);
+    pool.trim();
+    assertThat(SystemFiles.line(free)).isEqualTo("2");
   }
 
   @Test

@@ -33,6 +33,9 @@ class NullArgumentsTest extends OnRig {
             registration,
             pool,
             closing(pool.take(4096)),
+            closing(domain.scope("sample", Duration.ofHours(1))),
+            domain.poolBuilder(RW),
+            SharedBuffer.take(pool, 0),
             domain.cache(),
             domain.files(),
             connection,
@@ -55,6 +58,9 @@ class NullArgumentsTest extends OnRig {
     for (Class<?> type :
         List.of(
             KeyDomain.class,
+            GrantScope.class,
+            PooledBuffer.class,
+            BufferPool.Builder.class,
             Registration.class,
             Lease.class,
             BufferPool.class,

@@ -3,12 +3,12 @@ package io.mkey4j.ksm;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.sun.jna.NativeLibrary;
-import com.sun.jna.Pointer;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.testkit.ChildJvm;
 import io.mkey4j.testkit.LogCapture;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.testkit.ProcessResult;
+import io.mkey4j.testkit.Seccomp;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
@@ -197,17 +197,7 @@ class WatchedCacheTest extends OnRig {
   /** Forbids the call, as Docker's default profile does. */
   static final class Sandboxed {
     public static void main(String[] arguments) {
-      // Load the call's number; if it is 323, return EPERM; else allow.
-      Pointer filter = new Pointer(Libc.mapAnonymous(PAGE));
-      filter.write(
-          0,
-          new long[] {
-            0x20, 323L << 32 | 0x0100_0015, 0x0005_0001L << 32 | 6, 0x7fff_0000L << 32 | 6
-          },
-          0,
-          4);
-      libc("prctl", 38, 1L, 0L, 0L, 0L);
-      libc("prctl", 22, 2L, new long[] {4, Pointer.nativeValue(filter)});
+      Seccomp.forbid(323);
 
       System.out.println("obstacle: " + Features.probe(PLAIN).watchObstacle().orElse("none"));
       StringBuilder kept = new StringBuilder("kept:");

@@ -7,6 +7,8 @@ import io.mkey4j.ksm.Piece;
 import io.mkey4j.netty.RangeFinder.Range;
 import io.netty.buffer.AbstractByteBufAllocator;
 import io.netty.buffer.ByteBuf;
+import io.netty.buffer.ByteBufAllocatorMetric;
+import io.netty.buffer.ByteBufAllocatorMetricProvider;
 import io.netty.buffer.CompositeByteBuf;
 import io.netty.buffer.UnpooledHeapByteBuf;
 import io.netty.util.IllegalReferenceCountException;
@@ -24,7 +26,8 @@ import java.util.Objects;
  * <p>When a limit, memory or the device leaves no room, allocating and growing throw {@link
  * OutOfMemoryError}, as with Netty's own allocators. Its cause is the pool's exception.
  */
-public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator {
+public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator
+    implements ByteBufAllocatorMetricProvider {
   private final BufferPool pool;
 
   /** The pool stays the caller's: close it after the last buffer and lease. */
@@ -130,6 +133,24 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator {
   @Override
   public boolean isDirectBufferPooled() {
     return true;
+  }
+
+  /**
+   * Its direct memory is what the pool has pinned. Heap buffers are not counted, and read as -1.
+   */
+  @Override
+  public ByteBufAllocatorMetric metric() {
+    return new ByteBufAllocatorMetric() {
+      @Override
+      public long usedHeapMemory() {
+        return -1;
+      }
+
+      @Override
+      public long usedDirectMemory() {
+        return pool.stats().pinnedBytes();
+      }
+    };
   }
 
   @Override

@@ -53,6 +53,13 @@ class AllocatorTest {
   }
 
   @Test
+  void itsMetricIsWhatThePoolHasPinned() {
+    assertThat(allocator.metric().usedDirectMemory()).isZero();
+    allocator.buffer(8).release();
+    assertThat(allocator.metric().usedDirectMemory()).isEqualTo(2 << 20);
+  }
+
+  @Test
   void everyBufferButAHeapBufferLiesInThePool() {
     ByteBuf original = allocator.directBuffer().writeByte(1);
     for (ByteBuf buffer :

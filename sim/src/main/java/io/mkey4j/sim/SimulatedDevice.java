@@ -220,6 +220,7 @@ public final class SimulatedDevice {
     private boolean markMappings;
     private boolean pooledKeys = true;
     private boolean chosenIova = true;
+    private int numaNode = -1;
     private Specification.HugePages hugePages = new Specification.HugePages(0, 0, 0);
 
     private Builder() {}
@@ -303,6 +304,12 @@ public final class SimulatedDevice {
     /** If false, a region whose iova is not its address gives EOPNOTSUPP. A dma-buf is exempt. */
     public Builder chosenIova(boolean enabled) {
       this.chosenIova = enabled;
+      return this;
+    }
+
+    /** The NUMA node that the device is attached to. The default is -1, for none. */
+    public Builder numaNode(int node) {
+      this.numaNode = Math.max(-1, node);
       return this;
     }
 
@@ -409,7 +416,8 @@ public final class SimulatedDevice {
               maxMessageSize,
               markMappings,
               pooledKeys,
-              chosenIova));
+              chosenIova,
+              numaNode));
     }
   }
 }

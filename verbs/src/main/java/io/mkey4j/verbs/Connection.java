@@ -12,7 +12,7 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A reliable connection for RDMA reads and writes. Safe across threads.
+ * A reliable connection for RDMA reads, writes and atomics. Safe across threads.
  *
  * <p>Each side opens one, sends its {@link #address} by any channel, and calls {@link #connect}.
  * Post only once the peer has connected too. The peer can then use every remote key of the
@@ -63,6 +63,25 @@ public interface Connection extends AutoCloseable {
 
   /** As {@link #read}, but it fills all of {@code target} from {@code source}'s bytes. */
   boolean write(long id, MemoryKey source, long offset, RemoteKey target);
+
+  /**
+   * As {@link #read}, but it adds to the first 8 bytes of {@code word}, which needs {@code
+   * REMOTE_ATOMIC} and an iova that is a multiple of 8. What they held goes to {@code result}, in
+   * the native byte order. It is atomic among the peers of that card, but not against its host's
+   * processors.
+   */
+  boolean fetchAdd(long id, RemoteKey word, long addend, MemoryKey result, long offset);
+
+  /** As {@link #fetchAdd}, but it replaces the 8 bytes if they are as expected. */
+  boolean compareSwap(
+      long id, RemoteKey word, long expected, long replacement, MemoryKey result, long offset);
+
+  /**
+   * Whether no request can succeed any more: one has failed, this end has refused one of the
+   * peer's, or the device is lost. It asks the card. A peer that has merely gone shows only in a
+   * request's {@code TIMEOUT}.
+   */
+  boolean isBroken();
 
   /** The completions that have come, in the order of their requests. It does not wait. */
   List<Completion> poll();
@@ -181,7 +200,7 @@ public interface Connection extends AutoCloseable {
      * @throws RdmaException with {@code UNAVAILABLE} if no active port has a GID that fits
      */
     public Connection open() {
-      return QueueConnection.open(
+      return QueueConnection.openCounted(
           pd,
           depth,
           new PathOptions(

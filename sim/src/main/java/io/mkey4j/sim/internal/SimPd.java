@@ -14,6 +14,7 @@ import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import io.mkey4j.verbs.internal.seam.Shortage;
+import io.mkey4j.verbs.internal.seam.Traffic;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import java.util.List;
 import java.util.Optional;
@@ -30,6 +31,7 @@ public final class SimPd
   int liveKeys;
 
   private final DeviceLoss loss;
+  private final Traffic traffic = new Traffic();
   private final int lossesBefore;
   private volatile boolean closed;
   private volatile int forcedFlags;
@@ -64,6 +66,11 @@ public final class SimPd
   }
 
   @Override
+  public Traffic traffic() {
+    return traffic;
+  }
+
+  @Override
   public DeviceLoss loss() {
     return loss;
   }
@@ -84,7 +91,7 @@ public final class SimPd
 
   @Override
   public int numaNode() {
-    return -1;
+    return hca.specification().numaNode();
   }
 
   @Override

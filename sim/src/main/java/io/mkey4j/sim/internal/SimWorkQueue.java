@@ -8,6 +8,8 @@ import io.mkey4j.verbs.internal.seam.Endpoint;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.Map;
@@ -115,6 +117,11 @@ public final class SimWorkQueue implements WorkQueue {
   }
 
   @Override
+  public boolean isBroken() {
+    return broken;
+  }
+
+  @Override
   public int vendorError() {
     return 0;
   }
@@ -143,7 +150,7 @@ public final class SimWorkQueue implements WorkQueue {
     }
     SimPeer here = new SimPeer(pd.hca.keys(), pd);
     SimPeer there = new SimPeer(far.pd.hca.keys(), far.pd);
-    boolean read = request.operation() == WorkRequest.Operation.READ;
+    boolean read = request.operation() != WorkRequest.Operation.WRITE;
     boolean atSource = true;
     try {
       for (long done = 0; done < request.length(); done += STEP) {
@@ -151,7 +158,7 @@ public final class SimWorkQueue implements WorkQueue {
         atSource = true;
         byte[] bytes =
             read
-                ? there.read(request.rkey(), request.iova() + done, step)
+                ? answer(there, request.part(done, step))
                 : here.read(Right.LOCAL_READ, request.lkey(), request.address() + done, step);
         atSource = false;
         if (read) {
@@ -170,5 +177,17 @@ public final class SimWorkQueue implements WorkQueue {
       far.broken = true;
       return REMOTE_ACCESS;
     }
+  }
+
+  private static byte[] answer(SimPeer there, WorkRequest request) {
+    if (request.operation() == WorkRequest.Operation.READ) {
+      return there.read(request.rkey(), request.iova(), (int) request.length());
+    }
+    long old =
+        request.operation() == WorkRequest.Operation.FETCH_ADD
+            ? there.fetchAdd(request.rkey(), request.iova(), request.operand())
+            : there.compareSwap(
+                request.rkey(), request.iova(), request.operand(), request.replacement());
+    return ByteBuffer.allocate(Long.BYTES).order(ByteOrder.nativeOrder()).putLong(old).array();
   }
 }

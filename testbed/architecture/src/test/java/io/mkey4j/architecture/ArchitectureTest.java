@@ -90,7 +90,7 @@ class ArchitectureTest {
   void onlyBindingsUseJna() {
     List<String> bindings =
         Stream.concat(
-                internal("verbs", "ffi os ibv qp"),
+                internal("verbs", "ffi os numa ibv qp"),
                 Stream.of("mlx5.internal.devx", "mlx5.internal.umr", "gpu.internal.driver"))
             .toList();
     forbid(
@@ -122,7 +122,7 @@ class ArchitectureTest {
 
   @Test
   void theAdaptersUseOnlyThePublicApi() {
-    List<String> adapters = List.of("netty", "arrow", "spark");
+    List<String> adapters = List.of("netty", "arrow", "spark", "micrometer");
     forbid(
         (from, to) -> adapters.contains(moduleOf(from)) && isInternal(to) && !sameModule(from, to));
   }

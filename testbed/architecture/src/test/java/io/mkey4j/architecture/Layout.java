@@ -26,16 +26,28 @@ final class Layout {
           List.of("verbs", "ksm"),
           "spark",
           List.of("verbs", "ksm"),
+          "micrometer",
+          List.of("verbs", "ksm"),
           "cli",
           List.of("verbs", "mlx5", "sim", "ksm", "gpu"));
 
   static final List<String> API =
-      List.of("verbs", "verbs.disni", "sim", "ksm", "gpu", "netty", "arrow", "spark", "cli");
+      List.of(
+          "verbs",
+          "verbs.disni",
+          "sim",
+          "ksm",
+          "gpu",
+          "netty",
+          "arrow",
+          "spark",
+          "micrometer",
+          "cli");
 
   /** Within a module, a package may use only those before it. */
   static final List<String> INTERNAL =
       Stream.of(
-              internal("verbs", "util ffi os seam ibv qp"),
+              internal("verbs", "util ffi os numa seam ibv qp"),
               internal("mlx5", "command devx umr"),
               Stream.of("sim.internal.command", "sim.internal"),
               internal(

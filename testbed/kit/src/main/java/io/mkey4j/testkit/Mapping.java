@@ -172,7 +172,8 @@ public final class Mapping implements AutoCloseable {
     return part;
   }
 
-  private static int libc(String function, Object... arguments) {
+  /** Calls libc, and throws if the result is negative. */
+  public static int libc(String function, Object... arguments) {
     int result = NativeLibrary.getInstance("c").getFunction(function).invokeInt(arguments);
     if (result < 0) {
       int errno = Native.getLastError();

@@ -55,8 +55,9 @@ class LibraryHeadersTest {
                 COMPILERS.stream()
                     .filter(
                         cc ->
-                            type.getAnnotation(InC.Headers.class).aarch64()
-                                || !cc.startsWith("aarch64"))
+                            cc.startsWith("aarch64")
+                                ? type.getAnnotation(InC.Headers.class).aarch64()
+                                : type.getAnnotation(InC.Headers.class).x86())
                     .map(cc -> arguments(type, cc)));
   }
 

@@ -2,8 +2,10 @@ package io.mkey4j.ksm.internal.device;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.PoolStats;
 import io.mkey4j.ksm.internal.budget.PinTraffic;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.observe.DomainCounters;
@@ -33,6 +35,7 @@ import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
@@ -56,6 +59,7 @@ public final class Hca implements Reclaimer {
 
   private final Pd pd;
 
+  private final int numaNode;
   private final boolean showKeys;
   private final DomainCounters counters = new DomainCounters();
   private final LogOnce logged;
@@ -71,6 +75,7 @@ public final class Hca implements Reclaimer {
     this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
 
     this.pd = pd;
+    this.numaNode = pd.numaNode();
 
     this.relaxedOnly = Mlx5.adoptOrdering(pd);
     if (relaxedOnly && isNews("relaxed only")) {
@@ -88,6 +93,11 @@ public final class Hca implements Reclaimer {
   @Override
   public Pd pd() {
     return pd;
+  }
+
+  /** -1 if none is known. */
+  public int numaNode() {
+    return numaNode;
   }
 
   public String name() {
@@ -145,9 +155,15 @@ public final class Hca implements Reclaimer {
     return counters;
   }
 
-  public DomainStats stats() {
+  public DomainStats stats(Map<String, CacheStats> caches, List<PoolStats> pools) {
     return counters.snapshot(
-        ProcessBudget.snapshot(pd.memlock()), pinnedBytes.get(), regions.get(), keys.get());
+        ProcessBudget.snapshot(pd.memlock()),
+        pinnedBytes.get(),
+        regions.get(),
+        keys.get(),
+        caches,
+        pools,
+        pd.traffic().snapshot());
   }
 
   long pinnedBytes() {
@@ -179,7 +195,8 @@ public final class Hca implements Reclaimer {
     long pages = Libc.pageBytes(address, length);
     long mark = PinTraffic.begin(pages);
     try {
-      return spec.memoryKind().register(pd, address, length, iova, spec.flags());
+      return spec.placing(
+          () -> spec.memoryKind().register(pd, address, length, iova, spec.flags()));
     } catch (RdmaException e) {
       if (e.errno() == LibcAbi.ENOMEM && spec.memoryKind().equals(MemoryKind.HOST)) {
         Memlock memlock = pd.memlock();

@@ -3,9 +3,11 @@ package io.mkey4j.ksm.internal.domain;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.BufferPool;
+import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.FileCache;
 import io.mkey4j.ksm.Grant;
+import io.mkey4j.ksm.GrantScope;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.OwnedMemory;
@@ -27,6 +29,7 @@ import io.mkey4j.ksm.internal.key.ExportToken;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.key.Pinner;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
+import io.mkey4j.ksm.internal.key.TrackedKey;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
@@ -38,7 +41,10 @@ import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Prefault;
 import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
+import io.mkey4j.ksm.internal.pool.ArenaHost;
 import io.mkey4j.ksm.internal.pool.ArenaPool;
+import io.mkey4j.ksm.internal.pool.PoolBuilder;
+import io.mkey4j.ksm.internal.pool.PoolOptions;
 import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
@@ -57,7 +63,10 @@ import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.file.Path;
+import java.time.Duration;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
@@ -65,6 +74,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
@@ -83,7 +93,7 @@ import org.slf4j.LoggerFactory;
  * <p>A progress or cache listener runs inside such a call. It may register, acquire and close keys,
  * but closing the domain would wait for itself, and is refused.
  */
-public final class Domain extends Resource implements KeyDomain, DomainAccess {
+public final class Domain extends Resource implements KeyDomain, DomainAccess, ArenaHost {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final int KEYS_TO_LIST = 20;
 
@@ -99,7 +109,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   private final MemoryFactory memory;
   private final MappedFiles files;
   private final Housekeeping housekeeping;
-  private final Set<Resource> pools = ConcurrentHashMap.newKeySet();
+  private final Set<ArenaPool> pools = ConcurrentHashMap.newKeySet();
   private final SettingValues settings;
 
   private final DomainKeys keys;
@@ -193,8 +203,14 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     return sendQueues;
   }
 
-  KeyContext context() {
+  @Override
+  public KeyContext context() {
     return context;
+  }
+
+  @Override
+  public TrackedRegistration registerToo(TrackedRegistration arena, Access access) {
+    return memory.registerToo(arena, access);
   }
 
   Workers workers() {
@@ -254,7 +270,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
   @Override
   public OwnedMemory allocate(long length, Access access) {
-    return memory.allocate(this, length, access, "allocate");
+    return memory.allocate(this, length, access, "allocate", -1, 0);
   }
 
   @Override
@@ -276,28 +292,42 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
   @Override
   public BufferPool pool(Access access) {
-    return newPool(requireNonNull(access, "access"), null);
+    return poolBuilder(access).build();
   }
 
   @Override
   public BufferPool pool(Access local, Access grants) {
-    RegistrationSpec.checkGrantOnly(local, grants);
-    return newPool(local, grants);
+    return poolBuilder(local).grantOnly(grants).build();
   }
 
-  private BufferPool newPool(Access access, @Nullable Access grantOnly) {
+  @Override
+  public BufferPool.Builder poolBuilder(Access access) {
+    return new PoolBuilder(access, settings.get(CoreSettings.POOL_MAX_BYTES), this::newPool);
+  }
+
+  private ArenaPool newPool(PoolOptions options) {
     return adopt(
         () ->
             new ArenaPool(
                 context,
-                access,
-                grantOnly == null ? access : access.plus(grantOnly),
-                settings.get(CoreSettings.POOL_MAX_BYTES),
+                options,
                 (owner, length) -> {
-                  pools.add(owner);
+                  pools.add((ArenaPool) owner);
                   housekeeping.request();
-                  return memory.allocate(owner, length, context.beneath(access), "pool");
-                }));
+                  return memory.allocate(
+                      owner,
+                      length,
+                      context.beneath(options.access()),
+                      "pool",
+                      options.node(),
+                      options.hugetlbSize());
+                }),
+        pool -> {});
+  }
+
+  @Override
+  public GrantScope scope(String name, Duration timeout, int maxKeys) {
+    return adopt(() -> new Scope(name, timeout, maxKeys, workers, hca.counters()), Scope::start);
   }
 
   @Override
@@ -305,12 +335,13 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
     return files;
   }
 
-  private <T extends Resource> T adopt(Supplier<T> maker) {
+  private <T extends Resource> T adopt(Supplier<T> maker, Consumer<T> start) {
     return whileOpen(
         () -> {
           T made = maker.get();
           try {
             made.dependOn(self);
+            start.accept(made);
             return made;
           } catch (Throwable e) {
             Teardown.undo(e, made::close);
@@ -321,7 +352,10 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
 
   @Override
   public DomainStats stats() {
-    return hca.stats();
+    Map<String, CacheStats> byName = new HashMap<>(Map.of("files", files.stats()));
+    caches.forEach(each -> byName.put(each.name(), each.stats()));
+    return hca.stats(
+        Map.copyOf(byName), pools.stream().filter(Resource::isOpen).map(ArenaPool::stats).toList());
   }
 
   @Override
@@ -434,7 +468,18 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess {
   }
 
   @Override
-  protected void foundOpen(List<Resource> stillOpen) {
+  protected void foundOpen(List<Resource> all) {
+    // The application cannot close those itself.
+    List<Resource> stillOpen =
+        all.stream()
+            .filter(
+                each ->
+                    !(each instanceof TrackedKey key
+                        && MemoryFactory.SECOND_CARD.equals(key.reason())))
+            .toList();
+    if (stillOpen.isEmpty()) {
+      return;
+    }
     LOG.warn(
         "closing {} also closes the {} that were still open: {}",
         this,

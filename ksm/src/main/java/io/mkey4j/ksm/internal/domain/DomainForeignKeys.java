@@ -4,16 +4,13 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.PendingRegistration;
 import io.mkey4j.ksm.Registration;
-import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.Registrations;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.internal.cache.CacheOptions;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.cache.SendQueues;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
-import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
-import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.spi.CachedRange;
@@ -111,7 +108,10 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
     RegistrationSpec spec = specOf(request);
     Access beneath = domain.context().beneath(spec.access());
     return register(
-        domain, spec.part(0, spec.length(), beneath, spec.reason()), () -> false, Foreign::lend);
+        domain,
+        spec.part(0, spec.length(), beneath, spec.reason()),
+        () -> false,
+        made -> made.lendTo(cache));
   }
 
   @Override
@@ -137,7 +137,10 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
   }
 
   private <H> H register(
-      Domain on, RegistrationSpec asked, BooleanSupplier cancelled, Function<Foreign, H> handle) {
+      Domain on,
+      RegistrationSpec asked,
+      BooleanSupplier cancelled,
+      Function<LentRegistration, H> handle) {
     List<Resource> owners = on.equals(domain) ? List.of(owner) : List.of(owner, on);
     return on.whileOpen(
         () ->
@@ -158,7 +161,7 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
                         .register(
                             new RegistrationTask(on, spec, cancelled),
                             owners,
-                            outcome -> new Foreign(on, spec, outcome, letGo),
+                            outcome -> new LentRegistration(on.context(), spec, outcome, letGo),
                             handle);
                   } catch (Throwable e) {
                     Teardown.undo(e, letGo);
@@ -168,31 +171,6 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
   }
 
   /** A registration that lets go of its memory after its key. */
-  private final class Foreign extends TrackedRegistration {
-    private final Runnable letGo;
-    private RegistrationCache.Attachment lent = () -> {};
-
-    Foreign(Domain on, RegistrationSpec spec, Registrar.Outcome outcome, Runnable letGo) {
-      super(on.context(), spec, outcome);
-      this.letGo = letGo;
-    }
-
-    Foreign lend() {
-      lent = cache.lend(pinned(), this);
-      return this;
-    }
-
-    @Override
-    protected void release() {
-      try {
-        lent.close();
-      } finally {
-        super.release();
-      }
-      letGo.run();
-    }
-  }
-
   @Override
   public void close() {
     domain.sendQueues().remove(this);

@@ -33,11 +33,18 @@ final class Housekeeping {
     requested = true;
     if (!scheduled) {
       try {
-        Future<?> unused = workers.later(INTERVAL, this::run);
+        Future<?> unused = workers.later(INTERVAL, this::start);
         scheduled = true;
       } catch (RejectedExecutionException | OutOfMemoryError closedOrNoThread) {
         // The next request tries again.
       }
+    }
+  }
+
+  // The timer has deadlines to keep.
+  private void start() {
+    if (!workers.offer(null, this::run)) {
+      run();
     }
   }
 

@@ -4,14 +4,19 @@ import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.pin.FileMapper;
 import io.mkey4j.ksm.internal.pin.OwnedMapping;
 import io.mkey4j.ksm.internal.pin.Pages;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.plan.RecordedPlan;
+import io.mkey4j.ksm.internal.settings.Values;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.numa.Placement;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.OpenFile;
 import io.mkey4j.verbs.internal.util.Ranges;
@@ -21,11 +26,15 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.function.LongFunction;
 import java.util.function.UnaryOperator;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Makes owned memory. The result closes with {@code owner}, which is the domain or depends on it.
  */
 final class MemoryFactory {
+
+  /** The reason of a registration from {@link #registerToo}. */
+  static final String SECOND_CARD = "pool-of-another-domain";
 
   private final KeyContext context;
   private final RegionCache cache;
@@ -37,9 +46,61 @@ final class MemoryFactory {
     this.cache = cache;
   }
 
-  OwnedMemory allocate(Resource owner, long length, Access access, String reason) {
+  /**
+   * Zeroed memory.
+   *
+   * @param node a NUMA node, or -1 for the caller's policy and without one the card's node
+   * @param hugetlbSize the size of its hugetlb pages, of which the length is a multiple; or 0
+   */
+  OwnedMemory allocate(
+      Resource owner, long length, Access access, String reason, int node, long hugetlbSize) {
     LongFunction<Request> request = address -> Request.of(address, length, access).reason(reason);
-    return owner.whileOpen(() -> own(owner, OwnedMapping.allocate(length), request, Pages.NEW, 0));
+    Placement placement =
+        node >= 0 ? Placement.on(node) : Placement.ofThisThread().orOn(context.hca().numaNode());
+    return owner.whileOpen(
+        () -> {
+          OwnedMapping huge = hugetlbSize == 0 ? null : hugetlb(length, hugetlbSize);
+          // Those have a pool of their own, and are no part of the budget.
+          return huge != null
+              ? own(owner, huge, request, Pages.NONE, 0, placement)
+              : own(owner, OwnedMapping.allocate(length), request, Pages.NEW, 0, placement);
+        });
+  }
+
+  /**
+   * Another domain's arena, registered here too. It closes with either. The caller has entered the
+   * arena.
+   */
+  TrackedRegistration registerToo(TrackedRegistration arena, Access access) {
+    Resource domain = context.domain();
+    RegistrationSpec spec =
+        RegistrationSpec.of(arena.iova(), arena.length(), context.beneath(access))
+            .withReason(SECOND_CARD)
+            .withoutHugePageAdvice();
+    return domain.whileOpen(
+        () ->
+            context.register(
+                new RegistrationTask(domain, spec, () -> false).of(Pages.NONE),
+                List.of(arena, domain),
+                outcome -> new LentRegistration(context, spec, outcome, () -> {}),
+                made -> made.lendTo(cache)));
+  }
+
+  private @Nullable OwnedMapping hugetlb(long length, long pageSize) {
+    try {
+      return OwnedMapping.allocateHugetlb(length, pageSize);
+    } catch (RdmaException e) {
+      if (e.errno() != LibcAbi.ENOMEM && e.errno() != LibcAbi.EINVAL) {
+        throw e;
+      }
+      context
+          .hca()
+          .fellBack(
+              Fallback.NO_HUGETLB,
+              "the kernel has too few free pages of %s: see /sys/kernel/mm/hugepages"
+                  .formatted(Values.formatSize(pageSize)));
+      return null;
+    }
   }
 
   OwnedMemory map(
@@ -77,7 +138,13 @@ final class MemoryFactory {
                 length,
                 (mapping, pages, whyCopied) -> {
                   OwnedMemory memory =
-                      own(owner, mapping, request, pages, whyCopied == null ? LibcAbi.EFAULT : 0);
+                      own(
+                          owner,
+                          mapping,
+                          request,
+                          pages,
+                          whyCopied == null ? LibcAbi.EFAULT : 0,
+                          Placement.ofThisThread());
                   if (whyCopied != null) {
                     ((RecordedPlan) memory.plan()).note(whyCopied);
                   }
@@ -92,23 +159,26 @@ final class MemoryFactory {
       OwnedMapping mapping,
       LongFunction<Request> request,
       Pages pages,
-      int expectedErrno) {
+      int expectedErrno,
+      Placement placement) {
     try {
       RegistrationSpec spec =
-          RegistrationSpec.of(request.apply(mapping.address())).withoutHugePageAdvice();
+          RegistrationSpec.of(request.apply(mapping.address()))
+              .withoutHugePageAdvice()
+              .withPlacement(placement);
       return context.register(
           new RegistrationTask(context.domain(), spec, () -> false)
               .of(pages)
               .expecting(expectedErrno),
           List.of(owner),
-          outcome -> new MemoryHandle.Memory(context, spec, outcome, mapping),
+          outcome -> new LentRegistration(context, spec, outcome, mapping::release),
           memory -> {
             // A lease names its bytes by their address, and takes them to be pinned in strict
             // order.
             if (spec.iova() == spec.address() && !spec.onDemand() && !spec.relaxed()) {
               memory.lendTo(cache);
             }
-            return new MemoryHandle(memory);
+            return new MemoryHandle(memory, mapping);
           });
     } catch (Throwable e) {
       Teardown.undo(e, mapping::release);

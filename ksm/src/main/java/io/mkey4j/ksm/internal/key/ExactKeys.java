@@ -32,16 +32,24 @@ public final class ExactKeys {
 
   /** A key that is made, but may still have to be bound. Many of them share one wait. */
   public final class Pending {
+    private final long start;
     private final Part part;
     private final TrackedGrant key;
 
-    private Pending(Part part, TrackedGrant key) {
+    private Pending(Part part, TrackedGrant key, long start) {
+      this.start = start;
       this.part = part;
       this.key = key;
     }
 
     /** The key, once it works. If this throws, {@link #cancel} is not needed. */
     public TrackedGrant await() {
+      TrackedGrant made = bound();
+      hca.counters().keysMade.endedSince(start);
+      return made.timingRevocation(hca.counters().keysRevoked);
+    }
+
+    private TrackedGrant bound() {
       String failure;
       try {
         failure = key.resources().awaitBind();
@@ -99,6 +107,7 @@ public final class ExactKeys {
 
   private Pending begin(Part part) {
     hca.pd().loss().check();
+    long start = System.nanoTime();
     Ranges.checkPart(part.offset, part.length, spec.length());
     Ranges.checkIova(part.iova, part.length);
     derived.checkRights(part.access);
@@ -119,7 +128,7 @@ public final class ExactKeys {
               + derived.alignment(part.access);
     }
     return new Pending(
-        part, owned(part, obstacle == null ? indirect(part) : ownRegion(part, obstacle)));
+        part, owned(part, obstacle == null ? indirect(part) : ownRegion(part, obstacle)), start);
   }
 
   private TrackedGrant owned(Part part, TrackedGrant key) {

@@ -2,18 +2,21 @@ package io.mkey4j.ksm.internal.key;
 
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.observe.DomainCounters;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.seam.LocalKey;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.Collection;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /** The one implementation of {@link Grant}. */
 public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
   private final KeyResources resources;
   private final String explanation;
   private boolean forPeerAlone;
+  private volatile DomainCounters.@Nullable Stopwatch revocations;
 
   TrackedGrant(
       String reason,
@@ -45,6 +48,11 @@ public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
   /** Withholds the lkey. It comes before anyone else sees this. */
   final TrackedGrant forPeerAlone() {
     forPeerAlone = true;
+    return this;
+  }
+
+  final TrackedGrant timingRevocation(DomainCounters.Stopwatch stopwatch) {
+    revocations = stopwatch;
     return this;
   }
 
@@ -100,6 +108,11 @@ public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
 
   @Override
   protected void release() {
+    long start = System.nanoTime();
     resources.release();
+    DomainCounters.Stopwatch stopwatch = revocations;
+    if (stopwatch != null) {
+      stopwatch.endedSince(start);
+    }
   }
 }

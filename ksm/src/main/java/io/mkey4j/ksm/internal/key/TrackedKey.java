@@ -36,6 +36,10 @@ public abstract class TrackedKey extends Resource implements MemoryKey {
     }
   }
 
+  public final @Nullable String reason() {
+    return reason;
+  }
+
   public Duration age() {
     return Duration.ofNanos(System.nanoTime() - madeAt);
   }

@@ -25,6 +25,7 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -166,6 +167,41 @@ public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
     return part;
   }
 
+  /**
+   * A lease on the same bytes over another backing, which keeps them as a {@link #part} does.
+   *
+   * @param beneath is called while the bytes are kept
+   */
+  protected final BackedLease over(Supplier<Backing> beneath, Runnable afterwards) {
+    retain();
+    try {
+      return new BackedLease(
+          new PartBacking(this, beneath.get(), afterwards),
+          Backing.NO_TICKET,
+          address,
+          length,
+          access,
+          null);
+    } catch (Throwable e) {
+      release();
+      throw e;
+    }
+  }
+
+  /** The same, for a lease that closes with this one. */
+  protected final Lease dependentOver(Supplier<Backing> beneath) {
+    LeaseKeys own = keys();
+    DependentLease dependent = new DependentLease();
+    BackedLease lease = over(beneath, dependent::givenBack);
+    try {
+      dependent.attach(lease, own);
+      return lease;
+    } catch (Throwable e) {
+      Teardown.undo(e, lease::close);
+      throw e;
+    }
+  }
+
   @Override
   public final long iova() {
     return address;
@@ -304,7 +340,7 @@ public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
     throw closed();
   }
 
-  private void beginClose() {
+  void beginClose() {
     if (((int) STATE.getAndBitwiseOr(this, CLOSED) & HAS_KEYS) != 0) {
       requireNonNull(keys).beginClose();
     }

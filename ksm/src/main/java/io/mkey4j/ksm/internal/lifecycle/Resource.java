@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.lifecycle;
 
 import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.ArrayList;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
@@ -37,7 +38,7 @@ public abstract class Resource {
   /** Told of the dependents that closing found still open. */
   protected void foundOpen(List<Resource> stillOpen) {}
 
-  public final boolean isOpen() {
+  public boolean isOpen() {
     return open;
   }
 
@@ -83,6 +84,24 @@ public abstract class Resource {
     for (Resource owner : entered) {
       owner.add(this);
     }
+  }
+
+  /** Adds one more owner to something that others may be closing already. */
+  public final void dependAlsoOn(Resource entered) {
+    entered.add(this);
+    synchronized (this) {
+      if (open) {
+        List<Resource> all = new ArrayList<>(owners);
+        all.add(entered);
+        owners = all;
+        return;
+      }
+    }
+    entered.remove(this);
+  }
+
+  public final synchronized int dependentCount() {
+    return dependents == null ? 0 : dependents.size();
   }
 
   /** The open dependents, oldest first. */

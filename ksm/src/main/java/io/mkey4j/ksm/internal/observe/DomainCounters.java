@@ -3,13 +3,18 @@ package io.mkey4j.ksm.internal.observe;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.Budget;
+import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.Phase;
+import io.mkey4j.ksm.PoolStats;
+import io.mkey4j.verbs.ConnectionStats;
 import io.mkey4j.verbs.RdmaException;
 import java.time.Duration;
 import java.util.EnumMap;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
+import java.util.concurrent.atomic.LongAdder;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -25,7 +30,14 @@ public final class DomainCounters {
       Map<RdmaException.Reason, Long> failures,
       Map<String, Long> fallbacks,
       Map<Phase, Duration> times,
-      Duration releaseTime)
+      Duration releaseTime,
+      Timing keysMade,
+      Timing keysRevoked,
+      long scopes,
+      long expiredScopes,
+      Map<String, CacheStats> caches,
+      List<PoolStats> pools,
+      ConnectionStats connections)
       implements DomainStats {
     @Override
     public Duration time(Phase phase) {
@@ -33,10 +45,33 @@ public final class DomainCounters {
     }
   }
 
+  private record Total(long count, Duration time) implements DomainStats.Timing {}
+
+  /** Times what many threads do often, with no lock. */
+  public static final class Stopwatch {
+    private final LongAdder count = new LongAdder();
+    private final LongAdder nanos = new LongAdder();
+
+    /** {@code start} is from {@link System#nanoTime}. */
+    public void endedSince(long start) {
+      nanos.add(System.nanoTime() - start);
+      count.increment();
+    }
+
+    private Total total() {
+      return new Total(count.sum(), Duration.ofNanos(nanos.sum()));
+    }
+  }
+
+  public final Stopwatch keysMade = new Stopwatch();
+  public final Stopwatch keysRevoked = new Stopwatch();
+
   private final Map<RdmaException.Reason, Long> failures =
       new EnumMap<>(RdmaException.Reason.class);
   private final Map<String, Long> fallbacks = new HashMap<>();
 
+  private long scopes;
+  private long expiredScopes;
   private long registrations;
   private long faultNanos;
   private long pinNanos;
@@ -52,6 +87,15 @@ public final class DomainCounters {
 
   public synchronized void released(long nanos) {
     releaseNanos += nanos;
+  }
+
+  public synchronized void scopeOpened() {
+    scopes++;
+  }
+
+  public synchronized void scopeEnded(boolean expired) {
+    scopes--;
+    expiredScopes += expired ? 1 : 0;
   }
 
   public synchronized void failed(RdmaException failure) {
@@ -72,7 +116,13 @@ public final class DomainCounters {
   }
 
   public synchronized DomainStats snapshot(
-      Budget budget, long pinnedBytes, long regions, long keys) {
+      Budget budget,
+      long pinnedBytes,
+      long regions,
+      long keys,
+      Map<String, CacheStats> caches,
+      List<PoolStats> pools,
+      ConnectionStats connections) {
     Map<Phase, Duration> times =
         Map.of(
             Phase.FAULT,
@@ -90,6 +140,13 @@ public final class DomainCounters {
         Map.copyOf(failures),
         Map.copyOf(fallbacks),
         times,
-        Duration.ofNanos(releaseNanos));
+        Duration.ofNanos(releaseNanos),
+        keysMade.total(),
+        keysRevoked.total(),
+        scopes,
+        expiredScopes,
+        caches,
+        pools,
+        connections);
   }
 }

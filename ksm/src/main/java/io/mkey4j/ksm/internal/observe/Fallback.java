@@ -7,7 +7,9 @@ public enum Fallback {
   CREATED_KEY("firmware creates a peer's key, in place of a pooled one"),
   OWN_REGION("a peer's key is a registration of its own, which is slower"),
   OWN_ADDRESS("a peer's key has the memory's own address, in place of a random one"),
-  COPIED_FILE("a file takes memory of its own");
+  COPIED_FILE("a file takes memory of its own"),
+  NO_HUGETLB("a pool's arena has ordinary pages, in place of hugetlb ones"),
+  OTHER_PLAN("a range is registered in another way than was planned");
 
   public final String description;
 

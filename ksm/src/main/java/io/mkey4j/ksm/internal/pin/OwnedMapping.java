@@ -6,6 +6,7 @@ import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.OpenFile;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
@@ -59,6 +60,17 @@ public final class OwnedMapping {
     // A kernel without huge pages refuses, and small ones serve.
     Libc.madvise(base, size, MADV_HUGEPAGE);
     return own(base, size, base, false);
+  }
+
+  /** Zeroed memory of whole hugetlb pages, which the kernel reserves now. */
+  public static OwnedMapping allocateHugetlb(long length, long pageSize) {
+    int flags =
+        MAP_PRIVATE
+            | MAP_ANONYMOUS
+            | LibcAbi.MAP_HUGETLB
+            | Long.numberOfTrailingZeros(pageSize) << LibcAbi.MAP_HUGE_SHIFT;
+    long base = budgeted(() -> Libc.mmap(0, length, PROT_READ | PROT_WRITE, flags, -1, 0));
+    return own(base, length, base, false);
   }
 
   /** Part of a file, which the caller has checked. Its views are read-only. */

@@ -60,12 +60,12 @@ public final class Prefault {
         (index, worker) -> {
           task.checkWanted();
           if (refusal.get() == 0) {
+            long from = slices.start(index);
+            long length = slices.length(index);
             refusal.compareAndSet(
                 0,
-                kernel.madvise(
-                    slices.start(index),
-                    slices.length(index),
-                    advice(spec, mappings, slices.start(index), slices.length(index))));
+                spec.placing(
+                    () -> kernel.madvise(from, length, advice(spec, mappings, from, length))));
           }
           task.advance(Phase.FAULT, slices.length(index));
         });

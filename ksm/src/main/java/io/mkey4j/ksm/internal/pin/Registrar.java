@@ -8,6 +8,7 @@ import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.device.Diagnosis;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
+import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.JfrEvents;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.plan.Chunking;
@@ -113,6 +114,15 @@ public final class Registrar {
       pinned.hold(pages);
     } finally {
       unreserve(reserved);
+    }
+    if (spec.memoryKind().equals(MemoryKind.HOST)
+        && (task.pages == Pages.NEW || report.strategy() != Strategy.DIRECT)) {
+      requireNonNull(spec.placement())
+          .describe(spec.address(), spec.length())
+          .ifPresent(report::note);
+    }
+    if (report.hasFallenBack()) {
+      hca.counters().fellBack(Fallback.OTHER_PLAN);
     }
     KeyLog.registered(
         hca.name(),

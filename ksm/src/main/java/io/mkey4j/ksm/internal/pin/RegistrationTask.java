@@ -6,6 +6,7 @@ import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.RdmaException;
+import io.mkey4j.verbs.internal.numa.Placement;
 import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
@@ -31,7 +32,7 @@ public final class RegistrationTask {
 
   public RegistrationTask(Resource domain, RegistrationSpec spec, BooleanSupplier cancelled) {
     this.domain = domain;
-    this.spec = spec;
+    this.spec = spec.placement() != null ? spec : spec.withPlacement(Placement.ofThisThread());
     this.cancelled = cancelled;
   }
 

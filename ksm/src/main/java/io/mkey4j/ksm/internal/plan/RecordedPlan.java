@@ -24,6 +24,7 @@ public final class RecordedPlan implements Plan {
   private final long[] nanos = new long[3];
   private Planner.Choice choice;
   private int[] workerOfChunk;
+  private boolean fallenBack;
   private final List<String> notes = new ArrayList<>(0);
 
   public RecordedPlan(String device, Predicate<String> isNews, Planner.Choice choice) {
@@ -50,6 +51,10 @@ public final class RecordedPlan implements Plan {
   public void fellBack(String note) {
     note(note);
     warn(note);
+  }
+
+  public boolean hasFallenBack() {
+    return fallenBack;
   }
 
   public void pinnedBy(int chunk, int worker) {
@@ -101,6 +106,7 @@ public final class RecordedPlan implements Plan {
   }
 
   private void warn(String fallback) {
+    fallenBack = true;
     if (!isNews.test(fallback)) {
       return;
     }

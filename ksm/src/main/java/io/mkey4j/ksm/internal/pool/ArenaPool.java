@@ -64,11 +64,19 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
       long leaks)
       implements PoolStats {}
 
+  private record Wanted(long length, int alignment) {
+    long size() {
+      return SizeClasses.roundUp(length);
+    }
+  }
+
   private final KeyContext context;
   private final DeviceLoss loss;
   private final Access access;
   final Access grantable;
+  private final boolean peersRead;
   private final boolean zeroes;
+  private final long initialBytes;
   private final Arenas arenas;
 
   private final BlockCache[] caches =
@@ -93,35 +101,64 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
    * @param source gives memory of a length that closes with the pool
    */
   public ArenaPool(
-      KeyContext context,
-      Access access,
-      Access grantable,
-      long maxBytes,
-      BiFunction<Resource, Long, OwnedMemory> source) {
+      KeyContext context, PoolOptions options, BiFunction<Resource, Long, OwnedMemory> source) {
     this.context = context;
     this.loss = context.hca().pd().loss();
-    this.access = access;
-    this.grantable = grantable;
+    this.access = options.access();
+    this.grantable = options.grantable();
+    this.initialBytes = options.initialBytes();
     // An atomic returns what the bytes held.
-    this.zeroes =
-        !context.trustsPeers()
-            && (grantable.includes(Access.REMOTE_READ) || grantable.includes(Access.REMOTE_ATOMIC));
+    this.peersRead =
+        grantable.includes(Access.REMOTE_READ) || grantable.includes(Access.REMOTE_ATOMIC);
+    this.zeroes = peersRead && !context.trustsPeers();
 
-    this.arenas = new Arenas(context, maxBytes, length -> source.apply(this, length));
+    this.arenas = new Arenas(context, options, length -> source.apply(this, length));
     Reclaimers.add(this);
   }
 
   @Override
   public PooledBuffer take(long length) {
+    return takeAligned(length, SizeClasses.ALIGNMENT);
+  }
+
+  @Override
+  public PooledBuffer take(long length, int alignment) {
+    if (Integer.bitCount(alignment) != 1 || alignment < 0 || alignment > Arenas.FIRST_SIZE) {
+      throw new IllegalArgumentException(
+          "alignment must be a power of two up to 2 MiB, not " + alignment);
+    }
+    return takeAligned(length, Math.max(alignment, SizeClasses.ALIGNMENT));
+  }
+
+  boolean showsOldBytes() {
+    return peersRead && !zeroes;
+  }
+
+  void pinInitialBytes() {
+    if (initialBytes > 0) {
+      enter();
+      try {
+        Extent whole = wholeOf(addArena(initialBytes, initialBytes), true);
+        synchronized (lock) {
+          free.giveBack(whole);
+        }
+      } finally {
+        exit();
+      }
+    }
+  }
+
+  private PooledBuffer takeAligned(long length, int alignment) {
     checkOpen();
     loss.check();
-    Block block = length > 0 && length <= SizeClasses.MAX_CACHED ? takeCached(length) : null;
+    Block block =
+        length > 0 && length <= SizeClasses.MAX_CACHED ? takeCached(length, alignment) : null;
     if (block == null) {
       Ranges.checkPartOrNone(0, length, Long.MAX_VALUE);
       if (length == 0) {
         return new BufferLease(new EmptyBacking(context, this, grantable), 0, 0, access);
       }
-      block = whileOpen(() -> takeFresh(length));
+      block = whileOpen(() -> takeFresh(new Wanted(length, alignment)));
     }
     try {
       if (context.recordsLeakSites()) {
@@ -234,7 +271,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     }
   }
 
-  private @Nullable Block takeCached(long length) {
+  private @Nullable Block takeCached(long length, int alignment) {
     BlockCache cache = caches[Stripes.current(caches.length)];
     if (!cache.tryLock()) {
       return null;
@@ -245,9 +282,15 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
       if (block == null) {
         block = refill(cache, sizeClass);
       }
-      if (block != null) {
-        cache.countTake(length);
+      if (block == null) {
+        return null;
       }
+      if ((block.address & (alignment - 1)) != 0) {
+        // An aligned one is cut, and lies on top once it is closed.
+        cache.push(sizeClass, block);
+        return null;
+      }
+      cache.countTake(length);
       return block;
     } finally {
       cache.unlock();
@@ -276,22 +319,21 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     return cache.pop(sizeClass);
   }
 
-  private Block takeFresh(long length) {
-    arenas.checkLength(length);
-    long size = SizeClasses.roundUp(length);
+  private Block takeFresh(Wanted wanted) {
+    arenas.checkLength(wanted.length);
     Block block =
-        size <= SizeClasses.MAX_CACHED && hasStaleDepot()
-            ? gathered(() -> cutFree(size, length, false))
-            : cutFree(size, length, false);
+        wanted.size() <= SizeClasses.MAX_CACHED && hasStaleDepot()
+            ? gathered(() -> cutFree(wanted, false))
+            : cutFree(wanted, false);
     while (block == null) {
       if (beginGrowing()) {
         try {
-          return grow(size, length);
+          return grow(wanted);
         } finally {
           endGrowing();
         }
       }
-      block = cutFree(size, length, false);
+      block = cutFree(wanted, false);
     }
     return block;
   }
@@ -324,25 +366,33 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     }
   }
 
-  private Block grow(long size, long length) {
-    Block block = gathered(() -> cutFree(size, length, false));
+  private Block grow(Wanted wanted) {
+    Block block = gathered(() -> cutFree(wanted, false));
     if (block != null) {
       return block;
     }
-    releaseEmptyArenas(size);
+    releaseEmptyArenas(wanted.size());
     OwnedMemory arena;
     try {
-      arena = addArena(size, length);
+      arena = addArena(wanted.size(), wanted.length);
     } catch (RdmaException noRoom) {
-      block = gathered(() -> cutFree(size, length, true));
+      block = gathered(() -> cutFree(wanted, true));
       if (block == null) {
         throw noRoom;
       }
       return block;
     }
-    Extent whole;
+    Extent whole = wholeOf(arena, false);
+    synchronized (lock) {
+      free.giveBack(whole);
+      return requireNonNull(cutFree(wanted, false));
+    }
+  }
+
+  private Extent wholeOf(OwnedMemory arena, boolean forAnySize) {
     try {
-      whole = new Extent(new Arena(arena), arena.address(), arena.length());
+      return new Extent(
+          new Arena(arena, forAnySize || arenas.areLargePages()), arena.address(), arena.length());
     } catch (Throwable e) {
       Teardown.undo(
           e,
@@ -351,10 +401,6 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
             arenas.release(List.of(arena));
           });
       throw e;
-    }
-    synchronized (lock) {
-      free.giveBack(whole);
-      return requireNonNull(cutFree(size, length, false));
     }
   }
 
@@ -418,10 +464,10 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     }
   }
 
-  private @Nullable Block cutFree(long size, long length, boolean anywhere) {
+  private @Nullable Block cutFree(Wanted wanted, boolean anywhere) {
     synchronized (lock) {
-      Extent extent = free.take(size, anywhere);
-      return extent == null ? null : newBlock(extent, length);
+      Extent extent = free.take(wanted.size(), wanted.alignment, anywhere);
+      return extent == null ? null : newBlock(extent, wanted.length);
     }
   }
 

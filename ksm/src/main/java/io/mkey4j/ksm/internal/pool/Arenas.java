@@ -7,7 +7,6 @@ import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Monitors;
 import io.mkey4j.ksm.internal.settings.Values;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.util.Ranges;
@@ -23,11 +22,16 @@ import org.jspecify.annotations.Nullable;
 final class Arenas {
   static final long STANDARD_SIZE = 32 << 20;
 
+  /** From here each is as large as all before it, up to the standard size. */
+  static final int FIRST_SIZE = 2 << 20;
+
   // So much of an arena can be lost at its end. A larger buffer gets an arena of its own size.
   private static final int LARGEST_SHARE = 4;
 
   private final KeyContext context;
   private final long maxBytes;
+  private final String limitName;
+  private final long page;
   private final LongFunction<OwnedMemory> source;
 
   private long count;
@@ -35,15 +39,17 @@ final class Arenas {
   private long reserved;
   private int releasing;
 
-  Arenas(KeyContext context, long maxBytes, LongFunction<OwnedMemory> source) {
+  Arenas(KeyContext context, PoolOptions options, LongFunction<OwnedMemory> source) {
     this.context = context;
-    this.maxBytes = maxBytes;
+    this.maxBytes = options.maxBytes();
+    this.limitName = options.limitName();
+    this.page = options.pageSize();
     this.source = source;
   }
 
   /** An arena of at least {@code size} bytes; null if the pool's limit leaves no room for one. */
   @Nullable OwnedMemory add(long size) {
-    long least = Ranges.roundUp(size, Libc.pageSize());
+    long least = Ranges.roundUp(size, page);
     long wanted =
         reserve(
             least,
@@ -54,9 +60,7 @@ final class Arenas {
     }
     long made = 0;
     try {
-      for (long length = wanted;
-          ;
-          length = Math.max(least, Ranges.roundUp(length / 2, Libc.pageSize()))) {
+      for (long length = wanted; ; length = Math.max(least, Ranges.roundUp(length / 2, page))) {
         try {
           OwnedMemory arena = source.apply(length);
           made = length;
@@ -103,7 +107,7 @@ final class Arenas {
 
   /** Throws at once for a length that no state of the pool could serve. */
   void checkLength(long length) {
-    if (length > Ranges.roundDown(maxBytes, Libc.pageSize())) {
+    if (length > Ranges.roundDown(maxBytes, page)) {
       throw refusal(length, "it is larger than that");
     }
   }
@@ -111,8 +115,13 @@ final class Arenas {
   RdmaException refusal(long length, String why) {
     return new RdmaException(
         RdmaException.Reason.LIMIT,
-        "no room for a buffer of %s bytes: pool.max_bytes is %s, and %s"
-            .formatted(length, Values.formatSize(maxBytes), why));
+        "no room for a buffer of %s bytes: %s is %s, and %s"
+            .formatted(length, limitName, Values.formatSize(maxBytes), why));
+  }
+
+  /** Whether one page alone is beyond the standard size. */
+  boolean areLargePages() {
+    return page > STANDARD_SIZE;
   }
 
   synchronized long count() {
@@ -129,11 +138,14 @@ final class Arenas {
   }
 
   private synchronized long reserve(long least, Memlock memlock, long memory) {
-    long room = Ranges.roundDown(maxBytes - reserved, Libc.pageSize());
+    long room = Ranges.roundDown(maxBytes - reserved, page);
     if (least > room) {
       return 0;
     }
-    long wanted = Math.min(STANDARD_SIZE, memory / LARGEST_SHARE);
+    long wanted =
+        Math.min(
+            Math.min(STANDARD_SIZE, Math.max(FIRST_SIZE, Long.highestOneBit(reserved))),
+            memory / LARGEST_SHARE);
     if (memlock.applies()) {
       // A quarter at a time leaves room for the queue pairs, and for other users of the limit.
       wanted =
@@ -144,7 +156,7 @@ final class Arenas {
     wanted =
         least > wanted / LARGEST_SHARE && least > SizeClasses.MAX_CACHED
             ? least
-            : Math.max(least, Ranges.roundDown(Math.min(wanted, room), Libc.pageSize()));
+            : Math.max(least, Ranges.roundDown(Math.min(wanted, room), page));
     reserved += wanted;
     return wanted;
   }

@@ -5,6 +5,7 @@ import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lease.Backing;
+import io.mkey4j.ksm.internal.lease.RegisteredBacking;
 import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
@@ -62,6 +63,19 @@ final class Block implements Backing {
       bytes = all;
     }
     return all.slice((int) offset, length);
+  }
+
+  /** Its bytes on any domain. The caller keeps this. */
+  Backing on(ArenaHost host) {
+    if (host.context().equals(context())) {
+      return this;
+    }
+    if (pool.showsOldBytes() && !host.context().trustsPeers()) {
+      throw new IllegalArgumentException(
+          "%s does not zero its buffers, because of ksm.trust_peers, but %s does not trust its peers"
+              .formatted(pool, host.context().domain()));
+    }
+    return new RegisteredBacking(extent.arena.elsewhere.on(host, pool.access()), pool.grantable);
   }
 
   @Override

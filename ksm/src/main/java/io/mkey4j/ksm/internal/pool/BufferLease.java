@@ -1,15 +1,20 @@
 package io.mkey4j.ksm.internal.pool;
 
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.PooledBuffer;
+import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
+import io.mkey4j.ksm.internal.lease.EmptyBacking;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.function.Supplier;
 
 /** The one implementation of {@link PooledBuffer}: a lease on a block, or on no bytes. */
-final class BufferLease extends BackedLease implements PooledBuffer {
+public final class BufferLease extends BackedLease implements PooledBuffer {
   BufferLease(Backing backing, long address, long length, Access access) {
     super(backing, Backing.NO_TICKET, address, length, access, null);
   }
@@ -18,6 +23,28 @@ final class BufferLease extends BackedLease implements PooledBuffer {
   public long address() {
     open();
     return iova();
+  }
+
+  @Override
+  public Lease on(KeyDomain domain) {
+    return dependentOver(backingOn(domain));
+  }
+
+  /** As {@link #on}, but the result outlasts this lease, and keeps its bytes as a part does. */
+  public Lease keptOn(KeyDomain domain, Runnable afterwards) {
+    return over(backingOn(domain), afterwards);
+  }
+
+  private Supplier<Backing> backingOn(KeyDomain domain) {
+    ArenaHost host = ArenaHost.of(domain);
+    Backing own = open();
+    KeyContext there = host.context();
+    there.domain().checkOpen();
+    there.hca().pd().loss().check();
+    return () ->
+        own instanceof Block block
+            ? block.on(host)
+            : new EmptyBacking(there, there.domain(), own.grantable(access()));
   }
 
   @Override

@@ -30,31 +30,54 @@ final class FreeExtents {
   private long lastAge;
 
   /** With {@code anywhere}, a gap in the arena of a far larger buffer serves too. */
-  @Nullable Extent take(long size, boolean anywhere) {
-    Extent fit = bestFit(gaps, size);
-    for (int log = log(size) + 1; fit != null && log <= log(gaps.last().size); log++) {
-      NavigableSet<Extent> larger = gapsByAge.get(log);
-      fit = !larger.isEmpty() && larger.first().arena.age < fit.arena.age ? larger.first() : fit;
+  @Nullable Extent take(long size, int alignment, boolean anywhere) {
+    Extent fit = oldestGap(size);
+    if (fit != null && lead(fit, alignment) + size > fit.size) {
+      fit = oldestGap(size + alignment - SizeClasses.ALIGNMENT);
     }
     if (fit == null || (!anywhere && isFarLarger(fit.arena, size))) {
+      // An arena starts at every alignment.
       fit = bestFit(emptyArenas, size);
       if (fit == null || (!anywhere && isFarLarger(fit.arena, size))) {
         return null;
       }
     }
+    long lead = lead(fit, alignment);
+    Extent cut = lead > 0 ? new Extent(fit.arena, fit.address + lead, size) : fit;
     Extent rest =
-        fit.size > size ? new Extent(fit.arena, fit.address + size, fit.size - size) : null;
+        fit.size > lead + size
+            ? new Extent(fit.arena, cut.address + size, fit.size - lead - size)
+            : null;
     unlist(fit);
     if (fit.isWholeArena()) {
       fit.arena.age = ++lastAge;
     }
+    cut.size = size;
     if (rest != null) {
-      fit.size = size;
       link(rest, fit.after);
       link(fit, rest);
       list(rest);
     }
+    if (lead > 0) {
+      fit.size = lead;
+      link(cut, fit.after);
+      link(fit, cut);
+      list(fit);
+    }
+    return cut;
+  }
+
+  private @Nullable Extent oldestGap(long size) {
+    Extent fit = bestFit(gaps, size);
+    for (int log = log(size) + 1; fit != null && log <= log(gaps.last().size); log++) {
+      NavigableSet<Extent> larger = gapsByAge.get(log);
+      fit = !larger.isEmpty() && larger.first().arena.age < fit.arena.age ? larger.first() : fit;
+    }
     return fit;
+  }
+
+  private static long lead(Extent extent, int alignment) {
+    return -extent.address & (alignment - 1);
   }
 
   void giveBack(Extent extent) {
@@ -79,7 +102,12 @@ final class FreeExtents {
             && !emptyArenas.isEmpty()
             && emptyArenas.first().size <= Arenas.STANDARD_SIZE;
     List<Extent> chosen =
-        emptyArenas.stream().skip(keepsOne ? 1 : 0).filter(extent -> extent.size < size).toList();
+        emptyArenas.stream()
+            .skip(keepsOne ? 1 : 0)
+            .filter(
+                extent ->
+                    extent.size < size && (size == Long.MAX_VALUE || !extent.arena.forAnySize))
+            .toList();
     return chosen.stream().map(extent -> unlist(extent).arena.memory).toList();
   }
 
@@ -92,7 +120,7 @@ final class FreeExtents {
 
   // A small buffer must not hold the arena of a large one.
   private static boolean isFarLarger(Arena arena, long size) {
-    return arena.memory.length() > Math.max(Arenas.STANDARD_SIZE, 2 * size);
+    return !arena.forAnySize && arena.memory.length() > Math.max(Arenas.STANDARD_SIZE, 2 * size);
   }
 
   private static @Nullable Extent bestFit(NavigableSet<Extent> extents, long size) {

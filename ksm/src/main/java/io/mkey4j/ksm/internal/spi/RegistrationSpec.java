@@ -6,10 +6,12 @@ import io.mkey4j.ksm.ProgressListener;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
+import io.mkey4j.verbs.internal.numa.Placement;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.util.List;
 import java.util.concurrent.Executor;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** What to register: a {@link Request}, or a range of our own. */
@@ -25,7 +27,8 @@ public record RegistrationSpec(
     boolean relaxed,
     @Nullable Boolean hugePages,
     MemoryKind memoryKind,
-    @Nullable Access grantOnly) {
+    @Nullable Access grantOnly,
+    @Nullable Placement placement) {
   public static RegistrationSpec of(Request request) {
     requireNonNull(request, "request");
     return new RegistrationSpec(
@@ -40,7 +43,8 @@ public record RegistrationSpec(
         request.relaxedOrdering(),
         request.hugePages().orElse(null),
         request.onDemand() ? MemoryKind.ON_DEMAND : MemoryKind.HOST,
-        request.grantOnly().orElse(null));
+        request.grantOnly().orElse(null),
+        Placement.ofThisThread());
   }
 
   public static RegistrationSpec of(long address, long length, Access access) {
@@ -57,6 +61,7 @@ public record RegistrationSpec(
         false,
         null,
         MemoryKind.HOST,
+        null,
         null);
   }
 
@@ -136,6 +141,28 @@ public record RegistrationSpec(
     return with(iova, reason, progress, relaxed, false, memoryKind);
   }
 
+  public RegistrationSpec withPlacement(Placement placement) {
+    return new RegistrationSpec(
+        address,
+        length,
+        access,
+        iova,
+        reason,
+        owners,
+        executor,
+        progress,
+        relaxed,
+        hugePages,
+        memoryKind,
+        grantOnly,
+        placement);
+  }
+
+  /** Runs a call that may fault its pages in, on any thread. */
+  public <T> T placing(Supplier<T> call) {
+    return placement == null ? call.get() : placement.around(call);
+  }
+
   public RegistrationSpec withMemoryKind(MemoryKind memoryKind) {
     return with(iova, reason, progress, relaxed, hugePages, memoryKind);
   }
@@ -170,7 +197,8 @@ public record RegistrationSpec(
         relaxed,
         hugePages,
         memoryKind,
-        grantOnly);
+        grantOnly,
+        placement);
   }
 
   private RegistrationSpec with(
@@ -192,6 +220,7 @@ public record RegistrationSpec(
         relaxed,
         hugePages,
         memoryKind,
-        grantOnly);
+        grantOnly,
+        placement);
   }
 }

@@ -24,7 +24,8 @@ public record Specification(
     long maxMessageSize,
     boolean markMappings,
     boolean pooledKeys,
-    boolean chosenIova) {
+    boolean chosenIova,
+    int numaNode) {
   /** A range of huge pages under fork protection; none if it is empty. */
   public record HugePages(long address, long length, long pageSize) {}
 

@@ -19,5 +19,8 @@ public @interface InC {
 
     /** False for a binding that is never used there. */
     boolean aarch64() default true;
+
+    /** The same for the other platform. */
+    boolean x86() default true;
   }
 }

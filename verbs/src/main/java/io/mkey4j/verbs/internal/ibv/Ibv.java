@@ -50,6 +50,8 @@ public final class Ibv {
 
   public static native int ibv_modify_qp(long qp, byte[] attributes, int mask);
 
+  public static native int ibv_query_qp(long qp, byte[] attributes, int mask, byte[] initial);
+
   public static native int ibv_destroy_qp(long qp);
 
   /** The result of a call that fails with null and errno. */

@@ -15,6 +15,7 @@ import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Shortage;
+import io.mkey4j.verbs.internal.seam.Traffic;
 import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
@@ -36,6 +37,7 @@ public final class VerbsPd implements Pd {
   private final DeviceAttributes attributes;
   private final AtomicBoolean closed = new AtomicBoolean();
   private final DeviceLoss loss;
+  private final Traffic traffic = new Traffic();
   private final AtomicReference<PathOptions> path = new AtomicReference<>(PathOptions.ANY);
 
   // The PD itself, and each object in its context. A lost device does not refuse to free a PD that
@@ -133,6 +135,11 @@ public final class VerbsPd implements Pd {
   @Override
   public DeviceAttributes attributes() {
     return attributes;
+  }
+
+  @Override
+  public Traffic traffic() {
+    return traffic;
   }
 
   @Override

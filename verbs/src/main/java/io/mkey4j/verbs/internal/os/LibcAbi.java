@@ -87,6 +87,12 @@ public final class LibcAbi {
   @InC("MAP_ANONYMOUS")
   public static final int MAP_ANONYMOUS = 32;
 
+  @InC("MAP_HUGETLB")
+  public static final int MAP_HUGETLB = 0x40000;
+
+  @InC("MAP_HUGE_SHIFT")
+  public static final int MAP_HUGE_SHIFT = 26;
+
   @InC("MAP_NORESERVE")
   public static final int MAP_NORESERVE = 0x4000;
 

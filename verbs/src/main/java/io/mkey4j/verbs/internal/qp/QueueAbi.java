@@ -258,6 +258,9 @@ public final class QueueAbi {
   @InC("IBV_WC_GENERAL_ERR")
   public static final int WC_GENERAL_ERR = 21;
 
+  @InC("IBV_QPS_ERR")
+  public static final int QPS_ERR = 6;
+
   @InC("IBV_QPS_RESET")
   public static final int QPS_RESET = 0;
 

@@ -21,6 +21,7 @@ import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.seam.Retainable;
 import io.mkey4j.verbs.internal.seam.Shortage;
+import io.mkey4j.verbs.internal.seam.Traffic;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
 import io.mkey4j.verbs.internal.seam.WorkRequest.Operation;
@@ -76,6 +77,8 @@ public final class QueueConnection implements Connection {
   private final Deque<Transfer> active = new ArrayDeque<>();
   private final List<Completion> done = new ArrayList<>();
   private final Queue<Retainable> unneeded = new ConcurrentLinkedQueue<>();
+  // That of a trial counts for nothing.
+  private Traffic traffic = new Traffic();
   private int pieces;
   private @Nullable Endpoint peer;
   private @Nullable RdmaException broken;
@@ -87,7 +90,17 @@ public final class QueueConnection implements Connection {
     this.depth = depth;
   }
 
-  public static Connection open(Pd pd, int depth, PathOptions options) {
+  /** One of the application's, which the PD's statistics count. */
+  public static Connection openCounted(Pd pd, int depth, PathOptions options) {
+    QueueConnection connection = open(pd, depth, options);
+    synchronized (connection) {
+      connection.traffic = pd.traffic();
+      connection.traffic.open.increment();
+    }
+    return connection;
+  }
+
+  static QueueConnection open(Pd pd, int depth, PathOptions options) {
     pd.loss().check();
     if (pd instanceof WorkQueue.Source source) {
       return over(source.openWorkQueue(depth), pd, depth);
@@ -148,6 +161,7 @@ public final class QueueConnection implements Connection {
       queue.connect(remote);
     } catch (RdmaException e) {
       broken = Errno.explained(e, e.reason(), "cannot connect " + route() + ": " + e.getMessage());
+      traffic.broke(e.reason());
       throw broken;
     }
   }
@@ -158,7 +172,7 @@ public final class QueueConnection implements Connection {
     requireNonNull(target, "target");
     Rights.check("the peer's key", source.access(), Access.REMOTE_READ);
     Rights.check("the local key", target.access(), Access.LOCAL_WRITE);
-    return post(id, Operation.READ, target, offset, source);
+    return post(id, Operation.READ, target, offset, source, 0, 0);
   }
 
   @Override
@@ -166,7 +180,42 @@ public final class QueueConnection implements Connection {
     requireNonNull(source, "source");
     requireNonNull(target, "target");
     Rights.check("the peer's key", target.access(), Access.REMOTE_WRITE);
-    return post(id, Operation.WRITE, source, offset, target);
+    return post(id, Operation.WRITE, source, offset, target, 0, 0);
+  }
+
+  @Override
+  public boolean fetchAdd(long id, RemoteKey word, long addend, MemoryKey result, long offset) {
+    return post(id, Operation.FETCH_ADD, result, offset, atomicWord(word, result), addend, 0);
+  }
+
+  @Override
+  public boolean compareSwap(
+      long id, RemoteKey word, long expected, long replacement, MemoryKey result, long offset) {
+    return post(
+        id,
+        Operation.COMPARE_SWAP,
+        result,
+        offset,
+        atomicWord(word, result),
+        expected,
+        replacement);
+  }
+
+  @Override
+  public synchronized boolean isBroken() {
+    checkOpen();
+    return broken != null || loss.probe() || queue.isBroken();
+  }
+
+  private static RemoteKey atomicWord(RemoteKey word, MemoryKey result) {
+    Rights.check("the peer's key", requireNonNull(word, "word").access(), Access.REMOTE_ATOMIC);
+    Rights.check("the local key", requireNonNull(result, "result").access(), Access.LOCAL_WRITE);
+    if (word.length() < Long.BYTES || word.iova() % Long.BYTES != 0) {
+      throw new IllegalArgumentException(
+          "an atomic needs 8 bytes at a multiple of 8, but the peer's key has %s, at %s past one"
+              .formatted(word.length(), word.iova() & (Long.BYTES - 1)));
+    }
+    return word.slice(0, Long.BYTES);
   }
 
   /** Posts whatever it is given, so that a self-test can see the card refuse it. */
@@ -251,6 +300,7 @@ public final class QueueConnection implements Connection {
   @Override
   public void close() {
     synchronized (this) {
+      traffic.open.add(closed ? 0 : -1);
       closed = true;
       done.clear();
       stop();
@@ -264,7 +314,13 @@ public final class QueueConnection implements Connection {
   }
 
   private boolean post(
-      long id, Operation operation, MemoryKey local, long offset, RemoteKey remote) {
+      long id,
+      Operation operation,
+      MemoryKey local,
+      long offset,
+      RemoteKey remote,
+      long operand,
+      long replacement) {
     Ranges.checkPartOrNone(offset, remote.length(), local.length());
     if (local instanceof LocalKey key && !queue.isOn(key.pd())) {
       throw new IllegalArgumentException(
@@ -279,7 +335,9 @@ public final class QueueConnection implements Connection {
             local.lkey(),
             remote.iova(),
             remote.rkey(),
-            remote.length()),
+            remote.length(),
+            operand,
+            replacement),
         local);
   }
 
@@ -321,6 +379,7 @@ public final class QueueConnection implements Connection {
         first != null && first.pieces == 0 && first.posted == first.request.length();
         first = active.peek()) {
       done.add(new Done(first.id, Optional.empty()));
+      traffic.completed(first.request);
       ended(active.remove());
     }
   }
@@ -360,6 +419,7 @@ public final class QueueConnection implements Connection {
                     route(),
                     why));
     broken = failure;
+    traffic.broke(reason);
     List<Transfer> dropped = List.copyOf(active);
     Teardown.undo(failure, this::stop);
     for (Transfer each : dropped) {

@@ -270,6 +270,16 @@ public final class QueuePair implements WorkQueue {
   }
 
   @Override
+  public boolean isBroken() {
+    ByteBuffer attr = Structs.of(ATTR_SIZE);
+    pd.loss()
+        .check(
+            Ibv.ibv_query_qp(pointer(), Structs.bytes(attr), MASK_STATE, new byte[INIT_SIZE]),
+            "ibv_query_qp");
+    return attr.getInt(ATTR_QP_STATE) == QueueAbi.QPS_ERR;
+  }
+
+  @Override
   public int vendorError() {
     return vendorError;
   }

@@ -27,6 +27,8 @@ public interface Pd extends ProtectionDomain {
 
   DeviceLoss loss();
 
+  Traffic traffic();
+
   /** What its queue pairs take where they choose nothing themselves. */
   PathOptions path();
 

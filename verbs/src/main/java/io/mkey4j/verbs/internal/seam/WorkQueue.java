@@ -32,6 +32,9 @@ public interface WorkQueue {
   /** The {@code vendor_err} of the failure that {@link #poll} gave last. */
   int vendorError();
 
+  /** Whether it is in the error state, as after refusing a request of the peer. */
+  boolean isBroken();
+
   /** Drops what is in flight. Idempotent. */
   void close();
 }

@@ -1,0 +1,209 @@
+package io.mkey4j.micrometer;
+
+import static java.util.Objects.requireNonNull;
+
+import io.micrometer.core.instrument.FunctionCounter;
+import io.micrometer.core.instrument.FunctionTimer;
+import io.micrometer.core.instrument.Gauge;
+import io.micrometer.core.instrument.Meter;
+import io.micrometer.core.instrument.MeterRegistry;
+import io.micrometer.core.instrument.Tag;
+import io.micrometer.core.instrument.Tags;
+import io.micrometer.core.instrument.binder.MeterBinder;
+import io.mkey4j.ksm.Budget;
+import io.mkey4j.ksm.CacheStats;
+import io.mkey4j.ksm.DomainStats;
+import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.PoolStats;
+import io.mkey4j.verbs.RdmaException;
+import java.time.Duration;
+import java.util.List;
+import java.util.Locale;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Function;
+import java.util.function.ToDoubleFunction;
+import java.util.function.ToLongFunction;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Binds a domain, with its pools, caches, scopes and connections. The meters read {@link
+ * KeyDomain#stats} when they are scraped, so they add nothing to a call. Each has the tag {@code
+ * device}. Safe across threads.
+ */
+public final class DomainMetrics implements MeterBinder, AutoCloseable {
+  // One scrape reads every meter, and a snapshot reads procfs.
+  private static final Duration SNAPSHOT_AGE = Duration.ofMillis(250);
+  private static final String BYTES = "bytes";
+
+  private final KeyDomain domain;
+  private final Tags tags;
+  private final long maxAgeNanos;
+  private final Queue<Runnable> removals = new ConcurrentLinkedQueue<>();
+  private @Nullable DomainStats snapshot;
+  private long takenAt;
+
+  /** For the only domain on its device. */
+  public DomainMetrics(KeyDomain domain) {
+    this(domain, Tags.empty());
+  }
+
+  /** The tags tell several domains of one device apart, such as by tenant. */
+  public DomainMetrics(KeyDomain domain, Iterable<Tag> tags) {
+    this(domain, tags, SNAPSHOT_AGE);
+  }
+
+  DomainMetrics(KeyDomain domain, Iterable<Tag> tags, Duration maxAge) {
+    this.domain = requireNonNull(domain, "domain");
+    this.tags =
+        Tags.of("device", domain.protectionDomain().deviceName()).and(requireNonNull(tags, "tags"));
+    this.maxAgeNanos = maxAge.toNanos();
+  }
+
+  /**
+   * {@inheritDoc}
+   *
+   * @throws IllegalArgumentException if the registry has a domain with the same tags, which would
+   *     hide this one
+   */
+  @Override
+  public void bindTo(MeterRegistry registry) {
+    if (requireNonNull(registry, "registry").find("mkey4j.pinned").tags(tags).gauges().stream()
+        .anyMatch(gauge -> gauge.getId().getTags().size() == tags.stream().count())) {
+      throw new IllegalArgumentException(
+          "the registry has a domain with the tags "
+              + tags
+              + ": close its metrics, or give each domain a tag of its own");
+    }
+    Meters meters = new Meters(registry, tags);
+    meters.gauge("pinned", BYTES, DomainStats::pinnedBytes);
+    meters.gauge("regions", null, DomainStats::regions);
+    meters.gauge("keys.indirect", null, DomainStats::keys);
+    meters.counter("registrations", null, DomainStats::registrations);
+    meters.timer("keys.made", DomainStats::keysMade);
+    meters.timer("keys.revoked", DomainStats::keysRevoked);
+    meters.gauge("scopes.open", null, DomainStats::scopes);
+    meters.counter("scopes.expired", null, DomainStats::expiredScopes);
+    bindLimit(meters.with("limit", "memory"), Budget::memory);
+    bindLimit(meters.with("limit", "memlock"), Budget::memlock);
+    bindLimit(meters.with("limit", "mappings"), Budget::mappings);
+
+    meters.gauge("pool.pinned", BYTES, ofPools(PoolStats::pinnedBytes));
+    meters.gauge("pool.used", BYTES, ofPools(PoolStats::liveBytes));
+    meters.gauge("pool.buffers", null, ofPools(PoolStats::liveBuffers));
+    meters.gauge("pool.leaks", null, ofPools(PoolStats::leaks));
+    for (String name : List.of("host", "files", "gpu")) {
+      Meters cache = meters.with("cache", name);
+      cache.counter("cache.hits", null, ofCache(name, CacheStats::hits));
+      cache.counter("cache.misses", null, ofCache(name, CacheStats::misses));
+      cache.counter("cache.evictions", null, ofCache(name, CacheStats::evictions));
+      cache.gauge("cache.pinned", BYTES, ofCache(name, CacheStats::bytes));
+    }
+
+    meters.gauge("connections.open", null, stats -> stats.connections().open());
+    meters
+        .with("operation", "read")
+        .counter("transferred", BYTES, stats -> stats.connections().bytesRead());
+    meters
+        .with("operation", "write")
+        .counter("transferred", BYTES, stats -> stats.connections().bytesWritten());
+    for (RdmaException.Reason reason : RdmaException.Reason.values()) {
+      Meters failed = meters.with("reason", reason.name().toLowerCase(Locale.ROOT));
+      failed.counter("failures", null, stats -> stats.failures().getOrDefault(reason, 0L));
+      failed.counter(
+          "connections.broken",
+          null,
+          stats -> stats.connections().failures().getOrDefault(reason, 0L));
+    }
+    for (String kind : DomainStats.fallbackNames()) {
+      meters
+          .with("kind", kind)
+          .counter("fallbacks", null, stats -> stats.fallbacks().getOrDefault(kind, 0L));
+    }
+  }
+
+  /** Removes its meters from every registry. The domain stays open. Idempotent. */
+  @Override
+  public void close() {
+    for (Runnable removal = removals.poll(); removal != null; removal = removals.poll()) {
+      removal.run();
+    }
+  }
+
+  private static void bindLimit(Meters meters, Function<Budget, Budget.Limit> limit) {
+    meters.gauge("budget.size", null, stats -> orInfinite(limit.apply(stats.budget()).size()));
+    meters.gauge("budget.held", null, stats -> limit.apply(stats.budget()).held());
+    meters.gauge("budget.room", null, stats -> orInfinite(limit.apply(stats.budget()).room()));
+  }
+
+  private static double orInfinite(long limit) {
+    return limit == Long.MAX_VALUE ? Double.POSITIVE_INFINITY : (double) limit;
+  }
+
+  private static ToDoubleFunction<DomainStats> ofPools(ToLongFunction<PoolStats> figure) {
+    return stats -> stats.pools().stream().mapToLong(figure).sum();
+  }
+
+  private static ToDoubleFunction<DomainStats> ofCache(
+      String name, ToLongFunction<CacheStats> figure) {
+    return stats -> Stream.ofNullable(stats.caches().get(name)).mapToLong(figure).sum();
+  }
+
+  private synchronized DomainStats stats() {
+    if (snapshot == null || System.nanoTime() - takenAt >= maxAgeNanos) {
+      snapshot = domain.stats();
+      takenAt = System.nanoTime();
+    }
+    return snapshot;
+  }
+
+  /** Micrometer refers weakly to what it measures, so the functions hold it. */
+  private final class Meters {
+    private static final String PREFIX = "mkey4j.";
+    private final MeterRegistry registry;
+    private final Tags common;
+
+    Meters(MeterRegistry registry, Tags common) {
+      this.registry = registry;
+      this.common = common;
+    }
+
+    Meters with(String key, String value) {
+      return new Meters(registry, common.and(key, value));
+    }
+
+    void gauge(String name, @Nullable String unit, ToDoubleFunction<DomainStats> figure) {
+      keep(
+          Gauge.builder(PREFIX + name, domain, unused -> figure.applyAsDouble(stats()))
+              .baseUnit(unit)
+              .tags(common)
+              .register(registry));
+    }
+
+    void counter(String name, @Nullable String unit, ToDoubleFunction<DomainStats> figure) {
+      keep(
+          FunctionCounter.builder(PREFIX + name, domain, unused -> figure.applyAsDouble(stats()))
+              .baseUnit(unit)
+              .tags(common)
+              .register(registry));
+    }
+
+    void timer(String name, Function<DomainStats, DomainStats.Timing> timing) {
+      keep(
+          FunctionTimer.builder(
+                  PREFIX + name,
+                  domain,
+                  unused -> timing.apply(stats()).count(),
+                  unused -> timing.apply(stats()).time().toNanos(),
+                  TimeUnit.NANOSECONDS)
+              .tags(common)
+              .register(registry));
+    }
+
+    private void keep(Meter meter) {
+      removals.add(() -> registry.remove(meter));
+    }
+  }
+}
