@@ -5,7 +5,7 @@
 
   <groupId>io.mkey4j</groupId>
   <artifactId>mkey4j-parent</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <packaging>pom</packaging>
   <name>mkey4j</name>
   <description>RDMA memory keys for the JVM</description>
@@ -34,15 +34,18 @@
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
-    <project.build.outputTimestamp>2026-12-25T00:00:00Z</project.build.outputTimestamp>
+    <project.build.outputTimestamp>2026-12-29T00:00:00Z</project.build.outputTimestamp>
     <!-- True in every module that is not a library. -->
     <maven.install.skip>false</maven.install.skip>
     <maven.javadoc.skip>${maven.install.skip}</maven.javadoc.skip>
+    <maven.deploy.skip>${maven.install.skip}</maven.deploy.skip>
+    <javadoc.excluded>*.internal:*.internal.*</javadoc.excluded>
     <netty.version>4.2.21.Final</netty.version>
     <arrow.version>19.0.0</arrow.version>
     <micrometer.version>1.18.0</micrometer.version>
     <spark.version>4.3.0</spark.version>
     <spark3.version>3.5.10</spark3.version>
+    <scalatest.version>3.2.19</scalatest.version>
     <slf4j.version>2.0.20</slf4j.version>
     <errorprone.flags>-Xplugin:ErrorProne -XepExcludedPaths:.*/generated-(test-)?sources/.*</errorprone.flags>
   </properties>
@@ -200,6 +203,10 @@
           <version>3.4.2</version>
         </plugin>
         <plugin>
+          <artifactId>maven-deploy-plugin</artifactId>
+          <version>3.1.4</version>
+        </plugin>
+        <plugin>
           <artifactId>maven-install-plugin</artifactId>
           <version>3.1.4</version>
         </plugin>
@@ -244,7 +251,7 @@
         <configuration>
           <useModulePath>false</useModulePath>
           <!-- These need more than a JDK: testbed/run runs them. -->
-          <excludedGroups>standin,softroce,headers,gpu,cuda,java25,spark,spark-softroce</excludedGroups>
+          <excludedGroups>standin,softroce,headers,gpu,cuda,java25,spark,spark-suite,spark-softroce</excludedGroups>
           <properties>
             <configurationParameters>
               junit.jupiter.execution.timeout.default=120s
@@ -280,7 +287,7 @@
               <goal>jar</goal>
             </goals>
             <configuration>
-              <excludePackageNames>*.internal:*.internal.*</excludePackageNames>
+              <excludePackageNames>${javadoc.excluded}</excludePackageNames>
               <doclint>all,-missing</doclint>
               <detectOfflineLinks>false</detectOfflineLinks>
               <notimestamp>true</notimestamp>
@@ -313,18 +320,6 @@
   </build>
 
   <profiles>
-    <!-- mlx5 has no public API to document. -->
-    <profile>
-      <id>no-javadoc</id>
-      <activation>
-        <file>
-          <exists>${basedir}/src/main/java/io/mkey4j/mlx5</exists>
-        </file>
-      </activation>
-      <properties>
-        <maven.javadoc.skip>true</maven.javadoc.skip>
-      </properties>
-    </profile>
     <!-- On unless -Dquick is given, as the launcher does. -->
     <profile>
       <id>checks</id>

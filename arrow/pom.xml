@@ -5,10 +5,11 @@
   <parent>
     <groupId>io.mkey4j</groupId>
     <artifactId>mkey4j-parent</artifactId>
-    <version>0.2.0</version>
+    <version>0.3.0</version>
   </parent>
 
   <artifactId>mkey4j-arrow</artifactId>
+  <name>mkey4j-arrow</name>
   <description>An Arrow allocator over a pool of registered buffers</description>
 
   <properties>

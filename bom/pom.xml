@@ -6,8 +6,9 @@
   <!-- It has no parent, whose versions of other libraries an import would force on the user. -->
   <groupId>io.mkey4j</groupId>
   <artifactId>mkey4j-bom</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <packaging>pom</packaging>
+  <name>mkey4j-bom</name>
   <description>The versions of mkey4j's libraries</description>
 
   <dependencyManagement>
@@ -67,6 +68,10 @@
         <plugin>
           <artifactId>maven-clean-plugin</artifactId>
           <version>3.5.0</version>
+        </plugin>
+        <plugin>
+          <artifactId>maven-deploy-plugin</artifactId>
+          <version>3.1.4</version>
         </plugin>
         <plugin>
           <artifactId>maven-install-plugin</artifactId>

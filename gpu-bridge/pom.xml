@@ -5,10 +5,11 @@
   <parent>
     <groupId>io.mkey4j</groupId>
     <artifactId>mkey4j-parent</artifactId>
-    <version>0.2.0</version>
+    <version>0.3.0</version>
   </parent>
 
   <artifactId>mkey4j-gpu-bridge</artifactId>
+  <name>mkey4j-gpu-bridge</name>
   <description>Registers CUDA, HIP and Level Zero memory, also from another process</description>
 
   <dependencies>

@@ -5,11 +5,17 @@
   <parent>
     <groupId>io.mkey4j</groupId>
     <artifactId>mkey4j-parent</artifactId>
-    <version>0.2.0</version>
+    <version>0.3.0</version>
   </parent>
 
   <artifactId>mkey4j-mlx5</artifactId>
+  <name>mkey4j-mlx5</name>
   <description>libmlx5 DevX through JNA, and the bytes of each key command</description>
+
+  <properties>
+    <!-- It has no public API, and Maven Central wants Javadoc all the same. -->
+    <javadoc.excluded>none</javadoc.excluded>
+  </properties>
 
   <dependencies>
     <dependency>

@@ -20,4 +20,5 @@ module io.mkey4j.ksm {
       io.mkey4j.gpu;
 
   uses io.mkey4j.ksm.internal.settings.Component;
+  uses io.mkey4j.verbs.internal.seam.Simulator;
 }

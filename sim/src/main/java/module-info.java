@@ -6,4 +6,7 @@ module io.mkey4j.sim {
   requires io.mkey4j.mlx5;
 
   exports io.mkey4j.sim;
+
+  provides io.mkey4j.verbs.internal.seam.Simulator with
+      io.mkey4j.sim.internal.NamedSimulator;
 }

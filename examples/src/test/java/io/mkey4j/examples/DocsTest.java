@@ -77,13 +77,8 @@ class DocsTest {
   }
 
   @Test
-  void theReadmesProgramMovesBytesBetweenTwoSimulators() throws Exception {
-    runOnTwoThreads(
-        inReadme("class Transfer")
-            .replacing(
-                "KeyDomain.open()",
-                "KeyDomain.on(SimulatedDevice.builder().build().protectionDomain(),"
-                    + " Settings.defaults())"));
+  void theReadmesProgramMovesBytesBetweenTwoProcessesOnTheSimulator() throws Exception {
+    assertThat(runAsTwoProcesses("sim")).containsOnlyOnce("the device sim is simulated");
   }
 
   // Each process has a stand-in of its own.
@@ -96,17 +91,29 @@ class DocsTest {
   @Test
   @Tag("softroce")
   void theReadmesProgramMovesBytesBetweenTwoProcesses() throws Exception {
+    assertThat(runAsTwoProcesses("auto")).doesNotContain("simulated");
+  }
+
+  /** Returns what the reader has printed and logged. */
+  private String runAsTwoProcesses(String device) throws Exception {
     inReadme("class Transfer").compile(folder);
-    Process owner = ChildJvm.of(Launcher.class, folder.toString(), "7471").start();
+    int port = freePort();
+    Process owner =
+        ChildJvm.of(Launcher.class, folder.toString(), "" + port)
+            .env("MKEY4J_VERBS_DEVICE", device)
+            .start();
     try {
-      while (owner.isAlive() && !isListening(7471)) {
+      while (owner.isAlive() && !isListening(port)) {
         owner.waitFor(200, TimeUnit.MILLISECONDS);
       }
       ProcessResult reader =
-          ChildJvm.of(Launcher.class, folder.toString(), "7471", "127.0.0.1").run();
+          ChildJvm.of(Launcher.class, folder.toString(), "" + port, "127.0.0.1")
+              .env("MKEY4J_VERBS_DEVICE", device)
+              .run();
 
       assertThat(reader.stdout()).as(reader.stderr()).endsWith("42\n");
       assertThat(owner.waitFor()).isZero();
+      return reader.stdout() + reader.stderr();
     } finally {
       owner.destroyForcibly();
     }
@@ -128,10 +135,7 @@ class DocsTest {
             "System.out.println(memory.view().getLong());",
             "if (memory.view().getLong() != 42) throw new AssertionError();")
         .compile(folder);
-    int port;
-    try (ServerSocket free = new ServerSocket(0)) {
-      port = free.getLocalPort();
-    }
+    int port = freePort();
     FutureTask<Object> owner =
         new FutureTask<>(
             () -> {
@@ -144,6 +148,12 @@ class DocsTest {
     }
     Launcher.main(new String[] {folder.toString(), "" + port, "127.0.0.1"});
     owner.get();
+  }
+
+  private static int freePort() throws IOException {
+    try (ServerSocket free = new ServerSocket(0)) {
+      return free.getLocalPort();
+    }
   }
 
   private static boolean isListening(int port) {

@@ -108,7 +108,7 @@ final class Exporting implements AutoCloseable {
   static long ownDescriptors() {
     return Stream.of(new File("/proc/self/fd").listFiles())
         .map(Exporting::target)
-        .filter(target -> !target.matches("|/(proc|sys)/.*|.*\\.(jar|class)"))
+        .filter(target -> !target.matches("|/(proc|sys)/.*|/dev/u?random|.*\\.(jar|class)"))
         .count();
   }
 

@@ -14,7 +14,7 @@ import java.util.OptionalLong;
  * <p>It is for calling, not implementing: releases add methods. The simulator is the test double.
  */
 public interface Features {
-  /** The library's version, such as {@code 0.2.0}. */
+  /** The library's version, such as {@code 0.3.0}. */
   static String version() {
     return Version.read();
   }
@@ -35,7 +35,8 @@ public interface Features {
   /**
    * Tries every feature under these settings. It loads native libraries, which stay loaded, and
    * opens and closes each RDMA device and GPU driver. Whatever fails becomes a {@link
-   * Feature#reason}, never an exception. The simulator counts for nothing.
+   * Feature#reason}, never an exception. The simulator counts only if {@code verbs.device} names
+   * it.
    */
   static Features probe(Settings settings) {
     return FeatureProbe.take(SettingValues.of(settings));

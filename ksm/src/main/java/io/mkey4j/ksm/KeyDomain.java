@@ -38,8 +38,8 @@ public interface KeyDomain extends AutoCloseable {
   }
 
   /**
-   * Opens the real device that {@code verbs.device} names, or else the first that can connect, or
-   * else the first whose link is up, or else the first that opens, with {@link Settings#load}.
+   * Opens the device that {@code verbs.device} names, or else the first real one that can connect,
+   * or else the first whose link is up, or else the first that opens, with {@link Settings#load}.
    *
    * @throws RdmaException if there is none; the message gives each device's reason
    */
@@ -59,7 +59,8 @@ public interface KeyDomain extends AutoCloseable {
 
   /**
    * Opens the named device, such as {@code mlx5_0}, {@code mlx5_0:1} or {@code 192.0.2.1}, even if
-   * its link is down, and allocates a protection domain on it.
+   * its link is down, and allocates a protection domain on it. {@code sim} is the simulator, if
+   * {@code mkey4j-sim} is on the class path.
    *
    * @throws RdmaException if it does not exist or cannot be opened
    */
@@ -185,6 +186,9 @@ public interface KeyDomain extends AutoCloseable {
    * range is beyond its {@code max_mr_size}. All or nothing.
    */
   Registrations registerSegments(Request request);
+
+  /** As {@link #gather(List, Access, long)}, at a random address that a peer cannot guess. */
+  Grant gather(List<Piece> pieces, Access access);
 
   /**
    * One key that shows the pieces one after the other, from {@code iova}. It closes with any of

@@ -32,7 +32,7 @@ class PoolBuilderTest extends OnRig {
             failure(
                 Reason.LIMIT,
                 () -> Stream.generate(() -> pool.take(64 * KIB)).limit(200).forEach(this::closing)))
-        .hasMessageContaining("the pool's maxBytes is 8m");
+        .hasMessageContaining("the pool's maxBytes is 8 MiB");
     assertThat(pool.stats().arenas()).isEqualTo(3);
     assertThat(pool.stats().liveBytes()).isGreaterThan(7 * MIB);
   }

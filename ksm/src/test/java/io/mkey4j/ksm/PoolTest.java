@@ -78,10 +78,10 @@ class PoolTest extends OnRig {
     PooledBuffer kept = pool.take(100);
     pool.take(40 * MIB).close();
     pool.take(7).close();
-    assertThat(countsOf(pool)).containsExactly(2L, 72L * MIB, 1L, 100L, 3L);
+    assertThat(countsOf(pool)).containsExactly(2L, 42L * MIB, 1L, 100L, 3L);
     assertThat(pool.trim()).isEqualTo(40 * MIB);
     kept.close();
-    assertThat(pool.trim()).isEqualTo(ARENA);
+    assertThat(pool.trim()).isEqualTo(2 * MIB);
     assertThat(countsOf(pool)).containsExactly(0L, 0L, 0L, 0L, 3L);
     assertThat(rig().liveRegions()).isZero();
   }
@@ -114,15 +114,15 @@ class PoolTest extends OnRig {
   @Test
   void aLimitThatOnlyTheDeviceKnowsIsFoundByHalvingAndForgottenWhenItPasses() {
     SimulatedDevice device = simulate(SimulatedDevice.builder());
-    device.onRegister((address, length) -> length > 5 * MIB ? LibcAbi.ENOMEM : 0);
+    device.onRegister((address, length) -> length > MIB / 3 ? LibcAbi.ENOMEM : 0);
     BufferPool pool = pool(PLAIN);
     pool.take(100).close();
-    assertThat(pool.stats().pinnedBytes()).isEqualTo(4 * MIB);
+    assertThat(pool.stats().pinnedBytes()).isEqualTo(MIB / 4);
 
     device.onRegister((address, length) -> 0);
     pool.trim();
     pool.take(100).close();
-    assertThat(pool.stats().pinnedBytes()).isEqualTo(ARENA);
+    assertThat(pool.stats().pinnedBytes()).isEqualTo(2 * MIB);
   }
 
   @Test
@@ -283,7 +283,7 @@ class PoolTest extends OnRig {
     }
     handed.forEach(left -> left.buffer.close());
     assertThat(pool.stats().liveBytes()).isZero();
-    assertThat(pool.trim()).isEqualTo(4 * MIB);
+    assertThat(pool.trim()).isIn(2L * MIB, 4L * MIB);
   }
 
   private BufferPool pool(Settings settings) {

@@ -1,35 +1,29 @@
 package io.mkey4j.spark;
 
-import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.GrantScope;
 import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import java.nio.ByteBuffer;
-import java.nio.file.Path;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import org.apache.spark.network.buffer.FileSegmentManagedBuffer;
 import org.apache.spark.rpc.RpcAddress;
-import org.apache.spark.storage.BlockId;
-import org.apache.spark.storage.BlockManager;
-import org.apache.spark.storage.ShuffleBlockBatchId;
-import org.apache.spark.storage.ShuffleBlockId;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Gives reducers keys to this executor's map outputs.
  *
- * <p>Each reading executor has a session: a connection, and the leases of the one batch of blocks
- * that it is reading. They end when it says so, asks for the next batch, or loses its RPC
- * connection.
+ * <p>Each reading executor has a session: a connection, and the one batch of blocks that it is
+ * reading. The batch ends when it says so, asks for the next, loses its RPC connection or lets the
+ * deadline pass.
  */
 final class BlockServer implements Rpc.Handler {
   static final String NAME = "mkey4j-blocks";
 
-  /** With a new session's id and a connection's address. The answer is this side's address. */
+  /**
+   * With a new session's id, the identity of the server that is meant and a connection's address.
+   * The answer is this server's identity and address.
+   */
   static final String CONNECT = "connect";
 
   /**
@@ -38,28 +32,34 @@ final class BlockServer implements Rpc.Handler {
    */
   static final String LOCATE = "locate";
 
+  /** With a session's id. */
+  static final String RENEW = "renew";
+
   /** With a session's id and a batch's number. */
   static final String RELEASE = "release";
 
   /** With a session's id. */
   static final String DISCONNECT = "disconnect";
 
-  private final KeyDomain domain;
-  private final BlockManager blocks;
+  private final String identity;
+  private final MapOutputs outputs;
   private final Connection.Builder connections;
   private final Map<Object, Session> sessions = new ConcurrentHashMap<>();
-  private final Map<Integer, Set<Path>> filesByShuffle = new ConcurrentHashMap<>();
 
-  BlockServer(KeyDomain domain, BlockManager blocks, Connection.Builder connections) {
-    this.domain = domain;
-    this.blocks = blocks;
+  BlockServer(String identity, MapOutputs outputs, Connection.Builder connections) {
+    this.identity = identity;
+    this.outputs = outputs;
     this.connections = connections;
   }
 
   @Override
   public Object answer(RpcAddress sender, Object[] message) {
     if (message[0].equals(CONNECT)) {
-      return connect(sender, message[1], (byte[]) message[2]);
+      // Block ids repeat in every application, and a port passes from one to the next.
+      if (!identity.equals(message[2])) {
+        throw new IllegalStateException("its port now belongs to another executor");
+      }
+      return new Object[] {identity, connect(sender, message[1], (byte[]) message[3])};
     }
     Session session = sessions.get(message[1]);
     if (session == null) {
@@ -69,6 +69,7 @@ final class BlockServer implements Rpc.Handler {
       case LOCATE -> {
         return session.locate((Long) message[2], (String[]) message[3]);
       }
+      case RENEW -> session.renew();
       case RELEASE -> session.release((Long) message[2]);
       default -> end(message[1]);
     }
@@ -82,14 +83,6 @@ final class BlockServer implements Rpc.Handler {
             end(id);
           }
         });
-  }
-
-  /** Releases the keys of a shuffle whose files have gone. Those in use go with their batches. */
-  void forget(int shuffleId) {
-    Set<Path> files = filesByShuffle.remove(shuffleId);
-    if (files != null) {
-      files.forEach(domain.files()::invalidate);
-    }
   }
 
   void close() {
@@ -115,22 +108,10 @@ final class BlockServer implements Rpc.Handler {
     }
   }
 
-  private Lease lease(String name) {
-    BlockId id = BlockId.apply(name);
-    int shuffleId =
-        id instanceof ShuffleBlockBatchId batch
-            ? batch.shuffleId()
-            : ((ShuffleBlockId) id).shuffleId();
-    FileSegmentManagedBuffer block = (FileSegmentManagedBuffer) blocks.getLocalBlockData(id);
-    Path file = block.getFile().toPath();
-    filesByShuffle.computeIfAbsent(shuffleId, unused -> ConcurrentHashMap.newKeySet()).add(file);
-    return domain.files().acquire(file, block.getOffset(), block.getLength());
-  }
-
   private final class Session {
     final RpcAddress reader;
     private final Connection connection;
-    private final List<Lease> leases = new ArrayList<>();
+    private @Nullable GrantScope scope;
     private long batch;
     private boolean closed;
 
@@ -139,34 +120,37 @@ final class BlockServer implements Rpc.Handler {
       this.connection = connection;
     }
 
-    synchronized Object locate(long number, String[] names) {
+    synchronized Object locate(long number, String[] blockIds) {
       if (closed) {
         throw new IllegalStateException("the session has ended");
       }
       release(batch);
       batch = number;
-      byte[] keys = new byte[names.length * RemoteKey.ENCODED_LENGTH];
-      ByteBuffer out = ByteBuffer.wrap(keys);
       try {
-        for (String name : names) {
-          leases.add(lease(name));
-        }
-        Lease.remoteAll(leases).forEach(key -> out.put(key.encode()));
-        return keys;
+        MapOutputs.Batch opened = outputs.open(reader.toString(), blockIds);
+        scope = opened.scope();
+        ByteBuffer keys = ByteBuffer.allocate(blockIds.length * RemoteKey.ENCODED_LENGTH);
+        opened.keys().forEach(key -> keys.put(key.encode()));
+        return keys.array();
       } catch (RdmaException e) {
-        release(number);
+        if (e.reason() == RdmaException.Reason.DEVICE_LOST) {
+          throw e;
+        }
         return String.valueOf(e.getMessage());
-      } catch (Throwable e) {
-        release(number);
-        throw e;
+      }
+    }
+
+    synchronized void renew() {
+      if (scope != null) {
+        scope.renew();
       }
     }
 
     // The release of one batch may be handled after the request for the next.
     synchronized void release(long number) {
-      if (number == batch) {
-        Lease.closeAll(leases);
-        leases.clear();
+      if (number == batch && scope != null) {
+        scope.close();
+        scope = null;
       }
     }
 

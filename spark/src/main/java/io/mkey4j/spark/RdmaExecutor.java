@@ -8,9 +8,9 @@ import io.mkey4j.verbs.Connection;
 import java.net.InetAddress;
 import java.util.ArrayDeque;
 import java.util.Deque;
+import java.util.UUID;
 import java.util.concurrent.atomic.LongAdder;
 import org.apache.spark.SparkEnv;
-import org.apache.spark.rpc.RpcAddress;
 import org.apache.spark.rpc.RpcEndpointRef;
 import org.apache.spark.rpc.RpcEnv;
 import org.apache.spark.shuffle.ShuffleReader;
@@ -29,7 +29,7 @@ final class RdmaExecutor {
   private final LongAdder bytesRead = new LongAdder();
   private final Deque<Runnable> closers = new ArrayDeque<>();
   private final BufferPool pool;
-  private final BlockServer server;
+  private final MapOutputs outputs;
   private final ReaderRedirect redirect;
 
   /** Takes over the domain, even if this fails. */
@@ -50,7 +50,13 @@ final class RdmaExecutor {
       responders.open().close();
       pool = domain.pool(Access.LOCAL_WRITE);
       closers.push(pool::close);
-      server = new BlockServer(domain, blocks, responders);
+      outputs = new MapOutputs(domain, blocks::getLocalBlockData, options);
+      // Ids alone may repeat, in another cluster or in an application's next attempt.
+      String identity =
+          "%s/%s/%s"
+              .formatted(
+                  spark.conf().get("spark.app.id", ""), spark.executorId(), UUID.randomUUID());
+      BlockServer server = new BlockServer(identity, outputs, responders);
       closers.push(server::close);
 
       // An executor's own RPC environment only calls out, so serving takes a second one.
@@ -71,21 +77,24 @@ final class RdmaExecutor {
           RpcUtils.makeDriverRef(Directory.NAME, spark.conf(), spark.rpcEnv());
       RdmaBlockClient client =
           new RdmaBlockClient(
-              rpc,
               blocks.blockStoreClient(),
+              new RemoteExecutor.Context(
+                  new ServerFinder(rpc, directory, options.timeout()),
+                  readers,
+                  pool,
+                  options.timeout(),
+                  bytesRead),
               options.threads(),
-              (remoteHost, id) ->
-                  new RemoteExecutor(
-                      "executor " + id,
-                      () -> serverOf(rpc, directory, remoteHost, id),
-                      readers,
-                      pool,
-                      options.timeout(),
-                      bytesRead),
               fallbacks);
       closers.push(client::close);
       redirect = new ReaderRedirect(blocks, client, options.ownBlocks());
-      Rpc.ask(directory, Directory.ADD, spark.executorId(), rpc.address().port());
+      Rpc.ask(
+          directory,
+          options.batchDeadline(),
+          Directory.ADD,
+          spark.executorId(),
+          rpc.address().port(),
+          identity);
       LOG.info(
           "shuffle blocks are served and read by RDMA on {}",
           domain.protectionDomain().deviceName());
@@ -112,7 +121,7 @@ final class RdmaExecutor {
   }
 
   void forget(int shuffleId) {
-    server.forget(shuffleId);
+    outputs.forget(shuffleId);
     pool.trim();
   }
 
@@ -125,14 +134,5 @@ final class RdmaExecutor {
         LOG.warn("part of the RDMA shuffle could not be closed", e);
       }
     }
-  }
-
-  private static RpcEndpointRef serverOf(
-      RpcEnv rpc, RpcEndpointRef directory, String host, String id) throws Exception {
-    int port = (Integer) Rpc.ask(directory, Directory.FIND, id);
-    if (port == 0) {
-      throw new IllegalStateException("it has no usable RDMA device");
-    }
-    return rpc.setupEndpointRef(new RpcAddress(host, port), BlockServer.NAME);
   }
 }

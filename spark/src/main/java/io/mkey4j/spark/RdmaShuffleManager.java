@@ -3,6 +3,7 @@ package io.mkey4j.spark;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Settings;
+import java.util.Objects;
 import java.util.Optional;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkConf;
@@ -26,7 +27,9 @@ public class RdmaShuffleManager extends SortShuffleManager {
   private final SparkConf conf;
   private final Fallbacks fallbacks = new Fallbacks();
   private @Nullable Directory directory;
-  private @Nullable RdmaExecutor executor;
+  // Volatile, so that metrics do not wait for a device to open.
+  private volatile @Nullable RdmaExecutor executor;
+  private volatile @Nullable String whyUnusable;
   private boolean tried;
 
   /** Called by Spark, in the driver and in each executor. It opens no device yet. */
@@ -36,12 +39,13 @@ public class RdmaShuffleManager extends SortShuffleManager {
   }
 
   /** The bytes that this process has read by RDMA. */
-  public synchronized long rdmaBytesRead() {
-    return executor == null ? 0 : executor.bytesRead();
+  public long rdmaBytesRead() {
+    RdmaExecutor started = executor;
+    return started == null ? 0 : started.bytesRead();
   }
 
   /** What this process has pinned and registered; empty if it has opened no device. */
-  public synchronized Optional<DomainStats> domainStats() {
+  public Optional<DomainStats> domainStats() {
     return Optional.ofNullable(executor).map(RdmaExecutor::stats);
   }
 
@@ -50,7 +54,9 @@ public class RdmaShuffleManager extends SortShuffleManager {
       int shuffleId, ShuffleDependency<K, V, C> dependency) {
     synchronized (this) {
       if (directory == null) {
-        directory = new Directory(SparkEnv.get().rpcEnv());
+        directory = new Directory();
+        dependency.rdd().context().addSparkListener(directory);
+        Rpc.serve(SparkEnv.get().rpcEnv(), Directory.NAME, directory);
       }
     }
     return super.registerShuffle(shuffleId, dependency);
@@ -78,6 +84,10 @@ public class RdmaShuffleManager extends SortShuffleManager {
     RdmaExecutor started = start();
     if (started != null) {
       started.redirect(reader);
+    } else {
+      fallbacks.note(
+          Fallbacks.Kind.UNUSABLE,
+          Objects.requireNonNullElse(whyUnusable, "the task or the executor is stopping"));
     }
     return reader;
   }
@@ -86,10 +96,7 @@ public class RdmaShuffleManager extends SortShuffleManager {
   public boolean unregisterShuffle(int shuffleId) {
     // The files go first, so that none can be mapped again afterwards.
     boolean removed = super.unregisterShuffle(shuffleId);
-    RdmaExecutor started;
-    synchronized (this) {
-      started = executor;
-    }
+    RdmaExecutor started = executor;
     if (started != null) {
       started.forget(shuffleId);
     }
@@ -113,8 +120,8 @@ public class RdmaShuffleManager extends SortShuffleManager {
   }
 
   /**
-   * Opens this executor's domain, once. A subclass may give one on a simulator, or on a borrowed
-   * PD.
+   * Opens this executor's domain, once. A subclass may give one on a borrowed PD, or on a simulator
+   * that it has set up.
    */
   protected KeyDomain openDomain(Settings settings) {
     return KeyDomain.open(settings);
@@ -125,7 +132,7 @@ public class RdmaShuffleManager extends SortShuffleManager {
       ShuffleOptions options = ShuffleOptions.of(conf);
       try {
         if (options.obstacle() != null) {
-          fallbacks.note(Fallbacks.Kind.UNUSABLE, options.obstacle());
+          whyUnusable = options.obstacle();
         } else {
           executor =
               new RdmaExecutor(SparkEnv.get(), openDomain(options.settings()), options, fallbacks);
@@ -136,9 +143,13 @@ public class RdmaShuffleManager extends SortShuffleManager {
           Thread.currentThread().interrupt();
           return null;
         }
-        fallbacks.note(Fallbacks.Kind.UNUSABLE, e.toString());
+        whyUnusable = e.toString();
       }
       tried = true;
+      if (whyUnusable != null) {
+        fallbacks.note(Fallbacks.Kind.UNUSABLE, whyUnusable);
+      }
+      SparkEnv.get().metricsSystem().registerSource(new ShuffleMetrics(this, fallbacks));
     }
     return executor;
   }

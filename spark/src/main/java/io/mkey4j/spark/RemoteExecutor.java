@@ -1,112 +1,105 @@
 package io.mkey4j.spark;
 
 import io.mkey4j.ksm.BufferPool;
-import io.mkey4j.ksm.PooledBuffer;
-import io.mkey4j.verbs.Completion;
 import io.mkey4j.verbs.Connection;
-import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
+import org.apache.spark.SparkException;
 import org.apache.spark.network.buffer.ManagedBuffer;
-import org.apache.spark.network.shuffle.DownloadFile;
 import org.apache.spark.network.shuffle.DownloadFileManager;
-import org.apache.spark.network.shuffle.DownloadFileWritableChannel;
-import org.apache.spark.network.util.MapConfigProvider;
-import org.apache.spark.network.util.TransportConf;
 import org.apache.spark.rpc.RpcAddress;
 import org.apache.spark.rpc.RpcEndpointRef;
 import org.jspecify.annotations.Nullable;
 
-/** This executor's session with one other. It reads one batch of blocks at a time. */
+/**
+ * This executor's session with one other. It reads one batch of blocks at a time, and after a
+ * failure leaves that executor alone for a pause that doubles.
+ */
 final class RemoteExecutor {
-  /** Nothing is wrong with the blocks as far as is known, but RDMA cannot fetch them. */
-  static final class Unavailable extends Exception {
-    private static final long serialVersionUID = 1;
-
-    final Fallbacks.Kind kind;
-
-    Unavailable(Fallbacks.Kind kind, @Nullable String why) {
-      super(why);
-      this.kind = kind;
-    }
-  }
-
-  /** Finds the executor's server. */
-  interface Finder {
-    RpcEndpointRef find() throws Exception;
-  }
-
-  private static final long PIECE = 4 << 20;
-  private static final TransportConf TEMP_FILES =
-      new TransportConf("shuffle", MapConfigProvider.EMPTY);
-
-  private final String name;
-  private final Finder finder;
-  private final Connection.Builder connections;
-  private final BufferPool pool;
-  private final Duration timeout;
-  private final LongAdder bytesRead;
-  private volatile @Nullable Session session;
-  private @Nullable String whyNever;
-  private boolean hasConnected;
-  private boolean hasRead;
-  private long batch;
-
-  private record Session(UUID id, RpcEndpointRef server, Connection connection) {}
-
-  RemoteExecutor(
-      String name,
-      Finder finder,
+  /** What the sessions of an executor share. */
+  record Context(
+      ServerFinder finder,
       Connection.Builder connections,
       BufferPool pool,
       Duration timeout,
-      LongAdder bytesRead) {
-    this.name = name;
-    this.finder = finder;
-    this.connections = connections;
-    this.pool = pool;
-    this.timeout = timeout;
-    this.bytesRead = bytesRead;
+      LongAdder bytesRead) {}
+
+  private static final int MAX_DOUBLINGS = 5;
+
+  private record Session(UUID id, RpcEndpointRef server, Connection connection) {}
+
+  private record Pause(String why, long end) {}
+
+  private final Context context;
+  private final String host;
+  private final String executorId;
+  private volatile @Nullable Session session;
+  private volatile @Nullable Pause pause;
+  private int failures;
+  private long batch;
+  private long renewed;
+
+  RemoteExecutor(Context context, String host, String executorId) {
+    this.context = context;
+    this.host = host;
+    this.executorId = executorId;
   }
 
   /**
    * Gives each block to {@code receiver} in turn, which retains it if it wants it.
    *
    * @param files where blocks go if they are too large for memory; null if they are not
-   * @throws RdmaException if a read fails
    */
   synchronized void fetch(
       String[] blockIds, @Nullable DownloadFileManager files, Consumer<ManagedBuffer> receiver)
-      throws Unavailable, IOException {
+      throws Unavailable {
+    checkNotPaused();
     Session open = connect();
     List<RemoteKey> keys = locate(open, blockIds);
+    renewed = System.nanoTime();
+    BlockReader reader =
+        new BlockReader(
+            open.connection,
+            context.pool,
+            context.timeout,
+            bytes -> progress(open, bytes),
+            receiver);
     try {
       if (files == null) {
-        toMemory(open.connection, keys, receiver);
+        reader.toMemory(keys);
       } else {
-        toFiles(open.connection, keys, files, receiver);
+        reader.toFiles(keys, files);
       }
-    } catch (RdmaException e) {
-      if (e.reason() == Reason.TIMEOUT && !hasRead) {
-        // No route, most likely. If the executor is lost, Spark's own fetch will find that out.
-        whyNever = name + " cannot be reached by RDMA: " + e.getMessage();
-        throw new Unavailable(Fallbacks.Kind.PEER, whyNever);
-      }
-      throw e;
+      failures = 0;
+    } catch (IOException | RuntimeException | OutOfMemoryError e) {
+      throw failed(Fallbacks.Kind.READ, "could not be read", e);
     } finally {
       if (session != null) {
         Rpc.tell(open.server, BlockServer.RELEASE, open.id, batch);
       }
     }
+  }
+
+  /** Does not wait for a fetch. */
+  void checkNotPaused() throws Unavailable {
+    Pause last = pause;
+    if (last != null && last.end - System.nanoTime() > 0) {
+      throw new Unavailable(Fallbacks.Kind.PEER, last.why);
+    }
+  }
+
+  /** Whether it has no session, and has not failed lately. */
+  boolean isForgettable() {
+    Pause last = pause;
+    return session == null
+        && (last == null || System.nanoTime() - last.end > pauseNanos(MAX_DOUBLINGS));
   }
 
   boolean isAt(RpcAddress address) {
@@ -125,23 +118,27 @@ final class RemoteExecutor {
   }
 
   private Session connect() throws Unavailable {
-    if (whyNever != null) {
-      throw new Unavailable(Fallbacks.Kind.PEER, whyNever);
-    }
     Session open = session;
     if (open == null) {
       try {
-        open = new Session(UUID.randomUUID(), finder.find(), connections.open());
+        ServerFinder.Server server = context.finder.find(host, executorId);
+        open = new Session(UUID.randomUUID(), server.endpoint(), context.connections.open());
         session = open;
-        open.connection.connect(
-            (byte[]) Rpc.ask(open.server, BlockServer.CONNECT, open.id, open.connection.address()));
-        hasConnected = true;
+        Object[] answer =
+            (Object[])
+                Rpc.ask(
+                    open.server,
+                    context.timeout,
+                    BlockServer.CONNECT,
+                    open.id,
+                    server.identity(),
+                    open.connection.address());
+        if (!server.identity().equals(answer[0])) {
+          throw new IllegalStateException("another executor answered on its port");
+        }
+        open.connection.connect((byte[]) answer[1]);
       } catch (Exception e) {
-        disconnect();
-        String why = "cannot connect to " + name + ": " + describe(e);
-        // Each try at a port that is blocked would wait for the whole timeout.
-        whyNever = hasConnected ? null : why;
-        throw new Unavailable(Fallbacks.Kind.PEER, why);
+        throw failed(Fallbacks.Kind.PEER, "could not be connected to", e);
       }
     }
     return open;
@@ -150,110 +147,38 @@ final class RemoteExecutor {
   private List<RemoteKey> locate(Session open, String[] blockIds) throws Unavailable {
     Object answer;
     try {
-      answer = Rpc.ask(open.server, BlockServer.LOCATE, open.id, ++batch, blockIds);
+      answer =
+          Rpc.ask(open.server, context.timeout, BlockServer.LOCATE, open.id, ++batch, blockIds);
+      if (answer instanceof byte[] keys) {
+        ByteBuffer in = ByteBuffer.wrap(keys);
+        return Stream.of(blockIds).map(id -> RemoteKey.decode(in)).toList();
+      }
     } catch (Exception e) {
-      disconnect();
-      throw new Unavailable(Fallbacks.Kind.PEER, name + " gave no keys: " + describe(e));
+      throw failed(Fallbacks.Kind.PEER, "gave no keys", e);
     }
-    if (!(answer instanceof byte[] keys)) {
-      throw new Unavailable(Fallbacks.Kind.NO_ROOM, name + " cannot pin its map output: " + answer);
-    }
-    ByteBuffer in = ByteBuffer.wrap(keys);
-    return Stream.of(blockIds).map(id -> RemoteKey.decode(in)).toList();
+    throw new Unavailable(
+        Fallbacks.Kind.NO_ROOM, "executor " + executorId + " cannot pin its map output: " + answer);
   }
 
-  private void toMemory(
-      Connection connection, List<RemoteKey> keys, Consumer<ManagedBuffer> receiver)
-      throws Unavailable {
-    List<PooledBuffer> buffers = new ArrayList<>();
-    int given = 0;
-    try {
-      for (RemoteKey key : keys) {
-        buffers.add(take(key.length()));
-      }
-      read(connection, keys, buffers);
-      while (given < buffers.size()) {
-        FetchedBlock block = new FetchedBlock(buffers.get(given));
-        given++;
-        try {
-          receiver.accept(block);
-        } finally {
-          block.release();
-        }
-      }
-    } finally {
-      buffers.subList(given, buffers.size()).forEach(PooledBuffer::close);
+  private void progress(Session open, long bytes) {
+    context.bytesRead.add(bytes);
+    if (System.nanoTime() - renewed > context.timeout.toNanos()) {
+      renewed = System.nanoTime();
+      Rpc.tell(open.server, BlockServer.RENEW, open.id);
     }
   }
 
-  private void toFiles(
-      Connection connection,
-      List<RemoteKey> keys,
-      DownloadFileManager files,
-      Consumer<ManagedBuffer> receiver)
-      throws Unavailable, IOException {
-    try (PooledBuffer piece =
-        take(Math.min(PIECE, keys.stream().mapToLong(RemoteKey::length).max().orElse(0)))) {
-      for (RemoteKey key : keys) {
-        DownloadFile file = files.createTempFile(TEMP_FILES);
-        boolean kept = false;
-        try (DownloadFileWritableChannel out = file.openForWriting()) {
-          for (long done = 0; done < key.length(); done += PIECE) {
-            RemoteKey part = key.slice(done, Math.min(PIECE, key.length() - done));
-            read(connection, List.of(part), List.of(piece));
-            for (ByteBuffer bytes = piece.view(0, (int) part.length()); bytes.hasRemaining(); ) {
-              out.write(bytes);
-            }
-          }
-          receiver.accept(out.closeAndRead());
-          kept = files.registerTempFileToClean(file);
-        } finally {
-          if (!kept) {
-            file.delete();
-          }
-        }
-      }
-    }
+  private Unavailable failed(Fallbacks.Kind kind, String what, Throwable e) {
+    // Spark wraps what went wrong in an exception that says only where it was awaited.
+    Throwable cause = e instanceof SparkException && e.getCause() != null ? e.getCause() : e;
+    String why = "executor %s %s: %s".formatted(executorId, what, cause);
+    pause = new Pause(why, System.nanoTime() + pauseNanos(failures));
+    failures = Math.min(failures + 1, MAX_DOUBLINGS);
+    disconnect();
+    return new Unavailable(kind, why);
   }
 
-  private PooledBuffer take(long length) throws Unavailable {
-    try {
-      return pool.take(length);
-    } catch (RdmaException e) {
-      throw new Unavailable(Fallbacks.Kind.NO_ROOM, e.getMessage());
-    }
-  }
-
-  /** When this returns or throws, no read is in flight. */
-  private void read(Connection connection, List<RemoteKey> keys, List<PooledBuffer> buffers) {
-    try {
-      for (int i = 0; i < keys.size(); i++) {
-        while (!connection.read(i, keys.get(i), buffers.get(i), 0)) {
-          collect(connection);
-        }
-      }
-      while (connection.inFlight() > 0) {
-        collect(connection);
-      }
-    } catch (Throwable e) {
-      disconnect();
-      throw e;
-    }
-    hasRead = true;
-    bytesRead.add(keys.stream().mapToLong(RemoteKey::length).sum());
-  }
-
-  private void collect(Connection connection) {
-    List<Completion> completions = connection.await(timeout);
-    if (completions.isEmpty()) {
-      throw new RdmaException(
-          Reason.TIMEOUT, "no read from %s completed in %s s".formatted(name, timeout.toSeconds()));
-    }
-    completions.forEach(Completion::check);
-  }
-
-  // Spark wraps what went wrong in an exception that says only where it was awaited.
-  private static String describe(Exception e) {
-    return String.valueOf(e.getCause() != null ? e.getCause() : e);
+  private long pauseNanos(int doublings) {
+    return context.timeout.toNanos() << doublings;
   }
 }

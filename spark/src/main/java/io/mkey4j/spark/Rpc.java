@@ -1,13 +1,18 @@
 package io.mkey4j.spark;
 
+import java.time.Duration;
 import java.util.UUID;
+import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import org.apache.spark.rpc.RpcAddress;
 import org.apache.spark.rpc.RpcCallContext;
 import org.apache.spark.rpc.RpcEndpoint;
+import org.apache.spark.rpc.RpcEndpointAddress;
 import org.apache.spark.rpc.RpcEndpointRef;
 import org.apache.spark.rpc.RpcEnv;
+import org.apache.spark.rpc.RpcTimeout;
 import scala.PartialFunction;
+import scala.concurrent.duration.FiniteDuration;
 import scala.runtime.AbstractPartialFunction;
 import scala.runtime.BoxedUnit;
 
@@ -44,7 +49,7 @@ final class Rpc {
               public BoxedUnit apply(Object message) {
                 try {
                   context.reply(handler.answer(context.senderAddress(), (Object[]) message));
-                } catch (RuntimeException e) {
+                } catch (Exception e) {
                   context.sendFailure(new IllegalStateException(e.toString()));
                 }
                 return BoxedUnit.UNIT;
@@ -72,12 +77,24 @@ final class Rpc {
   }
 
   /** Waits for the answer. Spark throws checked exceptions here without declaring them. */
-  static Object ask(RpcEndpointRef endpoint, Object... message) throws Exception {
-    return endpoint.askSync(message, scala.reflect.ClassTag$.MODULE$.Object());
+  static Object ask(RpcEndpointRef endpoint, Duration timeout, Object... message) throws Exception {
+    return endpoint.askSync(message, limit(timeout), scala.reflect.ClassTag$.MODULE$.Object());
+  }
+
+  static RpcEndpointRef find(RpcEnv env, RpcAddress address, String name, Duration timeout)
+      throws Exception {
+    return limit(timeout)
+        .awaitResult(
+            env.asyncSetupEndpointRefByURI(new RpcEndpointAddress(address, name).toString()));
   }
 
   /** Does not wait, and ignores a failure. */
   static void tell(RpcEndpointRef endpoint, Object... message) {
     endpoint.ask(message, scala.reflect.ClassTag$.MODULE$.Object());
+  }
+
+  private static RpcTimeout limit(Duration timeout) {
+    return new RpcTimeout(
+        new FiniteDuration(timeout.toMillis(), TimeUnit.MILLISECONDS), ShuffleOptions.TIMEOUT);
   }
 }

@@ -4,6 +4,7 @@ import io.mkey4j.ksm.Settings;
 import java.time.Duration;
 import java.util.List;
 import org.apache.spark.SparkConf;
+import org.apache.spark.network.util.JavaUtils;
 import org.jspecify.annotations.Nullable;
 import scala.Tuple2;
 
@@ -22,7 +23,9 @@ record ShuffleOptions(
     @Nullable String obstacle) {
   private static final String PREFIX = "spark.mkey4j.";
   private static final String SHUFFLE = "shuffle.";
-  private static final List<String> OWN = List.of("port", "threads", "readOwnBlocks");
+  static final String TIMEOUT = PREFIX + SHUFFLE + "timeout";
+  private static final Duration MAX_TIMEOUT = Duration.ofDays(1);
+  private static final List<String> OWN = List.of("port", "threads", "timeout", "readOwnBlocks");
   private static final List<String> NETWORK_ENCRYPTION =
       List.of(
           "spark.network.crypto.enabled",
@@ -31,9 +34,15 @@ record ShuffleOptions(
 
   /** A bad name or value throws, and so fails the task. */
   static ShuffleOptions of(SparkConf conf) {
-    // A map output is renamed into place once it is complete, and every block of it is fetched.
-    Settings settings =
-        Settings.load().withStrict("files.immutable", "yes").withStrict("files.read_whole", "yes");
+    // A map output is renamed into place once it is complete.
+    Settings settings = Settings.load().withStrict("files.immutable", "yes");
+    // The other half of the overhead is the JVM's and Netty's.
+    String quarter = overheadMebibytes(conf) / 4 + "m";
+    for (String limit : List.of("pool.max_bytes", "files.max_bytes")) {
+      if (settings.get(limit).equals(Settings.defaults().get(limit))) {
+        settings = settings.withStrict(limit, quarter);
+      }
+    }
     for (Tuple2<String, String> each : conf.getAllWithPrefix(PREFIX)) {
       if (!each._1().startsWith(SHUFFLE)) {
         settings = settings.withStrict(each._1(), each._2());
@@ -58,9 +67,45 @@ record ShuffleOptions(
         settings,
         number(conf, "port", 0, 0, 0xffff),
         number(conf, "threads", 8, 1, 1024),
-        Duration.ofSeconds(conf.getTimeAsSeconds("spark.network.timeout", "120s")),
+        timeout(conf),
         conf.getBoolean(PREFIX + SHUFFLE + "readOwnBlocks", false),
         obstacle);
+  }
+
+  /** A reader renews once {@link #timeout} has passed, at the end of a wait that is no longer. */
+  Duration batchDeadline() {
+    return timeout.multipliedBy(3);
+  }
+
+  long maxFileBytes() {
+    String text = settings.get("files.max_bytes");
+    return text.equals("inf")
+        ? Long.MAX_VALUE
+        : JavaUtils.byteStringAsBytes(text.replaceAll("[ i]", ""));
+  }
+
+  /** As Spark works it out for the executor's container. */
+  private static long overheadMebibytes(SparkConf conf) {
+    long byFactor =
+        (long)
+            (conf.getSizeAsMb("spark.executor.memory", "1g")
+                * conf.getDouble("spark.executor.memoryOverheadFactor", 0.1));
+    long byDefault =
+        Math.max(byFactor, conf.getSizeAsMb("spark.executor.minMemoryOverhead", "384m"));
+    return Math.max(4, conf.getSizeAsMb("spark.executor.memoryOverhead", byDefault + "m"));
+  }
+
+  // Without a unit it is seconds, as Spark's network timeouts are.
+  private static Duration timeout(SparkConf conf) {
+    String text = conf.get(TIMEOUT, "20s").strip();
+    Duration timeout =
+        text.matches("\\d+")
+            ? Duration.ofSeconds(conf.getTimeAsSeconds(TIMEOUT))
+            : Duration.ofMillis(conf.getTimeAsMs(TIMEOUT, text));
+    if (timeout.toMillis() < 1 || timeout.compareTo(MAX_TIMEOUT) > 0) {
+      throw new IllegalArgumentException(TIMEOUT + " must be from 1ms to 1d, not " + text);
+    }
+    return timeout;
   }
 
   private static int number(SparkConf conf, String name, int byDefault, int least, int most) {

@@ -1,15 +1,21 @@
 package io.mkey4j.spark;
 
-import io.mkey4j.ksm.DomainStats;
+import java.io.File;
 import java.io.Serializable;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import org.apache.spark.HashPartitioner;
+import org.apache.spark.SecurityManager;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.deploy.ExternalShuffleService;
+import org.apache.spark.network.util.JavaUtils;
+import scala.Option;
 import scala.Tuple2;
 
 /** An application for two executor processes. It prints lines of a name and a value. */
@@ -19,29 +25,40 @@ public final class ClusterJob {
 
   private ClusterJob() {}
 
-  /** With the argument {@code kill}, it runs again and loses an executor during the fetch. */
+  /**
+   * With the argument {@code kill}, it runs again and loses an executor during the fetch. With
+   * {@code release}, it reads again once dynamic allocation has released one.
+   */
   public static void main(String[] arguments) throws Exception {
-    try (JavaSparkContext spark = new JavaSparkContext(new SparkConf().setAppName("cluster"))) {
+    SparkConf conf = new SparkConf().setAppName("cluster");
+    ExternalShuffleService service =
+        new ExternalShuffleService(
+            conf,
+            new SecurityManager(
+                conf, Option.empty(), SecurityManager.$lessinit$greater$default$3()));
+    service.startIfEnabled();
+    try (JavaSparkContext spark = new JavaSparkContext(conf)) {
       TaskEnds counted = new TaskEnds();
       spark.sc().addSparkListener(counted);
-      while (!spark.isLocal()
-          && !spark.sc().isStopped()
-          && spark.sc().statusTracker().getExecutorInfos().length < 3) {
-        Thread.sleep(200);
-      }
-
-      System.out.println("result " + digest(shuffled(spark)));
+      awaitBothExecutors(spark);
+      JavaPairRDD<Integer, Long> first = shuffled(spark);
+      System.out.println("result " + digest(first));
       spark.sc().listenerBus().waitUntilEmpty(Long.MAX_VALUE / 2);
       System.out.println("remoteBytes " + counted.remoteBytes);
-      Map<Long, Long> rdmaBytes =
-          ofEachExecutor(
-              spark,
-              () ->
-                  Jobs.shuffleManager() instanceof RdmaShuffleManager rdma
-                      ? rdma.rdmaBytesRead()
-                      : 0);
+      Map<Long, Long> rdmaBytes = ofEachExecutor(spark, () -> Jobs.metric("rdmaBytesRead"));
       System.out.println("rdmaBytes " + Jobs.sum(rdmaBytes.values()));
-      if (arguments.length > 0) {
+      if (List.of(arguments).contains("release")) {
+        while (spark.sc().statusTracker().getExecutorInfos().length > 2) {
+          Thread.sleep(200);
+        }
+        System.out.println("resultAfterRelease " + digest(first));
+        spark.sc().listenerBus().waitUntilEmpty(Long.MAX_VALUE / 2);
+        System.out.println("fetchFailures " + counted.fetchFailures.size());
+        System.out.println(
+            "peerFallbacks "
+                + Jobs.sum(ofEachExecutor(spark, () -> Jobs.metric("fallbacks.peer")).values()));
+      }
+      if (List.of(arguments).contains("kill")) {
         System.out.println(
             "resultAfterKill "
                 + digest(killingTheOther(shuffled(spark), new ArrayList<>(rdmaBytes.keySet()))));
@@ -54,17 +71,26 @@ public final class ClusterJob {
         }
         System.out.println(
             "pinnedBytes "
-                + Jobs.sum(
-                    ofEachExecutor(
-                            spark,
-                            () ->
-                                ((RdmaShuffleManager) Jobs.shuffleManager())
-                                    .domainStats()
-                                    .map(DomainStats::pinnedBytes)
-                                    .orElse(0L))
-                        .values()));
+                + Jobs.sum(ofEachExecutor(spark, () -> Jobs.metric("pinnedBytes")).values()));
       }
+    } finally {
+      service.stop();
     }
+  }
+
+  // Each task waits for the other, so that neither executor is idle before both are there.
+  private static void awaitBothExecutors(JavaSparkContext spark) throws Exception {
+    String folder = Files.createTempDirectory("executors").toString();
+    spark
+        .parallelize(List.of(0, 1), 2)
+        .foreach(
+            task -> {
+              Files.writeString(Path.of(folder, "" + task), "");
+              while (Files.notExists(Path.of(folder, "" + (1 - task)))) {
+                Thread.sleep(100);
+              }
+            });
+    JavaUtils.deleteRecursively(new File(folder));
   }
 
   private static JavaPairRDD<Integer, Long> shuffled(JavaSparkContext spark) {

@@ -3,7 +3,10 @@ package io.mkey4j.spark;
 import static java.util.Objects.requireNonNull;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.ProcessResult;
+import java.io.IOException;
+import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -17,15 +20,18 @@ import org.junit.jupiter.api.Test;
 
 /** Two executor processes, which get the manager by {@code --jars}. */
 class ClusterTest {
-  private static final Path BUILT = Path.of(System.getProperty("testbed.spark.built", "target"));
-  private static final String JAR = BUILT.resolve("mkey4j-spark.jar").toString();
+  static final Path BUILT = Path.of(System.getProperty("testbed.spark.built", "target"));
+  static final String JAR = BUILT.resolve("mkey4j-spark.jar").toString();
+  static final String SIM_JAR =
+      SimulatedDevice.class.getProtectionDomain().getCodeSource().getLocation().getPath();
+  private static String sparksOwnResult;
 
   @Test
   @Tag("spark")
   void withNoDeviceEachExecutorSaysSoOnceAndSparkFetches() throws Exception {
     String expected = sparksOwnResult();
 
-    Map<String, String> printed = submit(List.of(), cluster());
+    Map<String, String> printed = submit(List.of(), cluster(JAR));
 
     assertThat(printed).containsEntry("result", expected).containsEntry("rdmaBytes", "0");
     assertThat(Long.parseLong(printed.get("remoteBytes"))).isPositive();
@@ -43,6 +49,44 @@ class ClusterTest {
   }
 
   @Test
+  @Tag("spark")
+  void withTheShuffleServiceAKilledExecutorCostsNoFetchFailure() throws Exception {
+    Map<String, String> printed = submit(List.of(), simulatedWithService(), "kill");
+
+    assertThat(printed)
+        .containsEntry("result", sparksOwnResult())
+        .containsEntry("resultAfterKill", sparksOwnResult())
+        .containsEntry("rdmaBytes", printed.get("remoteBytes"))
+        .containsEntry("fetchFailures", "0");
+    assertThat(Long.parseLong(printed.get("rdmaBytes"))).isPositive();
+  }
+
+  @Test
+  @Tag("spark")
+  void withAuthenticationTheBlocksOfAReleasedExecutorComeFromTheShuffleService() throws Exception {
+    Map<String, String> printed =
+        submit(
+            List.of(),
+            simulatedWithService(
+                "authenticate=true",
+                "authenticate.secret=test",
+                "dynamicAllocation.enabled=true",
+                "dynamicAllocation.shuffleTracking.enabled=false",
+                "dynamicAllocation.minExecutors=1",
+                "dynamicAllocation.initialExecutors=2",
+                "dynamicAllocation.executorIdleTimeout=4s",
+                "dynamicAllocation.schedulerBacklogTimeout=1h"),
+            "release");
+
+    assertThat(printed)
+        .containsEntry("result", sparksOwnResult())
+        .containsEntry("resultAfterRelease", sparksOwnResult())
+        .containsEntry("fetchFailures", "0");
+    assertThat(Long.parseLong(printed.get("rdmaBytes"))).isPositive();
+    assertThat(Long.parseLong(printed.get("peerFallbacks"))).isPositive();
+  }
+
+  @Test
   @Tag("spark-softroce")
   void onSoftRoceAJobReadsByRdmaAndSurvivesAKilledExecutor() throws Exception {
     String expected = sparksOwnResult();
@@ -50,7 +94,7 @@ class ClusterTest {
     Map<String, String> printed =
         submit(
             List.of("env", "SOFTROCE_MEM=6G", "SOFTROCE_TIMEOUT=3000", "testbed/softroce"),
-            cluster(),
+            cluster(JAR),
             "kill");
 
     System.out.println(printed);
@@ -64,11 +108,34 @@ class ClusterTest {
   }
 
   private static String sparksOwnResult() throws Exception {
-    return requireNonNull(submit(List.of(), List.of("--master", "local[2]")).get("result"));
+    if (sparksOwnResult == null) {
+      sparksOwnResult =
+          requireNonNull(
+              submit(List.of(), List.of("--master", "local[2]", "--jars", JAR)).get("result"));
+    }
+    return sparksOwnResult;
   }
 
-  private static List<String> cluster() {
-    List<String> options = new ArrayList<>(List.of("--master", "local-cluster[2,1,1024]"));
+  private static List<String> simulatedWithService(String... more) throws IOException {
+    List<String> options = cluster(JAR, SIM_JAR);
+    try (ServerSocket free = new ServerSocket(0)) {
+      Stream.concat(
+              Stream.of(
+                  "mkey4j.verbs.device=sim",
+                  "executor.cores=1",
+                  "shuffle.service.enabled=true",
+                  "shuffle.service.db.enabled=false",
+                  "shuffle.service.port=" + free.getLocalPort()),
+              Stream.of(more))
+          .forEach(option -> options.addAll(List.of("--conf", "spark." + option)));
+    }
+    return options;
+  }
+
+  private static List<String> cluster(String... jars) {
+    List<String> options =
+        new ArrayList<>(
+            List.of("--master", "local-cluster[2,1,1024]", "--jars", String.join(",", jars)));
     Stream.of(
             "shuffle.manager=" + RdmaShuffleManager.class.getName(),
             "shuffle.readHostLocalDisk=false",
@@ -78,13 +145,14 @@ class ClusterTest {
             "executor.extraJavaOptions=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
             // Emulation is slow.
             "network.timeout=900s",
+            "mkey4j.shuffle.timeout=900s",
             "executor.heartbeatInterval=60s",
             "worker.timeout=900",
             "deploy.maxExecutorRetries=3")
         .forEach(option -> options.addAll(List.of("--conf", "spark." + option)));
     // Spark 3 makes the manager before it has fetched the jars.
     if (org.apache.spark.package$.MODULE$.SPARK_VERSION().startsWith("3.")) {
-      options.addAll(List.of("--conf", "spark.executor.extraClassPath=" + JAR));
+      options.addAll(List.of("--conf", "spark.executor.extraClassPath=" + String.join(":", jars)));
     }
     return options;
   }
@@ -110,8 +178,6 @@ class ClusterTest {
             "-cp",
             System.getenv("SPARK_HOME") + "/jars/*",
             "org.apache.spark.deploy.SparkSubmit",
-            "--jars",
-            JAR,
             "--conf",
             "spark.ui.enabled=false",
             "--class",

@@ -76,4 +76,18 @@ final class Jobs {
   static ShuffleManager shuffleManager() {
     return SparkEnv.get().shuffleManager();
   }
+
+  /** One of this executor's gauges; 0 before its first shuffle task. */
+  static long metric(String name) {
+    var sources = SparkEnv.get().metricsSystem().getSourcesByName(ShuffleMetrics.NAME);
+    return sources.isEmpty()
+        ? 0
+        : (Long) sources.head().metricRegistry().getGauges().get(name).getValue();
+  }
+
+  static long fallbacks() {
+    return Stream.of(Fallbacks.Kind.values())
+        .mapToLong(kind -> metric("fallbacks." + kind.metric))
+        .sum();
+  }
 }

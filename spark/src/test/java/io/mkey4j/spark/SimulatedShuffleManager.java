@@ -5,7 +5,7 @@ import io.mkey4j.ksm.Settings;
 import io.mkey4j.sim.SimulatedDevice;
 import org.apache.spark.SparkConf;
 
-/** The shuffle on a simulator, which lives in one JVM: so for local mode. */
+/** The shuffle on a simulator that a test in local mode has set up. */
 public final class SimulatedShuffleManager extends RdmaShuffleManager {
   static SimulatedDevice device;
 

@@ -1,6 +1,10 @@
 package io.mkey4j.sim.internal;
 
 import io.mkey4j.sim.internal.command.Right;
+import io.mkey4j.sim.internal.fabric.FabricLink;
+import io.mkey4j.sim.internal.fabric.FabricRequest;
+import io.mkey4j.sim.internal.fabric.FabricRequest.Answer;
+import io.mkey4j.sim.internal.fabric.FabricServer;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
@@ -15,6 +19,7 @@ import java.util.Deque;
 import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.IntConsumer;
 import org.jspecify.annotations.Nullable;
 
@@ -31,8 +36,11 @@ public final class SimWorkQueue implements WorkQueue {
   private static final int MTU_4096 = 5;
   private static final int MAX_READS = 16;
 
-  // All simulated devices of a JVM are on one fabric. A queue's GID is its own, and never repeats.
-  private static final Map<Endpoint, SimWorkQueue> FABRIC = new ConcurrentHashMap<>();
+  // A queue's GID never repeats. Its first half names the process, and its second the queue.
+  private static final long HOST = UUID.randomUUID().getLeastSignificantBits();
+  private static final AtomicLong NEXT_QUEUE = new AtomicLong();
+  private static final Map<Endpoint, SimWorkQueue> QUEUES = new ConcurrentHashMap<>();
+  private static final FabricServer SERVER = new FabricServer(HOST, SimWorkQueue::deliver);
 
   /** A request, and how to stop counting it against its local key. */
   private record Posted(WorkRequest request, Runnable uncount) {
@@ -47,29 +55,22 @@ public final class SimWorkQueue implements WorkQueue {
   private final Deque<Posted> posted = new ArrayDeque<>();
   private volatile @Nullable Endpoint peer;
   private volatile boolean broken;
+  // Null unless the peer is in another process.
+  private @Nullable FabricLink link;
 
   SimWorkQueue(SimPd pd, int depth) {
     this.pd = pd;
     this.depth = depth;
-    UUID gid = UUID.randomUUID();
-    this.endpoint =
-        new Endpoint(
-            1,
-            0,
-            1,
-            MTU_4096,
-            MAX_READS,
-            gid.getMostSignificantBits(),
-            gid.getLeastSignificantBits());
+    this.endpoint = new Endpoint(1, 0, 1, MTU_4096, MAX_READS, HOST, NEXT_QUEUE.incrementAndGet());
     synchronized (pd.hca.keys()) {
       pd.liveKeys++;
     }
-    FABRIC.put(endpoint, this);
+    QUEUES.put(endpoint, this);
   }
 
   /** Cuts every connection that the device has now. */
   public static void cutAll(SimHca hca) {
-    FABRIC.values().stream()
+    QUEUES.values().stream()
         .filter(queue -> queue.pd.hca.equals(hca))
         .forEach(queue -> queue.peer = null);
   }
@@ -91,6 +92,10 @@ public final class SimWorkQueue implements WorkQueue {
 
   @Override
   public void connect(Endpoint remote) {
+    if (remote.gidHigh() != HOST) {
+      SERVER.retain();
+      link = new FabricLink();
+    }
     peer = remote;
   }
 
@@ -130,56 +135,76 @@ public final class SimWorkQueue implements WorkQueue {
   public void close() {
     posted.forEach(Posted::end);
     posted.clear();
-    if (FABRIC.remove(endpoint) != null) {
+    if (link != null) {
+      link.close();
+      link = null;
+      SERVER.release();
+    }
+    if (QUEUES.remove(endpoint) != null) {
       synchronized (pd.hca.keys()) {
         pd.liveKeys--;
       }
     }
   }
 
-  private @Nullable SimWorkQueue responder() {
-    Endpoint remote = peer;
-    SimWorkQueue far = remote == null ? null : FABRIC.get(remote);
-    return far != null && !far.broken && !far.pd.isLost() && endpoint.equals(far.peer) ? far : null;
-  }
-
   private int run(WorkRequest request) {
-    SimWorkQueue far = responder();
-    if (far == null) {
+    Endpoint remote = peer;
+    if (remote == null) {
       return RETRIES_EXCEEDED;
     }
     SimPeer here = new SimPeer(pd.hca.keys(), pd);
-    SimPeer there = new SimPeer(far.pd.hca.keys(), far.pd);
-    boolean read = request.operation() != WorkRequest.Operation.WRITE;
-    boolean atSource = true;
+    boolean write = request.operation() == WorkRequest.Operation.WRITE;
+    int step = link == null ? STEP : FabricRequest.MAX_PAYLOAD;
     try {
-      for (long done = 0; done < request.length(); done += STEP) {
-        int step = (int) Math.min(STEP, request.length() - done);
-        atSource = true;
-        byte[] bytes =
-            read
-                ? answer(there, request.part(done, step))
-                : here.read(Right.LOCAL_READ, request.lkey(), request.address() + done, step);
-        atSource = false;
-        if (read) {
-          here.write(Right.LOCAL_WRITE, request.lkey(), request.address() + done, bytes);
-        } else {
-          there.write(request.rkey(), request.iova() + done, bytes);
+      for (long done = 0; done < request.length(); done += step) {
+        WorkRequest part = request.part(done, Math.min(step, request.length() - done));
+        byte[] written =
+            write
+                ? here.read(Right.LOCAL_READ, part.lkey(), part.address(), (int) part.length())
+                : new byte[0];
+        FabricRequest sent = new FabricRequest(endpoint, remote, part, ByteBuffer.wrap(written));
+        Answer answer =
+            link == null ? deliver(sent) : link.send(sent).orElse(Answer.of(RETRIES_EXCEEDED));
+        if (answer.status() != 0) {
+          return answer.status();
         }
-        pd.hca.bytesMoved.addAndGet(step);
+        if (!write) {
+          here.write(
+              Right.LOCAL_WRITE,
+              part.lkey(),
+              part.address(),
+              FabricRequest.bytesOf(answer.bytes()));
+        }
+        pd.hca.bytesMoved.addAndGet(part.length());
       }
       return 0;
     } catch (RdmaException refused) {
-      if (read != atSource) {
-        return LOCAL_PROTECTION;
-      }
-      // A responder that refuses a request goes into the error state too.
-      far.broken = true;
-      return REMOTE_ACCESS;
+      return LOCAL_PROTECTION;
     }
   }
 
-  private static byte[] answer(SimPeer there, WorkRequest request) {
+  /** Runs in the responder's process, whose own keys decide. */
+  private static Answer deliver(FabricRequest request) {
+    SimWorkQueue far = QUEUES.get(request.to());
+    if (far == null || far.broken || far.pd.isLost() || !request.from().equals(far.peer)) {
+      return Answer.of(RETRIES_EXCEEDED);
+    }
+    SimPeer there = new SimPeer(far.pd.hca.keys(), far.pd);
+    WorkRequest work = request.work();
+    try {
+      if (work.operation() != WorkRequest.Operation.WRITE) {
+        return new Answer(0, ByteBuffer.wrap(fetch(there, work)));
+      }
+      there.write(work.rkey(), work.iova(), FabricRequest.bytesOf(request.written()));
+      return Answer.of(0);
+    } catch (RdmaException refused) {
+      // A responder that refuses a request goes into the error state too.
+      far.broken = true;
+      return Answer.of(REMOTE_ACCESS);
+    }
+  }
+
+  private static byte[] fetch(SimPeer there, WorkRequest request) {
     if (request.operation() == WorkRequest.Operation.READ) {
       return there.read(request.rkey(), request.iova(), (int) request.length());
     }

@@ -49,7 +49,7 @@ final class Layout {
       Stream.of(
               internal("verbs", "util ffi os numa seam ibv qp"),
               internal("mlx5", "command devx umr"),
-              Stream.of("sim.internal.command", "sim.internal"),
+              Stream.of("sim.internal.command", "sim.internal.fabric", "sim.internal"),
               internal(
                   "ksm",
                   "lifecycle settings observe spi budget plan device pin key lease hit cache watch"

@@ -61,6 +61,7 @@ import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Reclaimers;
+import io.mkey4j.verbs.internal.util.Iovas;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -366,6 +367,11 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
   @Override
   public Registrations registerSegments(Request request) {
     return RegistrationGroup.segments(this, RegistrationSpec.of(request), RegistrationGroup.HOST);
+  }
+
+  @Override
+  public Grant gather(List<Piece> pieces, Access access) {
+    return gather(pieces, access, Iovas.random(0, Libc.hugePageSize()));
   }
 
   @Override

@@ -21,6 +21,7 @@ import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.qp.PortSurvey;
 import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.Simulator;
 import io.mkey4j.verbs.internal.util.Cgroup;
 import io.mkey4j.verbs.internal.util.Teardown;
 import io.mkey4j.verbs.internal.util.Text;
@@ -32,6 +33,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.ServiceLoader;
 import java.util.StringJoiner;
 import java.util.function.BiFunction;
 import java.util.function.Function;
@@ -45,6 +47,14 @@ import org.slf4j.LoggerFactory;
 public final class Devices {
   public static final Devices SYSTEM =
       new Devices(() -> VerbsDevices.list(), (name, devx) -> Mlx5.open(name, devx));
+
+  private static final Devices SIMULATED =
+      new Devices(
+          () -> {
+            simulator();
+            return List.of(new Listed(Simulator.NAME, Path.of("")));
+          },
+          (name, devx) -> simulator().open());
 
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final String NONE =
@@ -91,6 +101,9 @@ public final class Devices {
   Report probe(SettingValues settings) {
     try {
       String chosen = settings.get(CoreSettings.DEVICE);
+      if (!among(chosen).equals(this)) {
+        return among(chosen).probe(settings);
+      }
       List<Listed> listed = lister.get();
       List<ProbedDevice> found = listed.stream().map(each -> examine(each, settings)).toList();
       DeviceName name = resolve(chosen, listed, settings);
@@ -174,6 +187,13 @@ public final class Devices {
 
   public KeyDomain open(String name, Settings settings) {
     requireNonNull(name, "device");
+    if (!among(name).equals(this)) {
+      KeyDomain domain = among(name).open(name, settings);
+      LOG.warn(
+          "the device sim is simulated: it is no card, and reaches only this user's processes on"
+              + " this host");
+      return domain;
+    }
     List<Listed> devices;
     try {
       devices = lister.get();
@@ -189,6 +209,22 @@ public final class Devices {
       }
     }
     throw new RdmaException(Reason.NO_SUCH_DEVICE, noSuchDevice(name, devices, values));
+  }
+
+  /** The simulator is never listed, so only its name leads to it. */
+  private Devices among(String name) {
+    return DeviceName.parse(name).device().equals(Simulator.NAME) ? SIMULATED : this;
+  }
+
+  private static Simulator simulator() {
+    return ServiceLoader.load(Simulator.class, Simulator.class.getClassLoader())
+        .findFirst()
+        .orElseThrow(
+            () ->
+                new RdmaException(
+                    Reason.NO_SUCH_DEVICE,
+                    "the device sim is the simulator, but mkey4j-sim is not on the class path of"
+                        + " the loader that has mkey4j-verbs"));
   }
 
   private String noSuchDevice(String name, List<Listed> devices, SettingValues settings) {

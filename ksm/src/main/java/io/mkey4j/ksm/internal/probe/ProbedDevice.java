@@ -9,6 +9,7 @@ import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.devx.Provider;
 import io.mkey4j.verbs.internal.qp.PortSurvey;
+import io.mkey4j.verbs.internal.seam.DeviceKind;
 import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.net.InetAddress;
@@ -80,7 +81,7 @@ record ProbedDevice(
                         + " limit %s"
                     : "%s is usable, %s; memlock limit %s")
                 .formatted(
-                    name,
+                    DeviceKind.of(pd) == DeviceKind.SIMULATED ? name + " (simulated)" : name,
                     hca.ksm() != null ? "with KSM" : "without KSM (" + hca.whyNoKsm() + ")",
                     pd.memlock())
             + noConnection,

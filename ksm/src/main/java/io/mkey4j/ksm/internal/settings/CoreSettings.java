@@ -11,8 +11,8 @@ public final class CoreSettings {
           "verbs.device",
           Values::parseName,
           "auto",
-          "The device to open when none is named, by name or IP address; auto prefers one that can"
-              + " connect.");
+          "The device to open when none is named, by name or IP address, or sim for the simulator;"
+              + " auto prefers one that can connect.");
 
   private static final Setting<OptionalNumber> GID_INDEX =
       new Setting<>(

@@ -1,6 +1,7 @@
 package io.mkey4j.verbs.internal.ibv;
 
 import static io.mkey4j.verbs.internal.ibv.VerbsAbi.*;
+import static java.util.Objects.requireNonNull;
 
 import com.sun.jna.Native;
 import io.mkey4j.verbs.internal.ffi.Structs;
@@ -149,7 +150,7 @@ public final class VerbsPd implements Pd {
 
   @Override
   public PathOptions path() {
-    return path.get();
+    return requireNonNull(path.get());
   }
 
   @Override

@@ -180,7 +180,8 @@ public final class Placement {
   private static Placement preferring(int node, @Nullable Thread source, boolean chosen) {
     long[] nodes = new long[NODE_WORDS];
     nodes[node / Long.SIZE] = 1L << node;
-    return new Placement(NumaAbi.MPOL_PREFERRED, nodes, node, source, chosen);
+    return new Placement(
+        /* mode= */ NumaAbi.MPOL_PREFERRED, nodes, /* preferred= */ node, source, chosen);
   }
 
   /** Such as {@code 0-3,8}. */

@@ -208,8 +208,10 @@ public final class QueueConnection implements Connection {
   }
 
   private static RemoteKey atomicWord(RemoteKey word, MemoryKey result) {
-    Rights.check("the peer's key", requireNonNull(word, "word").access(), Access.REMOTE_ATOMIC);
-    Rights.check("the local key", requireNonNull(result, "result").access(), Access.LOCAL_WRITE);
+    requireNonNull(word, "word");
+    requireNonNull(result, "result");
+    Rights.check("the peer's key", word.access(), Access.REMOTE_ATOMIC);
+    Rights.check("the local key", result.access(), Access.LOCAL_WRITE);
     if (word.length() < Long.BYTES || word.iova() % Long.BYTES != 0) {
       throw new IllegalArgumentException(
           "an atomic needs 8 bytes at a multiple of 8, but the peer's key has %s, at %s past one"

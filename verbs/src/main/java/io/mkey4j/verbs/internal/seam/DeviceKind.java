@@ -20,8 +20,10 @@ public enum DeviceKind {
     this.description = description;
   }
 
-  /** The kind of a device that libibverbs lists. */
   public static DeviceKind of(Pd pd) {
+    if (pd instanceof WorkQueue.Source) {
+      return SIMULATED;
+    }
     if (isStandIn(pd.deviceName())) {
       return STAND_IN;
     }
