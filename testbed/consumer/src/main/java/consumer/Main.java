@@ -11,12 +11,12 @@ import java.nio.ByteBuffer;
 public final class Main {
   public static void main(String[] arguments) {
     Settings settings =
-        Settings.defaults()
+        Settings.load()
             .with("ksm.threads", "2")
             .with("ksm.threshold", "0")
             .with("ksm.chunk_size", "1m");
     ByteBuffer buffer = ByteBuffer.allocateDirect(4 << 20);
-    try (KeyDomain domain = KeyDomain.open("mlx5_0", settings);
+    try (KeyDomain domain = KeyDomain.open(settings);
         Registration pool = domain.register(buffer, Access.REMOTE_READ_WRITE)) {
       DomainStats stats = domain.stats();
       if (pool.length() != buffer.capacity() || stats.regions() < 4 || stats.keys() != 1) {

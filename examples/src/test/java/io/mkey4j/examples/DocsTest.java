@@ -63,7 +63,7 @@ class DocsTest {
         "assert length == 0 : \"untrue\"; | untrue",
         "post(address, 12345); | local key",
         "send(peerKey); | reaches further",
-        "pool.close(); send(peerKey); | key"
+        "memory.close(); send(peerKey); | key"
       })
   void aWrongExampleFails(String code, String message) {
     Example example = Example.in("page.md", "Text\n```java\n" + code + "\n```\n").get(0);

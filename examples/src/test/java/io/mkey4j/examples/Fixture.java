@@ -24,15 +24,15 @@ import java.util.List;
 public abstract class Fixture implements AutoCloseable {
   private final Rig rig = Rig.open();
   private final Pd otherPd = rig.newPd();
-  private final Mapping memory = Mapping.anonymous(4 << 20);
+  private final Mapping mapping = Mapping.anonymous(4 << 20);
 
-  protected final long address = memory.address();
-  protected final long length = memory.length();
+  protected final long address = mapping.address();
+  protected final long length = mapping.length();
   protected final KeyDomain domain = KeyDomain.on(rig.pd(), Settings.defaults());
   protected final KeyDomain otherDomain = KeyDomain.on(otherPd, Settings.defaults());
-  protected final OwnedMemory pool =
+  protected final OwnedMemory memory =
       domain.allocate(1 << 20, Access.REMOTE_READ_WRITE.plus(Access.REMOTE_ATOMIC));
-  protected final RemoteKey peerKey = pool.remote().slice(0, 4096);
+  protected final RemoteKey peerKey = memory.remote().slice(0, 4096);
   protected final long ibvPd = rig.name().equals("sim") ? 0 : rig.pd().ibvPd();
   protected final IbvPd endpointPd = DisniPd.of(ibvPd);
 
@@ -82,10 +82,10 @@ public abstract class Fixture implements AutoCloseable {
   @Override
   public final void close() {
     try (rig;
-        memory;
+        mapping;
         domain;
         otherDomain) {
-      pool.close();
+      memory.close();
     }
   }
 

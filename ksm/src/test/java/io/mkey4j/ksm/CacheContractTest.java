@@ -126,20 +126,25 @@ class CacheContractTest extends OnRig {
     assertThat(Files.readAllBytes(file)).isEqualTo(content);
   }
 
-  // Debian 12's kernel, which Soft-RoCE boots, is 6.1.
   @Test
   @Tag("softroce")
-  void anOldKernelsRefusalOfASharedReadOnlyMappingIsExplainedAndWorkedAround(@TempDir Path folder)
+  @Tag("kernels")
+  void aSharedReadOnlyMappingIsPinnedOrOnLinux61ExplainedAndWorkedAround(@TempDir Path folder)
       throws IOException {
     Path file = Files.write(folder.resolve("data"), new byte[4096]);
     KeyDomain domain = domain(ENTRY_KEYS);
+    boolean old = System.getProperty("os.version").startsWith("6.1.");
     try (FileChannel channel = FileChannel.open(file)) {
       ByteBuffer shared = channel.map(FileChannel.MapMode.READ_ONLY, 0, 4096);
-      assertThat(failure(Reason.BAD_ADDRESS, () -> domain.register(shared, Access.REMOTE_READ)))
-          .hasMessageContaining("KeyDomain.map");
+      if (old) {
+        assertThat(failure(Reason.BAD_ADDRESS, () -> domain.register(shared, Access.REMOTE_READ)))
+            .hasMessageContaining("KeyDomain.map");
+      } else {
+        domain.register(shared, Access.REMOTE_READ).close();
+      }
     }
-    assertThat(domain.map(file, 0, 4096, Access.REMOTE_READ).plan().explain())
-        .contains("pages were copied");
+    String plan = domain.map(file, 0, 4096, Access.REMOTE_READ).plan().explain();
+    assertThat(plan.contains("pages were copied")).as(plan).isEqualTo(old);
   }
 
   private byte firstByte(RegistrationCache cache, Mapping memory) {

@@ -40,7 +40,9 @@ class PoolOnSeveralDomainsTest extends OnRig {
       assertThatIllegalStateException().isThrownBy(there::lkey);
       assertThatIllegalStateException().isThrownBy(() -> buffer.on(other));
     }
-    assertThat(other.stats().registrations()).isOne();
+    // Without KSM each key is a registration too.
+    assertThat(other.stats().registrations())
+        .isEqualTo(1 + other.stats().fallbacks().getOrDefault("own_region", 0L));
     assertThat(pool.take(0).on(other).remote().isEmpty()).isTrue();
     pool.trim();
     assertThat(other.stats().pinnedBytes()).isZero();

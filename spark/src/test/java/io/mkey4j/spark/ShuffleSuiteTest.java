@@ -56,6 +56,8 @@ class ShuffleSuiteTest {
 
   /** Public, because ScalaTest makes it. */
   public static final class Suite extends ShuffleSuite {
+    private static final long serialVersionUID = 1;
+
     @Override
     public void beforeAll() {
       super.beforeAll();
