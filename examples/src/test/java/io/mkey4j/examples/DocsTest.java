@@ -78,7 +78,7 @@ class DocsTest {
 
   @Test
   void theReadmesProgramMovesBytesBetweenTwoProcessesOnTheSimulator() throws Exception {
-    assertThat(runAsTwoProcesses("sim")).containsOnlyOnce("the device sim is simulated");
+    runAsTwoProcesses("sim");
   }
 
   // Each process has a stand-in of its own.
@@ -91,11 +91,10 @@ class DocsTest {
   @Test
   @Tag("softroce")
   void theReadmesProgramMovesBytesBetweenTwoProcesses() throws Exception {
-    assertThat(runAsTwoProcesses("auto")).doesNotContain("simulated");
+    runAsTwoProcesses("auto");
   }
 
-  /** Returns what the reader has printed and logged. */
-  private String runAsTwoProcesses(String device) throws Exception {
+  private void runAsTwoProcesses(String device) throws Exception {
     inReadme("class Transfer").compile(folder);
     int port = freePort();
     Process owner =
@@ -113,7 +112,7 @@ class DocsTest {
 
       assertThat(reader.stdout()).as(reader.stderr()).endsWith("42\n");
       assertThat(owner.waitFor()).isZero();
-      return reader.stdout() + reader.stderr();
+
     } finally {
       owner.destroyForcibly();
     }

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.sun.jna.NativeLibrary;
 import io.mkey4j.testkit.ChildJvm;
+import io.mkey4j.testkit.LogCapture;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RdmaException;
@@ -24,6 +25,7 @@ import java.util.Optional;
 import java.util.Random;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.slf4j.event.Level;
 
 /** {@code verbs.device=sim}, with the memory's owner in another process. */
 class NamedSimulatorTest extends OnRig {
@@ -43,6 +45,10 @@ class NamedSimulatorTest extends OnRig {
     Probe named = Features.probe(SIM).rdma();
     assertThat(named.connects()).isTrue();
     assertThat(named.explain()).startsWith("sim (simulated) is usable");
+    try (LogCapture log = LogCapture.of("io.mkey4j", Level.WARN)) {
+      KeyDomain.open(SIM).close();
+      assertThat(log.lines()).singleElement().asString().contains("simulated");
+    }
   }
 
   @Test
