@@ -106,10 +106,15 @@ final class Exporting implements AutoCloseable {
    * limits.
    */
   static long ownDescriptors() {
+    return ownTargets().size();
+  }
+
+  /** What those descriptors refer to. */
+  static List<String> ownTargets() {
     return Stream.of(new File("/proc/self/fd").listFiles())
         .map(Exporting::target)
         .filter(target -> !target.matches("|/(proc|sys)/.*|/dev/u?random|.*\\.(jar|class)"))
-        .count();
+        .toList();
   }
 
   private static String target(File descriptor) {

@@ -38,7 +38,7 @@ class LargePoolTest extends OnStandIns {
     open(driver);
     long base = allocate(5 * MIB);
     byte[] content = fill(base, 5 * MIB, 1);
-    long descriptors = Exporting.ownDescriptors();
+    List<String> descriptors = Exporting.ownTargets();
 
     rig.set("FAIL_ERRNO", 5);
     rig.set("FAIL_REG_MR", 3);
@@ -55,7 +55,9 @@ class LargePoolTest extends OnStandIns {
         .isEqualTo(-1);
     assertFails(Reason.ACCESS_REFUSED, "", () -> read(pool, -1, 1));
     // Level Zero's driver keeps one.
-    assertThat(Exporting.ownDescriptors() - descriptors).isEqualTo(driver == Flavour.ZE ? 1 : 0);
+    assertThat(Exporting.ownTargets())
+        .as("before: %s", descriptors)
+        .hasSize(descriptors.size() + (driver == Flavour.ZE ? 1 : 0));
 
     rig.set("FAIL_CREATE_MKEY", 1);
     Registration whole = bridge.register(base, 5 * MIB, RW);

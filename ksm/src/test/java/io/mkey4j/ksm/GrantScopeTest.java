@@ -166,8 +166,7 @@ class GrantScopeTest extends OnRig {
       assertThat(pool.stats().liveBuffers()).isOne();
 
       device.onRelease((address, length) -> 0);
-      scope.close();
-      assertThat(scope.whenEnded()).isCompleted();
+      scope.whenEnded().join();
       assertThat(pool.stats().liveBuffers()).isZero();
     }
 

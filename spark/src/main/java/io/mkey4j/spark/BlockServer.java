@@ -90,6 +90,8 @@ final class BlockServer implements Rpc.Handler {
   }
 
   private byte[] connect(RpcAddress reader, Object id, byte[] address) {
+    // A reader has one session. Its last may have been made after it gave up waiting.
+    disconnected(reader);
     Connection connection = connections.open();
     try {
       connection.connect(address);

@@ -26,6 +26,7 @@ final class FetchThreads implements Executor {
   FetchThreads(int count) {
     threads = ThreadUtils.newDaemonCachedThreadPool("mkey4j-shuffle-fetch", count, 60);
     timer.setRemoveOnCancelPolicy(true);
+    timer.prestartCoreThread();
   }
 
   @Override
@@ -55,9 +56,10 @@ final class FetchThreads implements Executor {
         });
   }
 
+  /** Runs what is still queued on the caller's thread, since tasks wait for it. */
   void close() {
-    threads.shutdownNow();
     timer.shutdownNow();
+    threads.shutdownNow().forEach(Runnable::run);
   }
 
   private void grow() {

@@ -4,6 +4,7 @@ import io.mkey4j.ksm.PooledBuffer;
 import io.netty.buffer.Unpooled;
 import java.io.IOException;
 import java.io.InputStream;
+import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 import java.util.Objects;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -66,7 +67,12 @@ final class FetchedBlock extends ManagedBuffer {
 
     @Override
     public int read() throws IOException {
-      return next() ? Byte.toUnsignedInt(view.get()) : -1;
+      if (!next()) {
+        return -1;
+      }
+      int value = Byte.toUnsignedInt(view.get());
+      checkStillOurs();
+      return value;
     }
 
     @Override
@@ -77,6 +83,7 @@ final class FetchedBlock extends ManagedBuffer {
       }
       int count = Math.min(length, view.remaining());
       view.get(bytes, offset, count);
+      checkStillOurs();
       return count;
     }
 
@@ -85,14 +92,23 @@ final class FetchedBlock extends ManagedBuffer {
       return (int) Math.min(Integer.MAX_VALUE, view.remaining() + size() - viewed);
     }
 
+    // After the copy: a stopping executor closes the pool under its tasks, and a view then reads
+    // zeros.
+    private void checkStillOurs() throws IOException {
+      VarHandle.acquireFence();
+      try {
+        long unused = buffer.address();
+      } catch (IllegalStateException e) {
+        throw new IOException("the block has been released, or this executor is stopping", e);
+      }
+    }
+
     private boolean next() throws IOException {
       if (!view.hasRemaining() && viewed == size()) {
         return false;
       }
-      if (references.get() <= 0) {
-        throw new IOException("the block has been released, and its bytes may be another's");
-      }
       if (!view.hasRemaining()) {
+        checkStillOurs();
         view = buffer.view(viewed, (int) Math.min(VIEW, size() - viewed));
         viewed += view.remaining();
       }

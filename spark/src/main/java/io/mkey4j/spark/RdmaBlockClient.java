@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.function.Consumer;
 import org.apache.spark.network.shuffle.BlockFetchingListener;
 import org.apache.spark.network.shuffle.BlockStoreClient;
@@ -19,7 +20,7 @@ import org.jspecify.annotations.Nullable;
 /** What Spark's fetcher calls in place of its own client. It bounds the bytes in flight itself. */
 final class RdmaBlockClient extends BlockStoreClient {
   /** An executor, and the last task in its line. Each takes one thread at a time. */
-  private record Peer(RemoteExecutor executor, CompletableFuture<?> last) {}
+  private record Peer(RemoteExecutor executor, CompletableFuture<Boolean> last) {}
 
   private final BlockStoreClient sparks;
   private final RemoteExecutor.Context context;
@@ -56,7 +57,14 @@ final class RdmaBlockClient extends BlockStoreClient {
             Fallbacks.Kind.MERGED,
             "the chunks of a push-based shuffle lie with the shuffle service");
       }
-      submit(host, executorId, remote -> fetch(remote, blockIds, listener, files, bySpark));
+      Deque<String> left = new ArrayDeque<>(List.of(blockIds));
+      var unused =
+          submit(host, executorId, remote -> fetch(remote, left, listener, files))
+              .exceptionally(
+                  failure -> {
+                    leaveToSpark(failure, left, listener, bySpark);
+                    return false;
+                  });
     } catch (Unavailable e) {
       fallbacks.note(e.kind, String.valueOf(e.getMessage()));
       bySpark.accept(blockIds);
@@ -99,39 +107,57 @@ final class RdmaBlockClient extends BlockStoreClient {
     all.forEach(peer -> peer.executor.disconnect());
   }
 
+  /** Takes each block from {@code left} once the listener has it. */
   private void fetch(
       RemoteExecutor remote,
-      String[] blockIds,
+      Deque<String> left,
       BlockFetchingListener listener,
-      @Nullable DownloadFileManager files,
-      Consumer<String[]> bySpark) {
-    Deque<String> left = new ArrayDeque<>(List.of(blockIds));
+      @Nullable DownloadFileManager files) {
     try {
-      try {
-        remote.fetch(
-            blockIds,
-            files,
-            block -> {
-              listener.onBlockFetchSuccess(left.element(), block);
-              left.remove();
-            });
-      } catch (Unavailable e) {
-        fallbacks.note(e.kind, String.valueOf(e.getMessage()));
-        if (!left.isEmpty()) {
-          bySpark.accept(left.toArray(String[]::new));
-        }
-      }
-    } catch (Throwable e) {
-      // Spark turns the first into a fetch failure, and logs each.
-      listener.onBlockFetchFailure(Objects.requireNonNullElse(left.peek(), blockIds[0]), e);
+      checkOpen();
+      remote.fetch(
+          left.toArray(String[]::new),
+          files,
+          block -> {
+            listener.onBlockFetchSuccess(left.element(), block);
+            left.remove();
+          });
+    } catch (Unavailable e) {
+      throw new CompletionException(e);
     }
   }
 
-  private synchronized void submit(String host, String executorId, Consumer<RemoteExecutor> task)
-      throws Unavailable {
+  // Also for a task that never ran, as when no thread could start.
+  private void leaveToSpark(
+      Throwable failure,
+      Deque<String> left,
+      BlockFetchingListener listener,
+      Consumer<String[]> bySpark) {
+    if (left.isEmpty()) {
+      return;
+    }
+    try {
+      Throwable cause = Objects.requireNonNullElse(failure.getCause(), failure);
+      if (cause instanceof Unavailable known) {
+        fallbacks.note(known.kind, String.valueOf(known.getMessage()));
+      } else {
+        fallbacks.note(Fallbacks.Kind.READ, cause.toString());
+      }
+      bySpark.accept(left.toArray(String[]::new));
+    } catch (Throwable e) {
+      listener.onBlockFetchFailure(left.element(), e);
+    }
+  }
+
+  private synchronized void checkOpen() throws Unavailable {
     if (closed) {
       throw new Unavailable(Fallbacks.Kind.UNUSABLE, "this executor is stopping");
     }
+  }
+
+  private synchronized CompletableFuture<Boolean> submit(
+      String host, String executorId, Consumer<RemoteExecutor> task) throws Unavailable {
+    checkOpen();
     Peer peer = peers.get(executorId);
     if (peer == null) {
       peers.values().removeIf(each -> each.last.isDone() && each.executor.isForgettable());
@@ -141,7 +167,9 @@ final class RdmaBlockClient extends BlockStoreClient {
               CompletableFuture.completedFuture(true));
     }
     peer.executor.checkNotPaused();
-    peers.put(executorId, then(peer, task));
+    Peer next = then(peer, task);
+    peers.put(executorId, next);
+    return next.last;
   }
 
   // Executors come and go, and each would leave a queue pair. A fetch may hold the session, so
@@ -154,6 +182,11 @@ final class RdmaBlockClient extends BlockStoreClient {
   private Peer then(Peer peer, Consumer<RemoteExecutor> task) {
     return new Peer(
         peer.executor,
-        peer.last.whenCompleteAsync((result, failure) -> task.accept(peer.executor), threads));
+        peer.last.handleAsync(
+            (result, failure) -> {
+              task.accept(peer.executor);
+              return true;
+            },
+            threads));
   }
 }

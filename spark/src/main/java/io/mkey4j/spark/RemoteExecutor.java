@@ -112,8 +112,11 @@ final class RemoteExecutor {
     Session old = session;
     session = null;
     if (old != null) {
-      old.connection.close();
-      Rpc.tell(old.server, BlockServer.DISCONNECT, old.id);
+      try {
+        old.connection.close();
+      } finally {
+        Rpc.tell(old.server, BlockServer.DISCONNECT, old.id);
+      }
     }
   }
 
@@ -137,7 +140,7 @@ final class RemoteExecutor {
           throw new IllegalStateException("another executor answered on its port");
         }
         open.connection.connect((byte[]) answer[1]);
-      } catch (Exception e) {
+      } catch (Exception | OutOfMemoryError e) {
         throw failed(Fallbacks.Kind.PEER, "could not be connected to", e);
       }
     }
@@ -153,7 +156,7 @@ final class RemoteExecutor {
         ByteBuffer in = ByteBuffer.wrap(keys);
         return Stream.of(blockIds).map(id -> RemoteKey.decode(in)).toList();
       }
-    } catch (Exception e) {
+    } catch (Exception | OutOfMemoryError e) {
       throw failed(Fallbacks.Kind.PEER, "gave no keys", e);
     }
     throw new Unavailable(

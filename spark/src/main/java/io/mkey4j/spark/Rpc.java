@@ -49,7 +49,10 @@ final class Rpc {
               public BoxedUnit apply(Object message) {
                 try {
                   context.reply(handler.answer(context.senderAddress(), (Object[]) message));
-                } catch (Exception e) {
+                } catch (
+                    Throwable
+                        e) { // Spark would end the executor for an Error, such as a thread that
+                  // cannot start.
                   context.sendFailure(new IllegalStateException(e.toString()));
                 }
                 return BoxedUnit.UNIT;

@@ -11,6 +11,8 @@ import java.util.stream.Stream;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.metrics.MetricsSystem;
+import org.apache.spark.metrics.source.Source;
 import org.apache.spark.shuffle.ShuffleManager;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -79,10 +81,20 @@ final class Jobs {
 
   /** One of this executor's gauges; 0 before its first shuffle task. */
   static long metric(String name) {
-    var sources = SparkEnv.get().metricsSystem().getSourcesByName(ShuffleMetrics.NAME);
-    return sources.isEmpty()
-        ? 0
-        : (Long) sources.head().metricRegistry().getGauges().get(name).getValue();
+    // Spark's own lookup returns a type that differs between Scala's releases.
+    try {
+      MetricsSystem system = SparkEnv.get().metricsSystem();
+      var sources =
+          (scala.collection.Iterable<?>)
+              MetricsSystem.class
+                  .getMethod("getSourcesByName", String.class)
+                  .invoke(system, ShuffleMetrics.NAME);
+      return sources.isEmpty()
+          ? 0
+          : (Long) ((Source) sources.head()).metricRegistry().getGauges().get(name).getValue();
+    } catch (ReflectiveOperationException e) {
+      throw new LinkageError("Spark has no lookup of metrics sources", e);
+    }
   }
 
   static long fallbacks() {

@@ -1,15 +1,18 @@
 package io.mkey4j.spark;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIOException;
 
 import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.PooledBuffer;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.spark.Fallbacks.Kind;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Connection;
 import java.io.IOException;
+import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -179,6 +182,34 @@ class RdmaBlockClientTest {
     assertThat(fetch(client, "1").join()).isEqualTo(BY_SPARK);
     wake.complete(true);
     await(() -> fetch(client, "1").join().equals("AAA"));
+  }
+
+  @Test
+  void batchesThatWaitWhenTheExecutorStopsGoToSpark() throws IOException {
+    CompletableFuture<Boolean> wake = new CompletableFuture<>();
+    new Server("A", 0, device).listedAs("1").before = message -> wake.join();
+    closers.push(() -> wake.complete(true));
+    RdmaBlockClient client = client(PATIENCE);
+    List<CompletableFuture<String>> waiting =
+        List.of(fetch(client, "1"), fetch(client, "1"), fetch(client, "2"));
+
+    client.close();
+    assertThat(waiting).map(CompletableFuture::join).containsOnly(BY_SPARK);
+  }
+
+  @Test
+  void aBlockWhosePoolClosesUnderItsReaderFailsAndGivesNoZeros() throws IOException {
+    try (KeyDomain domain = KeyDomain.on(device.protectionDomain(), Settings.load())) {
+      BufferPool pool = domain.pool(Access.LOCAL_WRITE);
+      PooledBuffer buffer = pool.take(3);
+      buffer.view().put(new byte[] {1, 2, 3});
+      InputStream in = new FetchedBlock(buffer).createInputStream();
+      assertThat(in.read()).isOne();
+
+      pool.close();
+      assertThatIOException().isThrownBy(in::read);
+      assertThatIOException().isThrownBy(in::readAllBytes);
+    }
   }
 
   @Test

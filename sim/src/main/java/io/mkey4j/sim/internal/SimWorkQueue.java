@@ -116,7 +116,10 @@ public final class SimWorkQueue implements WorkQueue {
       Posted next = posted.remove();
       int status = broken ? FLUSHED : run(next.request);
       next.end();
-      broken = status != 0;
+      // The peer's requests may break it meanwhile.
+      if (status != 0) {
+        broken = true;
+      }
       statuses.accept(status);
     }
   }

@@ -142,6 +142,7 @@ final class Scope extends Resource implements GrantScope {
   protected void release() {
     // A key that could not be revoked may still reach what is owned.
     if (dependentCount() > 0) {
+      checkIn(RETRY);
       return;
     }
     boolean late;
@@ -198,6 +199,9 @@ final class Scope extends Resource implements GrantScope {
   private void checkIn(Duration delay) {
     synchronized (lock) {
       try {
+        if (timer != null) {
+          timer.cancel(false);
+        }
         timer = workers.later(delay, this::checkDeadline);
       } catch (RejectedExecutionException domainIsClosed) {
         // That has closed this, or will.
@@ -219,7 +223,6 @@ final class Scope extends Resource implements GrantScope {
         LOG.warn(
             "the keys of {} could not all be revoked, and are tried again each second", this, e);
       }
-      checkIn(RETRY);
     }
   }
 

@@ -1,8 +1,8 @@
 package io.mkey4j.mlx5.internal.command;
 
 /**
- * The second seam: firmware commands as bytes. Safe across threads. A refusal is {@link
- * Errno#failure}; with {@code EREMOTEIO}, {@code out} then holds firmware's status and syndrome.
+ * The second seam: firmware commands as bytes. Safe across threads. A refusal is {@code
+ * Errno.failure}; with {@code EREMOTEIO}, {@code out} then holds firmware's status and syndrome.
  */
 public interface DevxChannel {
   /** A PD that brings its own channel, in place of libmlx5's. */
