@@ -113,7 +113,9 @@ final class Exporting implements AutoCloseable {
   static List<String> ownTargets() {
     return Stream.of(new File("/proc/self/fd").listFiles())
         .map(Exporting::target)
-        .filter(target -> !target.matches("|/(proc|sys)/.*|/dev/u?random|.*\\.(jar|class)"))
+        // The stand-in keeps a ring for each thread that has pinned beside another.
+ .filter(target -> !target.equals("anon_inode:[io_uring]"))
+ .filter(target -> !target.matches("|/(proc|sys)/.*|/dev/u?random|.*\\.(jar|class)"))
         .toList();
   }
 
