@@ -114,8 +114,8 @@ final class Exporting implements AutoCloseable {
     return Stream.of(new File("/proc/self/fd").listFiles())
         .map(Exporting::target)
         // The stand-in keeps a ring for each thread that has pinned beside another.
- .filter(target -> !target.equals("anon_inode:[io_uring]"))
- .filter(target -> !target.matches("|/(proc|sys)/.*|/dev/u?random|.*\\.(jar|class)"))
+        .filter(target -> !target.equals("anon_inode:[io_uring]"))
+        .filter(target -> !target.matches("|/(proc|sys)/.*|/dev/u?random|.*\\.(jar|class)"))
         .toList();
   }
 

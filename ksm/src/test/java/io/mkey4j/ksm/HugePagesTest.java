@@ -15,21 +15,24 @@ import org.junit.jupiter.params.provider.ValueSource;
 class HugePagesTest extends OnRig {
   private static final Settings HUGE = PLAIN.withStrict("ksm.huge_pages", "yes");
 
-  private final Mapping memory = untouched(12 * MIB);
-  private final Request request = Request.of(memory.address() + 100, 9 * MIB, RW);
+  private static final long HUGE_PAGE = Libc.hugePageSize();
+
+  private final Mapping memory = untouched(7 * HUGE_PAGE);
+  private final long lead = -memory.address() & (HUGE_PAGE - 1);
+  private final Request request = Request.of(memory.address() + lead + 100, 9 * HUGE_PAGE / 2, RW);
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void onlyWholeHugePagesWithinTheRangeAreAdvisedAndNoByteChanges(boolean bySetting) {
-    memory.put(3 * MIB, new byte[] {7});
+    memory.put(lead + 3 * HUGE_PAGE / 2, new byte[] {7});
     Registration key =
         closing(
             bySetting
                 ? domain(HUGE).register(request)
                 : domain(CHUNKED).register(request.hugePages(true)));
-    assertThat(memory.bytesWithFlag("hg")).isEqualTo(6 * MIB);
+    assertThat(memory.bytesWithFlag("hg")).isEqualTo(3 * HUGE_PAGE);
     assertThat(key.plan().explain()).contains("huge pages were asked for");
-    assertThat(read(key, 3 * MIB - 101, 3)).containsExactly(0, 7, 0);
+    assertThat(read(key, 3 * HUGE_PAGE / 2 - 101, 3)).containsExactly(0, 7, 0);
   }
 
   @Test

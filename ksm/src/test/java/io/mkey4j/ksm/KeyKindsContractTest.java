@@ -10,6 +10,7 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import java.nio.ByteBuffer;
@@ -58,9 +59,10 @@ class KeyKindsContractTest extends OnRig {
   @ValueSource(booleans = {false, true})
   void aRebasedKeyHidesTheAddress(boolean chunked) {
     Registration pool = pool(chunked, RW);
-    Grant fromZero = pool.rebased(4096 - 64, 2 * MIB, RW, 0);
+    long pageStart = 2L * Libc.pageSize();
+    Grant fromZero = pool.rebased(pageStart - START, 2 * MIB, RW, 0);
     assertThat(fromZero.iova()).isZero();
-    assertShowsExactly(fromZero, memory, 8192);
+    assertShowsExactly(fromZero, memory, pageStart);
     if (rig().hasKsm()) {
       assertShowsExactly(pool.rebased(3, 2 * MIB, RW, -2 * MIB - 1), memory, START + 3);
     } else {
@@ -74,7 +76,8 @@ class KeyKindsContractTest extends OnRig {
   void keysDeriveFromARegistrationWithAnIovaOfItsOwn(boolean chunked) {
     Registration pool =
         domain(layout(chunked))
-            .register(Request.of(memory.address() + START, LENGTH, ALL).iova(64));
+            .register(
+                Request.of(memory.address() + START, LENGTH, ALL).iova(START % Libc.pageSize()));
     assertShowsExactly(pool.grant(MIB - 9000, MIB, RW), memory, START + MIB - 9000);
     assertAddsExactly(pool.atomicKey(), START);
   }

@@ -24,7 +24,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 @Tag("contract")
 class KeySlotsTest extends OnRig {
-  private static final int PAGE = 4096;
+  private static final int PAGE = Libc.pageSize();
   private static final Access READ = Access.LOCAL_READ;
   private static final Settings MANUAL = PLAIN.with("cache.policy", "manual");
 

@@ -10,6 +10,7 @@ import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Peer;
 import java.lang.ref.WeakReference;
@@ -63,17 +64,18 @@ class RegistrationContractTest extends OnRig {
   }
 
   @ParameterizedTest
-  @ValueSource(longs = {0, 0x1000, 0x5004_0000L, 0x8000_0000_0000_0000L, -0x20_1000})
+  @ValueSource(longs = {0, 0x1_0000, 0x5004_0000L, 0x8000_0000_0000_0000L, -0x21_0000})
   void aPeerNamesTheRangeByItsIova(long page) {
     Mapping memory = random(3 * MIB);
+    long start = 3L * Libc.pageSize() + 0x13;
     Request request =
-        Request.of(memory.address() + 0x3013, 2 * MIB, RW.plus(Access.REMOTE_ATOMIC))
+        Request.of(memory.address() + start, 2 * MIB, RW.plus(Access.REMOTE_ATOMIC))
             .iova(page + 0x13);
     for (Settings settings : List.of(PLAIN, CHUNKED)) {
       Registration key = domain(settings).register(request);
       assertThat(key.remote())
           .isEqualTo(RemoteKey.of(page + 0x13, 2 * MIB, key.rkey(), key.access()));
-      assertShowsExactly(key, memory, 0x3013);
+      assertShowsExactly(key, memory, start);
     }
   }
 
