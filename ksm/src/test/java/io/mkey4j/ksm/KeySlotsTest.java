@@ -96,7 +96,7 @@ class KeySlotsTest extends OnRig {
     switch (how) {
       case "invalidate" -> cache.invalidate(base, 1);
       case "flush" -> cache.flush();
-      default -> closing(cache.acquire(base + 2 * PAGE, 1, READ));
+      default -> closing(cache.acquire(base + 2L * PAGE, 1, READ));
     }
     long others = how.equals("evict") ? 1 : 0;
     slots.release(1);
@@ -121,7 +121,7 @@ class KeySlotsTest extends OnRig {
     warm(outlived);
     slots.acquire(0, base, 8);
     // The first address hits, and the second would miss.
-    for (long address : new long[] {base, base + 2 * PAGE}) {
+    for (long address : new long[] {base, base + 2L * PAGE}) {
       assertThatIllegalStateException()
           .isThrownBy(() -> slots.acquire(0, address, 8))
           .withMessageContaining("slot 0 is in use");
