@@ -5,17 +5,24 @@ import static java.util.stream.Collectors.summingLong;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import java.io.IOException;
+import java.io.Serializable;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import org.apache.spark.ShuffleSuite;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.api.java.JavaSparkContext;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.scalatest.Args;
 import org.scalatest.Status;
 import org.scalatest.tools.Runner;
+import scala.collection.Iterator;
+import scala.reflect.ClassTag$;
+import scala.runtime.AbstractFunction1;
 
 /** Spark's own tests of a shuffle manager, with the executors' simulators on one fabric. */
 @Tag("spark-suite")
@@ -54,6 +61,17 @@ class ShuffleSuiteTest {
         .hasSizeGreaterThan(12);
   }
 
+  private static final class TallyLeaks
+      extends AbstractFunction1<Iterator<Integer>, Iterator<Integer>> implements Serializable {
+    private static final long serialVersionUID = 1;
+
+    @Override
+    public Iterator<Integer> apply(Iterator<Integer> none) {
+      ((TallyingShuffleManager) SparkEnv.get().shuffleManager()).tallyLeaks();
+      return none;
+    }
+  }
+
   /** Public, because ScalaTest makes it. */
   public static final class Suite extends ShuffleSuite {
     private static final long serialVersionUID = 1;
@@ -75,6 +93,29 @@ class ShuffleSuiteTest {
                   ClusterTest.JAR,
                   ClusterTest.SIM_JAR,
                   ClusterTest.BUILT.resolve("tests.jar").toString()));
+    }
+
+    /** An executor is killed without being waited for, so each is asked for its leaks before. */
+    @Override
+    public void resetSparkContext() {
+      try {
+        int executors = sc() == null || sc().isLocal() ? 0 : sc().getExecutorIds().size();
+        if (executors > 0) {
+          tallyLeaksOn(executors);
+        }
+      } finally {
+        super.resetSparkContext();
+      }
+    }
+
+    /** A barrier stage starts its tasks together, and each executor has one core. */
+    private void tallyLeaksOn(int executors) {
+      JavaSparkContext.fromSparkContext(sc())
+          .parallelize(List.<Integer>of(), executors)
+          .rdd()
+          .barrier()
+          .mapPartitions(new TallyLeaks(), false, ClassTag$.MODULE$.<Integer>apply(Integer.class))
+          .count();
     }
 
     @Override

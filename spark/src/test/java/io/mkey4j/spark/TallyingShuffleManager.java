@@ -59,15 +59,20 @@ public final class TallyingShuffleManager extends RdmaShuffleManager {
 
   @Override
   public void stop() {
-    // Stopping would close whatever has leaked. A batch's release may still be on its way.
+    // Stopping would close whatever has leaked.
+    tallyLeaks();
+    super.stop();
+    tally("leaks", device.liveRegions() + device.liveKeys() + device.violations().size());
+  }
+
+  void tallyLeaks() {
+    // A batch's release may still be on its way.
     long end = System.nanoTime() + Duration.ofSeconds(3).toNanos();
     while (open() > 0 && end - System.nanoTime() > 0) {
       LockSupport.parkNanos(Duration.ofMillis(10).toNanos());
     }
-    long open = open();
-    super.stop();
+    tally("leaks", open() + device.violations().size());
     tally("checkedForLeaks", domainStats().isPresent() ? 1 : 0);
-    tally("leaks", open + device.liveRegions() + device.liveKeys() + device.violations().size());
   }
 
   private long open() {
