@@ -22,6 +22,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 @Tag("contract")
+@Tag("kernels")
 class CacheContractTest extends OnRig {
   // A peer then reads through the entry itself. A lease's own region would show the new pages.
   private static final Settings ENTRY_KEYS = PLAIN.withStrict("ksm.trust_peers", "yes");
@@ -128,7 +129,6 @@ class CacheContractTest extends OnRig {
 
   @Test
   @Tag("softroce")
-  @Tag("kernels")
   void aSharedReadOnlyMappingIsPinnedOrOnLinux61ExplainedAndWorkedAround(@TempDir Path folder)
       throws IOException {
     Path file = Files.write(folder.resolve("data"), new byte[4096]);

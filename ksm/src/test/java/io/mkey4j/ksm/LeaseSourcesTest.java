@@ -24,6 +24,7 @@ import org.junit.jupiter.api.io.TempDir;
 
 /** What is particular to one source of leases. The module of the contract has what all promise. */
 @Tag("contract")
+@Tag("kernels")
 class LeaseSourcesTest extends OnRig {
   private static final Access READ = Access.REMOTE_READ;
 

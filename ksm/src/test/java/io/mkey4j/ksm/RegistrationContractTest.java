@@ -24,6 +24,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 @Tag("contract")
+@Tag("kernels")
 class RegistrationContractTest extends OnRig {
   @Test
   void eachSizeTakesItsStrategyAndShowsItsBytes() {
