@@ -15,12 +15,15 @@ import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Deque;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Objects;
 import java.util.Random;
+import java.util.Set;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
@@ -29,6 +32,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class PoolTest extends OnRig {
   private static final long ARENA = 32 * MIB;
@@ -204,6 +208,37 @@ class PoolTest extends OnRig {
       assertThat(pool.stats().pinnedBytes()).isLessThanOrEqualTo(peak * 3 / 2 + ARENA);
     }
     Stream.of(buffers).filter(Objects::nonNull).forEach(PooledBuffer::close);
+  }
+
+  /** A block that is joined and cut anew mostly starts at another address. */
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aSteadyMixSettlesOnTheSameBlocks(boolean closedByAnother) throws Exception {
+    BufferPool pool = pool(PLAIN);
+    Random random = new Random(1);
+    Set<Long> addresses = new HashSet<>();
+    int settled = 0;
+    ExecutorService another = Executors.newSingleThreadExecutor();
+    try {
+      for (int round = 0; round < 3000; round++) {
+        List<PooledBuffer> open = new ArrayList<>();
+        while (open.size() < 64) {
+          int least = 64 << random.nextInt(9);
+          open.add(pool.take(least + random.nextInt(least)));
+        }
+        open.forEach(buffer -> addresses.add(buffer.address()));
+        CompletableFuture.runAsync(
+                () -> open.forEach(PooledBuffer::close), closedByAnother ? another : Runnable::run)
+            .get();
+        if (round < 2000) {
+          settled = addresses.size();
+        }
+      }
+    } finally {
+      another.shutdown();
+    }
+    assertThat(addresses.size() - settled).isLessThan(200);
+    assertThat(pool.stats().pinnedBytes()).isLessThanOrEqualTo(ARENA);
   }
 
   @Test

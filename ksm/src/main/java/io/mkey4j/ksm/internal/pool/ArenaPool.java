@@ -47,12 +47,15 @@ import org.slf4j.LoggerFactory;
  * <p>A take and a close usually meet in their thread's {@link BlockCache}. What overflows one goes
  * to the depot in batches, from which a thread that only takes is refilled. Behind both are the
  * {@link FreeExtents}. Before the pool grows or refuses, every cached block is joined to those
- * again, so memory that one thread or size has freed serves any other.
+ * again, so memory that one thread or size has freed serves any other. A pool that has to do so
+ * time after time is too tight for its caches, and grows.
  *
  * <p>A cache's lock is taken before the pool's. Neither is held while an arena is made or released.
  */
 public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+
+  private static final int GATHERS_BEFORE_GROWING = 8;
 
   private record Stats(
       long arenas,
@@ -92,6 +95,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   private final BlockCache uncached = new BlockCache();
   private long depotBytes;
   private int growing;
+  private int gathersForRoom;
 
   private long leaks;
 
@@ -321,10 +325,10 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
 
   private Block takeFresh(Wanted wanted) {
     arenas.checkLength(wanted.length);
-    Block block =
-        wanted.size() <= SizeClasses.MAX_CACHED && hasStaleDepot()
-            ? gathered(() -> cutFree(wanted, false))
-            : cutFree(wanted, false);
+    if (wanted.size() <= SizeClasses.MAX_CACHED) {
+      joinStaleDepot();
+    }
+    Block block = cutFree(wanted, false);
     while (block == null) {
       if (beginGrowing()) {
         try {
@@ -340,9 +344,19 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
 
   // When the sizes in use change, blocks of the old ones would keep the new out of the oldest
   // arenas.
-  private boolean hasStaleDepot() {
+  private void joinStaleDepot() {
     synchronized (lock) {
-      return depotBytes > Math.max(Arenas.STANDARD_SIZE / 4, arenas.pinned() / 16);
+      if (depotBytes > Math.max(Arenas.STANDARD_SIZE / 4, arenas.pinned() / 16)) {
+        joinDepot();
+      }
+    }
+  }
+
+  private void joinDepot() {
+    synchronized (lock) {
+      depot.values().stream().flatMap(Deque::stream).flatMap(Stream::of).forEach(this::join);
+      depot.clear();
+      depotBytes = 0;
     }
   }
 
@@ -367,7 +381,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   }
 
   private Block grow(Wanted wanted) {
-    Block block = gathered(() -> cutFree(wanted, false));
+    Block block = isTooTight(wanted) ? null : gathered(() -> cutFree(wanted, false));
     if (block != null) {
       return block;
     }
@@ -385,7 +399,20 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     Extent whole = wholeOf(arena, false);
     synchronized (lock) {
       free.giveBack(whole);
+      gathersForRoom = 0;
       return requireNonNull(cutFree(wanted, false));
+    }
+  }
+
+  // Each gather empties the caches, and every block is then cut anew at many times a hit's cost.
+  private boolean isTooTight(Wanted wanted) {
+    synchronized (lock) {
+      if (wanted.size() > SizeClasses.MAX_CACHED || ++gathersForRoom <= GATHERS_BEFORE_GROWING) {
+        return false;
+      }
+      gathersForRoom = 0;
+      return arenas.pinned() - sum(BlockCache::bytes) < Arenas.STANDARD_SIZE / 2
+          && arenas.hasRoomFor(wanted.size());
     }
   }
 
@@ -453,11 +480,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
           cache.unlock();
         }
       }
-      synchronized (lock) {
-        depot.values().stream().flatMap(Deque::stream).flatMap(Stream::of).forEach(this::join);
-        depot.clear();
-        depotBytes = 0;
-      }
+      joinDepot();
       return step.get();
     } finally {
       gathering.decrementAndGet();

@@ -124,6 +124,10 @@ final class Arenas {
     return page > STANDARD_SIZE;
   }
 
+  synchronized boolean hasRoomFor(long size) {
+    return Ranges.roundUp(size, page) <= maxBytes - reserved;
+  }
+
   synchronized long count() {
     return count;
   }

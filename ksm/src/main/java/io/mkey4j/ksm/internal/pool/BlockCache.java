@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
 final class BlockCache {
   private static final VarHandle WORD = MethodHandles.arrayElementVarHandle(long[].class);
   private static final int MAX_BATCH = 32;
-  private static final long BATCH_BYTES = 1 << 20;
+  private static final long BATCH_BYTES = 128 << 10;
 
   // One array has all that is written, with a gap at each end that keeps other threads' objects off
   // its lines.
@@ -61,7 +61,8 @@ final class BlockCache {
   boolean push(int sizeClass, Block block) {
     @Nullable Block[] stack = stacks[sizeClass];
     if (stack == null) {
-      stack = new Block[2 * (int) Math.min(MAX_BATCH, BATCH_BYTES / block.extent.size) + 2 * GAP];
+      int batch = (int) Math.max(1, Math.min(MAX_BATCH, BATCH_BYTES / block.extent.size));
+      stack = new Block[2 * batch + 2 * GAP];
       stacks[sizeClass] = stack;
     }
     int depth = (int) words[DEPTHS + sizeClass];
