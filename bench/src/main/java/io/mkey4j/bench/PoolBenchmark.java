@@ -46,7 +46,7 @@ import org.openjdk.jmh.infra.Control;
       "-Djmh.executor=CUSTOM",
       "-Djmh.executor.class=io.mkey4j.bench.PoolBenchmark$NettyThreads"
     })
-@Warmup(iterations = 4, time = 300, timeUnit = TimeUnit.MILLISECONDS)
+@Warmup(iterations = 8, time = 500, timeUnit = TimeUnit.MILLISECONDS)
 @Measurement(iterations = 3, time = 200, timeUnit = TimeUnit.MILLISECONDS)
 @SuppressWarnings("NullAway.Init") // JMH calls the set-up methods.
 public class PoolBenchmark {
