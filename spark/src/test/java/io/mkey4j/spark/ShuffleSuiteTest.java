@@ -66,6 +66,7 @@ class ShuffleSuiteTest {
     private static final long serialVersionUID = 1;
 
     @Override
+    @SuppressWarnings("deprecation") // A task has no other way to its manager.
     public Iterator<Integer> apply(Iterator<Integer> none) {
       ((TallyingShuffleManager) SparkEnv.get().shuffleManager()).tallyLeaks();
       return none;
