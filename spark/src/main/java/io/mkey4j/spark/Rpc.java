@@ -49,10 +49,8 @@ final class Rpc {
               public BoxedUnit apply(Object message) {
                 try {
                   context.reply(handler.answer(context.senderAddress(), (Object[]) message));
-                } catch (
-                    Throwable
-                        e) { // Spark would end the executor for an Error, such as a thread that
-                  // cannot start.
+                } catch (Throwable e) {
+                  // Spark would end the executor for an Error, as when no thread can start.
                   context.sendFailure(new IllegalStateException(e.toString()));
                 }
                 return BoxedUnit.UNIT;
