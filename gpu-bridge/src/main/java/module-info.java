@@ -1,6 +1,7 @@
 /** Registers CUDA, HIP and Level Zero memory. */
 @org.jspecify.annotations.NullMarked
 module io.mkey4j.gpu {
+  requires static com.google.errorprone.annotations;
   requires static org.jspecify;
   requires transitive io.mkey4j.ksm;
   requires com.sun.jna;

@@ -1,6 +1,7 @@
 /** Parallel registration, key kinds and the registration cache. */
 @org.jspecify.annotations.NullMarked
 module io.mkey4j.ksm {
+  requires static com.google.errorprone.annotations;
   requires static org.jspecify;
   requires transitive io.mkey4j.verbs;
   requires static jdk.jfr;
@@ -15,6 +16,8 @@ module io.mkey4j.ksm {
   exports io.mkey4j.ksm.internal.observe to
       io.mkey4j.gpu;
   exports io.mkey4j.ksm.internal.spi to
+      io.mkey4j.gpu;
+  exports io.mkey4j.ksm.internal.entries to
       io.mkey4j.gpu;
   exports io.mkey4j.ksm.internal.lease to
       io.mkey4j.gpu;

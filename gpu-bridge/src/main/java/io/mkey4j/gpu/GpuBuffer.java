@@ -12,7 +12,7 @@ public interface GpuBuffer extends AutoCloseable {
   /** The number of bytes. */
   long length();
 
-  /** Drops its cached keys and handles, and frees it. Close what uses it first. Idempotent. */
+  /** Ends its leases, registrations and attachments, and frees it. Idempotent. */
   @Override
   void close();
 }

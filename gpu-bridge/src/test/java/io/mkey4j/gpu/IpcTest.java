@@ -52,7 +52,7 @@ class IpcTest extends OnStandIns {
       assertThat(seenByGpu.get(0)).isEqualTo((byte) 99);
     }
     assertThat(driver.count("opens") - opens).isEqualTo(1);
-    assertThat(events).containsExactly("MISS", "INSERT", "HIT", "HIT", "HIT");
+    assertThat(events()).containsExactly("MISS", "INSERT", "HIT", "HIT", "HIT");
   }
 
   @ParameterizedTest
@@ -87,7 +87,7 @@ class IpcTest extends OnStandIns {
     assertThat(exporter.allocate(4 * MIB, 7)).isEqualTo(address);
     assertThat(firstByte(exporter.export(3 * MIB, 8))).isEqualTo((byte) 10);
     assertThat(driver.count("closes") - closes).isEqualTo(1);
-    assertThat(events).containsExactly("MISS", "INSERT", "MISS", "STALE", "INSERT");
+    assertThat(events()).containsExactly("MISS", "INSERT", "MISS", "STALE", "INSERT");
 
     exporter.closeExports();
     List<Long> descriptors = List.of(Exporting.ownDescriptors(), exporter.descriptors());
@@ -123,7 +123,7 @@ class IpcTest extends OnStandIns {
     exact.close();
 
     assertThat(driver.count("mappings")).isEqualTo(mappings);
-    assertThat(events).containsExactly("MISS", "INSERT", "EVICT");
+    assertThat(events()).containsExactly("MISS", "INSERT", "EVICT");
   }
 
   @ParameterizedTest
@@ -169,6 +169,7 @@ class IpcTest extends OnStandIns {
     for (int i : new int[] {1, 2, 3}) {
       bridge.export(pointers[i], 10).close();
     }
+    bridge.ipcCache(driver.vendor).whenDelivered().join();
     assertThat(evicted).containsExactly(pointers[1], pointers[2]);
 
     GpuImport own = bridge.open(kept.token());

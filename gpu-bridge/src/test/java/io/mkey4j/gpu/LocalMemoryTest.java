@@ -90,7 +90,7 @@ class LocalMemoryTest extends OnStandIns {
       application.free(0, pointer);
     }
     assertThat(addresses).hasSize(1);
-    assertThat(events).containsExactly("MISS", "INSERT", "HIT", "STALE", "MISS", "INSERT", "HIT");
+    assertThat(events()).containsExactly("MISS", "INSERT", "HIT", "STALE", "MISS", "INSERT", "HIT");
   }
 
   @ParameterizedTest

@@ -26,7 +26,8 @@ abstract class OnStandIns {
   static final int MIB = 1 << 20;
   static final Access RW = Access.REMOTE_READ_WRITE;
 
-  final List<String> events = new ArrayList<>();
+  private final List<String> events = new ArrayList<>();
+  private ObservableCache heard;
   Flavour flavour;
   Rig rig;
   GpuBridge bridge;
@@ -90,7 +91,13 @@ abstract class OnStandIns {
   }
 
   void listenTo(ObservableCache cache) {
+    heard = cache;
     cache.addListener(event -> events.add(event.kind().name()));
+  }
+
+  List<String> events() {
+    heard.whenDelivered().join();
+    return events;
   }
 
   byte[] read(MemoryKey key, long offset, int length) {

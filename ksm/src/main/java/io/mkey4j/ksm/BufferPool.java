@@ -63,7 +63,10 @@ public interface BufferPool extends AutoCloseable {
   /** The rights of every buffer. */
   Access access();
 
-  /** Releases the arenas in which no buffer is open, and returns their bytes. */
+  /**
+   * Releases the arenas in which no buffer is open, and returns their bytes. A release that is
+   * refused is thrown, and tried again each second and by the next call.
+   */
   long trim();
 
   /** A snapshot of the counters. Works after closing too. */

@@ -72,7 +72,7 @@ public interface DomainStats {
   /** Its caches by name: {@code host}, {@code files}, and {@code gpu} while a bridge is open. */
   Map<String, CacheStats> caches();
 
-  /** Its open pools that have pinned anything. */
+  /** Its open pools. */
   List<PoolStats> pools();
 
   /** The connections on its protection domain. */

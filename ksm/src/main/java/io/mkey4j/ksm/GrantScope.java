@@ -16,7 +16,7 @@ public interface GrantScope extends AutoCloseable {
    * any domain.
    *
    * @throws IllegalStateException if the scope has ended
-   * @throws RdmaException with {@code LIMIT} if it has as many open keys as it may
+   * @throws RdmaException with {@code LIMIT} if it has as many open keys or bytes as it may
    */
   default Grant grant(Lease lease, Access access) {
     return grant(lease, 0, requireNonNull(lease, "lease").length(), access);
@@ -35,9 +35,14 @@ public interface GrantScope extends AutoCloseable {
 
   /**
    * Closes something when the scope ends, after its keys and newest first: a client's buffers,
-   * connection or socket. The scope refers to it until then.
+   * connection or socket. The keys of a lease or registration become the scope's own, and count
+   * against its limits. A registration therefore closes with them.
    *
-   * @throws IllegalStateException if the scope has ended; {@code resource} is then closed at once
+   * <p>The scope forgets a lease, key, pool, scope or domain that has been closed. It refers to
+   * anything else until it ends. If this throws, {@code resource} has been closed.
+   *
+   * @throws IllegalStateException if the scope has ended
+   * @throws RdmaException with {@code LIMIT} if its keys or bytes do not fit
    */
   <T extends AutoCloseable> T own(T resource);
 
@@ -55,12 +60,15 @@ public interface GrantScope extends AutoCloseable {
   boolean hasExpired();
 
   /**
-   * Completes once its keys are dead and what it owned is closed. After a deadline, that is on one
-   * of the domain's threads.
+   * Completes once its keys are dead and what it owned is closed. That is in the first call of
+   * {@link #close}, or else on one of the domain's threads.
    */
   CompletableFuture<Void> whenEnded();
 
-  /** Revokes its keys, with one wait for the card where they are pooled. Idempotent. */
+  /**
+   * Revokes its keys, with one wait for the card where they are pooled. If it was open, this thread
+   * then closes what it owns. Idempotent: a later call waits for the keys alone.
+   */
   @Override
   void close();
 }

@@ -175,8 +175,19 @@ public interface KeyDomain extends AutoCloseable {
     return scope(name, timeout, Integer.MAX_VALUE);
   }
 
-  /** The same with a limit on its open keys, so that one client cannot fill the card. */
-  GrantScope scope(String name, Duration timeout, int maxKeys);
+  /**
+   * The same with a limit on its open keys, and those of what it owns, so that one client cannot
+   * fill the card.
+   */
+  default GrantScope scope(String name, Duration timeout, int maxKeys) {
+    return scope(name, timeout, maxKeys, Long.MAX_VALUE);
+  }
+
+  /**
+   * The same with a limit on bytes too: those of the leases and registrations that it owns, and of
+   * its keys to anything else.
+   */
+  GrantScope scope(String name, Duration timeout, int maxKeys, long maxBytes);
 
   /** This domain's cache of mapped files. */
   FileCache files();
@@ -246,8 +257,9 @@ public interface KeyDomain extends AutoCloseable {
 
   /**
    * Stops registrations under way, closes every key that is still open and logs it, then frees the
-   * protection domain unless it is borrowed. Idempotent; if it throws, closing again tries what was
-   * refused.
+   * protection domain unless it is borrowed. Idempotent, from any thread or callback. It then waits
+   * up to a second for callbacks that are under way. If it throws, what was refused is tried again
+   * each second, and by the next close.
    */
   @Override
   void close();

@@ -74,8 +74,9 @@ public interface Lease extends MemoryKey, AutoCloseable {
 
   /**
    * Revokes its keys, and then gives the bytes back; under a {@link Connection}'s request, once
-   * that has ended. If a key cannot be revoked this throws, and nobody else gets the bytes until a
-   * later call succeeds. Idempotent, from any thread.
+   * that has ended. If a key cannot be revoked this throws, and nobody else gets the bytes until
+   * that succeeds: it is tried again each second, and by the next call. Idempotent, from any
+   * thread.
    */
   @Override
   void close();

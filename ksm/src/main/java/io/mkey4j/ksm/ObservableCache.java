@@ -1,5 +1,6 @@
 package io.mkey4j.ksm;
 
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 
 /**
@@ -10,11 +11,18 @@ public interface ObservableCache {
   CacheStats stats();
 
   /**
-   * Tells {@code listener} of each event, on the thread that caused it and with no lock held. It
-   * may use the cache, but not close a domain. What it throws is logged and ignored.
+   * Tells {@code listener} of each event, in order and one at a time, on a thread of the domain. It
+   * may use or close anything, and delays nothing else. While it is 65,536 events behind, it misses
+   * new ones. What it throws is logged and ignored.
    */
   void addListener(Consumer<CacheEvent> listener);
 
-  /** Undoes one {@link #addListener} of the same object. */
+  /** Undoes one {@link #addListener} of the same object. It is still told of earlier events. */
   void removeListener(Consumer<CacheEvent> listener);
+
+  /**
+   * Completes once each listener has been told of the events so far. A listener must not wait for
+   * it.
+   */
+  CompletableFuture<Void> whenDelivered();
 }

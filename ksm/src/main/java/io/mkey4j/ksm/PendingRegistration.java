@@ -8,9 +8,9 @@ public interface PendingRegistration {
   /**
    * The outcome, which arrives only after every worker has stopped. After a successful {@link
    * #cancel} it is a {@link CancellationException}. The future's own {@code cancel} does the same,
-   * and then waits for the workers, unless a listener calls it. Completing the future, as {@code
-   * orTimeout} does, also stops the work, and takes effect only when it has stopped. It always
-   * completes, whatever the request's executor does.
+   * and then waits for the workers. Completing the future, as {@code orTimeout} does, also stops
+   * the work, and takes effect only when it has stopped. It always completes, whatever the
+   * request's executor does.
    */
   CompletableFuture<Registration> result();
 

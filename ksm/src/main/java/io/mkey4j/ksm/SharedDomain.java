@@ -2,11 +2,14 @@ package io.mkey4j.ksm;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.internal.domain.Domain;
+import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.seam.Pd;
-import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /**
  * One user's share of the one key domain on a borrowed protection domain. DiSNI gives all endpoints
@@ -14,24 +17,14 @@ import java.util.Map;
  * across threads.
  */
 public final class SharedDomain implements AutoCloseable {
-  private static final Map<Object, Users> OPEN = new HashMap<>();
+  private static final Map<Object, Domain> OPEN = new ConcurrentHashMap<>();
+  private static final SingleFlight<Object> OPENING = new SingleFlight<>(OPEN);
 
-  private static final class Users {
-    final KeyDomain domain;
-    int count;
+  private final Domain domain;
+  private final AtomicBoolean closed = new AtomicBoolean();
 
-    Users(KeyDomain domain) {
-      this.domain = domain;
-    }
-  }
-
-  private final Object identity;
-  private final Users users;
-  private boolean closed;
-
-  private SharedDomain(Object identity, Users users) {
-    this.identity = identity;
-    this.users = users;
+  private SharedDomain(Domain domain) {
+    this.domain = domain;
   }
 
   /**
@@ -43,14 +36,21 @@ public final class SharedDomain implements AutoCloseable {
     requireNonNull(settings, "settings");
     Object identity =
         Pd.of(protectionDomain) instanceof VerbsPd verbs ? verbs.ibvPd() : protectionDomain;
-    synchronized (OPEN) {
-      Users users =
-          OPEN.computeIfAbsent(
-              identity, unused -> new Users(KeyDomain.on(protectionDomain, settings)));
-      SharedDomain share = new SharedDomain(identity, users);
-      users.count++;
-      return share;
-    }
+    return new SharedDomain(
+        OPENING.get(
+            identity,
+            () -> {
+              Domain open = OPEN.get(identity);
+              return open != null && open.tryRetain() ? open : null;
+            },
+            () -> {
+              Domain opened = Domain.borrowing(Pd.of(protectionDomain), settings);
+              opened.retain(1);
+              opened.closeWhenUnreferenced();
+              OPEN.put(identity, opened);
+              opened.whenDeallocated(() -> OPEN.remove(identity, opened));
+              return opened;
+            }));
   }
 
   /**
@@ -59,25 +59,20 @@ public final class SharedDomain implements AutoCloseable {
    * @throws IllegalStateException if this share is closed
    */
   public KeyDomain domain() {
-    synchronized (OPEN) {
-      if (closed) {
-        throw new IllegalStateException("this share of " + users.domain + " is closed");
-      }
+    if (closed.get()) {
+      throw new IllegalStateException("this share of " + domain + " is closed");
     }
-    return users.domain;
+    return domain;
   }
 
   /** Gives up the share. The last one closes the domain. Idempotent. */
   @Override
   public void close() {
-    synchronized (OPEN) {
-      users.count -= closed ? 0 : 1;
-      closed = true;
-      if (users.count > 0) {
-        return;
-      }
-      OPEN.remove(identity, users);
+    if (closed.compareAndSet(false, true)) {
+      domain.release();
     }
-    users.domain.close();
+    if (!domain.isOpen()) {
+      domain.close();
+    }
   }
 }

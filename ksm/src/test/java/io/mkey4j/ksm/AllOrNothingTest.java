@@ -122,14 +122,13 @@ class AllOrNothingTest extends OnRig {
 
   @ParameterizedTest
   @EnumSource(Phase.class)
-  void aCancelInAnyPhaseLeavesNothing(Phase phase) {
+  void aCancelInAnyPhaseLeavesNothingAndWaitsForNoListener(Phase phase) {
     PendingRegistration pending = domain.registerAsync(pausingIn(phase));
     await(reached);
     assertThat(pending.cancel()).isTrue();
-    assertThat(pending.result()).isNotDone();
-    proceed.countDown();
     assertThatThrownBy(pending.result()::join).isInstanceOf(CancellationException.class);
     assertThat(device.liveRegions()).isZero();
+    proceed.countDown();
   }
 
   @Test
@@ -162,10 +161,19 @@ class AllOrNothingTest extends OnRig {
   }
 
   @Test
-  void aListenerThatClosesTheDomainGetsAnErrorRatherThanAHang() {
+  void aListenerMayCloseTheDomainWhichStopsItsRegistration() {
+    CountDownLatch closed = new CountDownLatch(1);
+    Request closing =
+        request.progress(
+            (phase, done, total) -> {
+              domain.close();
+              closed.countDown();
+            });
     assertThatIllegalStateException()
-        .isThrownBy(() -> domain.register(request.progress((phase, done, total) -> domain.close())))
-        .withMessageContaining("progress listener");
+        .isThrownBy(() -> domain.register(closing))
+        .withMessageContaining("is closed");
+    await(closed);
+    assertThat(device.liveRegions()).isZero();
   }
 
   @Test
@@ -224,15 +232,17 @@ class AllOrNothingTest extends OnRig {
   @EnumSource(Phase.class)
   void aCheckedExceptionFromAListenerLeavesNothing(Phase failing) {
     IOException checked = new IOException("pipe closed");
-    Request throwing =
-        prefaulted.progress(
-            (phase, done, total) -> {
-              if (phase == failing) {
-                throw Teardown.rethrow(checked);
-              }
-            });
-    assertThatThrownBy(() -> domain.register(throwing)).isSameAs(checked);
-    assertThatThrownBy(domain.registerAsync(throwing).result()::join).hasCause(checked);
+    Supplier<Request> throwing =
+        () ->
+            Request.of(untouched(15 * MIB).address(), 15 * MIB, RW)
+                .progress(
+                    (phase, done, total) -> {
+                      if (phase == failing) {
+                        throw Teardown.rethrow(checked);
+                      }
+                    });
+    assertThatThrownBy(() -> domain.register(throwing.get())).isSameAs(checked);
+    assertThatThrownBy(domain.registerAsync(throwing.get()).result()::join).hasCause(checked);
     assertThat(device.liveRegions() + device.liveKeys()).isZero();
   }
 

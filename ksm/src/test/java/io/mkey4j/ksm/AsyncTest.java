@@ -7,7 +7,6 @@ import io.mkey4j.sim.SimulatedDevice;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Queue;
-import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.CountDownLatch;
@@ -104,13 +103,15 @@ class AsyncTest extends OnRig {
   @Test
   void aListenerThatCancelsItsOwnFutureDoesNotWaitForItself() {
     CompletableFuture<CompletableFuture<Registration>> own = new CompletableFuture<>();
+    CompletableFuture<Boolean> cancelled = new CompletableFuture<>();
     own.complete(
         domain
             .registerAsync(
                 request.progress(
-                    (phase, done, total) -> assertThat(own.join().cancel(true)).isFalse()))
+                    (phase, done, total) -> cancelled.complete(own.join().cancel(true))))
             .result());
-    assertThatThrownBy(own.join()::join).isInstanceOf(CancellationException.class);
+    assertThat(cancelled.join()).isTrue();
+    assertThat(own.join()).isCancelled();
     assertThat(device.liveRegions()).isZero();
   }
 

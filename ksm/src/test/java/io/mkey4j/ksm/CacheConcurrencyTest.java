@@ -128,6 +128,12 @@ class CacheConcurrencyTest extends OnRig {
       done.get();
     }
 
+    // The listener's own calls cause further events.
+    for (long before = -1; before != asked.sum(); ) {
+      before = asked.sum();
+      cache.whenDelivered().join();
+      cache.whenDelivered().join();
+    }
     CacheStats stats = cache.stats();
     assertThat(stats.hits() + stats.misses()).isEqualTo(asked.sum());
     assertThat(device.liveRegions()).isEqualTo(stats.regions()).isLessThanOrEqualTo(8);

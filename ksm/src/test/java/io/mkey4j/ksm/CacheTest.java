@@ -46,7 +46,7 @@ class CacheTest extends OnRig {
       touch(1, 2, RW);
       touch(9, 1, RW);
       cache.invalidate(base, memory.length());
-      assertThat(events)
+      assertThat(events())
           .containsExactly(
               "MISS 0+2",
               "INSERT 0+2",
@@ -92,7 +92,7 @@ class CacheTest extends OnRig {
     assertThat(read(part, 0, 1)).containsExactly(0);
     part.close();
     assertThat(rig().liveRegions()).isZero();
-    assertThat(events).contains("STALE 0+4");
+    assertThat(events()).contains("STALE 0+4");
   }
 
   @Test
@@ -159,7 +159,7 @@ class CacheTest extends OnRig {
     memory.protect(0, PAGE, LibcAbi.PROT_READ);
     touch(0, 2, Access.LOCAL_READ);
     touch(1, 2, Access.LOCAL_WRITE);
-    assertThat(events).endsWith("MISS 1+2", "INSERT 1+2");
+    assertThat(events()).endsWith("MISS 1+2", "INSERT 1+2");
   }
 
   @Test
@@ -170,7 +170,7 @@ class CacheTest extends OnRig {
     touch(4, 1, RW);
     touch(2, 1, RW);
     touch(6, 1, RW);
-    assertThat(events)
+    assertThat(events())
         .filteredOn(event -> event.startsWith("EVICT"))
         .containsExactly("EVICT 4+1 MAX_BYTES");
     held.close();
@@ -192,7 +192,7 @@ class CacheTest extends OnRig {
     for (int i = 0; i < 10_000; i++) {
       touch(2L * i, 1, RW);
     }
-    assertThat(events).contains("EVICT 0+1 PRESSURE");
+    assertThat(events()).contains("EVICT 0+1 PRESSURE");
     IntStream.range(0, 64).forEach(i -> acquire(2L * i, 1, RW));
     assertThat(failure(Reason.OUT_OF_KEYS, () -> acquire(200, 1, RW)))
         .hasMessageContaining("ran out of keys")
@@ -366,5 +366,10 @@ class CacheTest extends OnRig {
 
   private void touch(long page, long pages, Access access) {
     acquire(page, pages, access).close();
+  }
+
+  private List<String> events() {
+    cache.whenDelivered().join();
+    return events;
   }
 }

@@ -28,7 +28,6 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -222,14 +221,18 @@ class FileCacheTest extends OnRig {
     Path first = file("first", 4096);
     Path second = file("second", 4096);
     Path link = Files.createSymbolicLink(folder.resolve("current"), second);
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
     FileCache files = domain(PLAIN).files();
     files.acquire(link, 0, 8).close();
     point(link, first);
-    // The old window is found stale after the path is looked at, and before it is opened.
-    Consumer<CacheEvent> switcher = event -> point(link, second);
-    files.addListener(switcher);
+    // The old window is released after the path is looked at, and before it is opened.
+    device.onRelease(
+        (address, length) -> {
+          point(link, second);
+          return 0;
+        });
     files.acquire(link, 0, 8).close();
-    files.removeListener(switcher);
+    device.onRelease((address, length) -> 0);
     point(link, first);
     assertBlock(files, link, 0, 8);
   }

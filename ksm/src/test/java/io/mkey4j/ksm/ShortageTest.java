@@ -13,7 +13,6 @@ import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -101,16 +100,14 @@ class ShortageTest extends OnRig {
         .forEach(i -> domain.cache().acquire(base + i * 8192L, 4096, RW).close());
     AtomicInteger tries = new AtomicInteger();
     device.onRegister(
-        (address, length) -> length == 1 && tries.incrementAndGet() > 0 ? LibcAbi.ENOMEM : 0);
-    // Others keep giving it something to evict.
-    domain
-        .cache()
-        .addListener(
-            event -> {
-              if (event.cause().isPresent()) {
-                domain.cache().acquire(event.key(), 4096, RW).close();
-              }
-            });
+        (address, length) -> {
+          if (length != 1) {
+            return 0;
+          }
+          // Others keep giving it something to evict.
+          domain.cache().acquire(base + (idle + tries.incrementAndGet()) * 8192L, 4096, RW).close();
+          return LibcAbi.ENOMEM;
+        });
     failure(Reason.UNKNOWN, () -> domain.register(base, 1, RW));
     assertThat(tries).hasValue(17);
   }
@@ -226,23 +223,20 @@ class ShortageTest extends OnRig {
   }
 
   @Test
-  void aListenerThatClosesTheRegistrationWhoseGrantEvictsIsRefused() {
+  void aListenerMayCloseTheRegistrationWhoseGrantEvicts() {
     SimulatedDevice device = simulate(SimulatedDevice.builder());
     KeyDomain domain = domain(MANUAL);
-    Registration pool = closing(domain.register(base + MIB, 4096, RW));
-    Registration idle = domain.register(base + MIB, 4096, RW);
+    Registration pool = domain.register(base + MIB, 4096, RW);
     domain.cache().acquire(base, 4096, RW).close();
-    List<Throwable> refusals = new ArrayList<>();
-    domain
-        .cache()
-        .addListener(
-            event -> {
-              idle.close();
-              refusals.add(catchThrowable(pool::close));
-            });
+    domain.cache().addListener(event -> pool.close());
     device.failKeyCreation(1);
-    assertThat(read(pool.grant(0, 8, RW), 0, 1)).containsExactly(0);
-    assertThat(refusals).singleElement().asString().contains("cache listener cannot close");
-    assertThat(device.liveRegions()).isEqualTo(1);
+
+    Throwable closedFirst = catchThrowable(() -> pool.grant(0, 8, RW));
+
+    domain.cache().whenDelivered().join();
+    assertThat(closedFirst == null || closedFirst instanceof IllegalStateException)
+        .as("%s", closedFirst)
+        .isTrue();
+    assertThat(List.of(device.liveRegions(), domain.stats().keys())).containsOnly(0L);
   }
 }

@@ -111,7 +111,7 @@ class ArchitectureTest {
 
   @Test
   void otherModulesSeeOnlyTheSharedPackagesOfKsm() {
-    List<String> shared = internal("ksm", "lifecycle settings observe spi lease").toList();
+    List<String> shared = internal("ksm", "lifecycle settings observe spi entries lease").toList();
     forbid(
         (from, to) ->
             isInternal(to)

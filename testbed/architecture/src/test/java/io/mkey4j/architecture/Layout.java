@@ -52,8 +52,8 @@ final class Layout {
               Stream.of("sim.internal.command", "sim.internal.fabric", "sim.internal"),
               internal(
                   "ksm",
-                  "lifecycle settings observe spi budget plan device pin key lease hit cache watch"
-                      + " pool files domain probe"),
+                  "lifecycle settings observe spi entries budget plan device pin key lease hit"
+                      + " cache watch pool files domain probe"),
               internal("gpu", "driver memory ipc bridge"),
               internal("cli", "device selftest report"))
           .flatMap(names -> names)

@@ -1,21 +1,22 @@
 package io.mkey4j.gpu.internal.bridge;
 
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.Request;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
-import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
 import java.util.Objects;
+import java.util.concurrent.ConcurrentSkipListMap;
 import org.jspecify.annotations.Nullable;
 
 /** The ranges of one bridge whose memory is promised to stay, so that no driver need be asked. */
 final class Attachments {
   private final ForeignKeys keys;
-  private final NavigableMap<Long, Attached> byStart =
-      new java.util.concurrent.ConcurrentSkipListMap<>();
+  private final NavigableMap<Long, Attached> byStart = new ConcurrentSkipListMap<>();
 
   Attachments(ForeignKeys keys) {
     this.keys = keys;
@@ -33,7 +34,9 @@ final class Attachments {
       byStart.put(attached.start, attached);
     }
     try {
-      attached.key = keys.lend(request);
+      Node key = keys.lend(request);
+      attached.key = key;
+      key.whenDeallocated(() -> byStart.remove(attached.start, attached));
       return attached;
     } catch (Throwable e) {
       byStart.remove(attached.start);
@@ -43,17 +46,8 @@ final class Attachments {
 
   boolean contains(long address, long length) {
     Map.Entry<Long, Attached> below = byStart.floorEntry(address);
-    return below != null
-        && below.getValue().key != null
-        && length <= below.getValue().end - address;
-  }
-
-  /** Ends those in a range that is about to be freed. */
-  void detach(long address, long length) {
-    Teardown.all(
-        overlapping(address, length).stream()
-            .<Runnable>map(each -> each::close)
-            .toArray(Runnable[]::new));
+    Node key = below == null ? null : below.getValue().key;
+    return below != null && key != null && key.isOpen() && length <= below.getValue().end - address;
   }
 
   private List<Attached> overlapping(long address, long length) {
@@ -63,10 +57,10 @@ final class Attachments {
         .toList();
   }
 
-  private final class Attached implements RegistrationCache.Attachment {
+  private static final class Attached implements RegistrationCache.Attachment {
     final long start;
     final long end;
-    volatile @Nullable Resource key;
+    volatile @Nullable Node key;
 
     Attached(long start, long end) {
       this.start = start;
@@ -75,11 +69,7 @@ final class Attachments {
 
     @Override
     public void close() {
-      byStart.remove(start, this);
-      Resource lent = key;
-      if (lent != null) {
-        lent.close();
-      }
+      requireNonNull(key).close();
     }
   }
 }

@@ -5,7 +5,6 @@ import static java.util.Objects.requireNonNull;
 import io.mkey4j.gpu.Gpu;
 import io.mkey4j.gpu.GpuAllocation;
 import io.mkey4j.gpu.GpuBridge;
-import io.mkey4j.gpu.GpuBuffer;
 import io.mkey4j.gpu.GpuExport;
 import io.mkey4j.gpu.GpuImport;
 import io.mkey4j.gpu.GpuLease;
@@ -30,8 +29,7 @@ import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.Registrations;
 import io.mkey4j.ksm.Request;
-import io.mkey4j.ksm.internal.lifecycle.Callbacks;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.spi.DomainAccess;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
@@ -54,13 +52,10 @@ import org.slf4j.LoggerFactory;
 /**
  * The one implementation of {@link GpuBridge}.
  *
- * <p>It is a {@link Resource} that depends on its domain, and its buffers, exports and keys depend
- * on it. It has no lock of its own: the key cache, each handle cache and each backend have theirs.
- * Closing goes from the card to the driver: keys, then buffers, the sockets, handles and last each
- * driver. A cache listener may use the bridge, but not close it.
+ * <p>It is a child of its domain, and its buffers, handles and keys are its descendants, so they go
+ * before the sockets and the drivers. It has no lock of its own.
  */
-public final class Bridge extends Resource
-    implements GpuBridge, Importer.Owner, ForeignKeys.Resolver {
+public final class Bridge extends Node implements GpuBridge, Importer.Owner, ForeignKeys.Resolver {
   private static final Logger LOG = LoggerFactory.getLogger(GpuBridge.class);
 
   private record Located(Backend backend, Allocation allocation) {}
@@ -81,14 +76,14 @@ public final class Bridge extends Resource
     for (Vendor vendor : Vendor.values()) {
       backends.put(vendor, new Backend(vendor, domain.settings(), loader));
       int capacity = domain.settings().get(GpuSettings.of(vendor).ipcCacheSize());
-      handles.put(vendor, new IpcHandleCache(vendor + "-ipc", capacity));
+      handles.put(vendor, new IpcHandleCache(vendor + "-ipc", capacity, this, domain.callbacks()));
     }
     keys = domain.foreignKeys("gpu", this, this);
     String socketDir = domain.settings().get(GpuSettings.SOCKET_DIR);
     Path folder = socketDir.isEmpty() ? null : Path.of(socketDir);
     attachments = new Attachments(keys);
-    exporter = new Exporter(this, folder);
-    importer = new Importer(this, keys, folder);
+    exporter = new Exporter(folder);
+    importer = new Importer(this, this, keys, folder);
   }
 
   public static GpuBridge open(DomainAccess domain) {
@@ -97,13 +92,18 @@ public final class Bridge extends Resource
 
   static GpuBridge open(DomainAccess domain, Backend.Loader loader, Path sysfs) {
     return domain
-        .resource()
+        .node()
         .whileOpen(
             () -> {
               Bridge bridge = new Bridge(domain, loader, sysfs);
-              bridge.dependOn(List.of(domain.resource()));
-              bridge.keys.serveSlots();
-              return bridge;
+              try {
+                bridge.keys.start();
+                bridge.dependOn(domain.node());
+                return bridge;
+              } catch (Throwable e) {
+                Teardown.undo(e, bridge::close);
+                throw e;
+              }
             });
   }
 
@@ -135,7 +135,7 @@ public final class Bridge extends Resource
   @Override
   public GpuLease acquire(long pointer, long length, Access access) {
     requireNonNull(access, "access");
-    Lease attached = keys.tryLent(pointer, length, access);
+    Lease attached = keys.tryBorrowed(pointer, length, access);
     return attached != null ? new DeviceLease(attached, null) : lookUp(pointer, length, access);
   }
 
@@ -148,7 +148,7 @@ public final class Bridge extends Resource
     Ranges.checkAddress(pointer, length);
     return whileOpen(
         () -> {
-          IpcHandleCache.Entry mapping = importer.retainAt(pointer, length);
+          Node mapping = importer.retainAt(pointer, length);
           if (mapping == null && !attachments.contains(pointer, length)) {
             keys.dropStale(pointer, length, local(pointer, length).checked()::outdates);
           }
@@ -250,7 +250,7 @@ public final class Bridge extends Resource
 
   @Override
   public ObservableCache ipcCache(Vendor vendor) {
-    return handles(vendor);
+    return handles(vendor).observable();
   }
 
   @Override
@@ -273,40 +273,33 @@ public final class Bridge extends Resource
     }
   }
 
-  /** Drops what is cached of memory that is about to be freed. */
+  /** Makes the keys within memory of ours close before it is freed. */
+  void own(long pointer, long length, Node buffer) {
+    keys.own(pointer, length, buffer);
+  }
+
+  /** Drops the cached handles of memory that is about to be freed. */
   void forget(Backend backend, long pointer, long length) {
-    Teardown.all(
-        () -> attachments.detach(pointer, length),
-        () -> keys.cache().invalidate(pointer, length),
-        () -> exporter.forget(handles(backend.vendor()), pointer, length));
+    exporter.forget(handles(backend.vendor()), pointer, length);
   }
 
   @Override
   public void close() {
-    Callbacks.checkOutside(this);
+    int stillOpen = isOpen() ? visibleChildren().size() : 0;
+    if (stillOpen > 0) {
+      LOG.warn("closing {} also closes the {} that were still open", this, stillOpen);
+    }
     super.close();
   }
 
   @Override
-  protected void foundOpen(List<Resource> stillOpen) {
-    LOG.warn("closing {} also closes the {} that were still open", this, stillOpen.size());
-    // Buffers are among them, and no key may outlive its memory.
-    Teardown.all(
-        stillOpen.stream()
-            .filter(open -> !(open instanceof GpuBuffer))
-            .<Runnable>map(open -> open::close)
-            .toArray(Runnable[]::new));
-    keys.close();
-  }
-
-  @Override
-  protected void release() {
+  protected void deallocate() {
     Teardown teardown = new Teardown();
     teardown.run(importer::close);
-    teardown.run(keys::close);
+
     teardown.run(exporter::stop);
     for (Vendor vendor : Vendor.values()) {
-      teardown.run(handles(vendor)::close);
+
       teardown.run(backend(vendor)::close);
     }
     teardown.finish();
@@ -335,12 +328,6 @@ public final class Bridge extends Resource
             || importer.memoryAt(pointer, length) != null
             || locate(pointer) != null;
     return ours ? acquire(pointer, length, access) : null;
-  }
-
-  @Override
-  public Runnable retain(long pointer, long length) {
-    IpcHandleCache.Entry mapping = importer.retainAt(pointer, length);
-    return mapping == null ? () -> {} : mapping::release;
   }
 
   @Override

@@ -7,7 +7,7 @@ import io.mkey4j.gpu.Vendor;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.gpu.internal.memory.Topology;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
@@ -48,8 +48,14 @@ record GpuDevice(Bridge bridge, Backend backend, Driver.Device device, Path sysf
     return bridge.whileOpen(
         () -> {
           Buffer buffer = new Buffer(this, backend.driver().allocate(ordinal(), length), length);
-          buffer.dependOn(List.of(bridge));
-          return buffer;
+          try {
+            buffer.dependOn(bridge);
+            bridge.own(buffer.address, length, buffer);
+            return buffer;
+          } catch (Throwable e) {
+            Teardown.undo(e, buffer::close);
+            throw e;
+          }
         });
   }
 
@@ -80,12 +86,10 @@ record GpuDevice(Bridge bridge, Backend backend, Driver.Device device, Path sysf
     return vendor() + ":" + ordinal();
   }
 
-  private static final class Buffer extends Resource implements GpuBuffer {
+  private static final class Buffer extends Node implements GpuBuffer {
     private final GpuDevice gpu;
     private final long address;
     private final long length;
-
-    private boolean freed;
 
     Buffer(GpuDevice gpu, long address, long length) {
       this.gpu = gpu;
@@ -105,15 +109,9 @@ record GpuDevice(Bridge bridge, Backend backend, Driver.Device device, Path sysf
     }
 
     @Override
-    protected void release() {
-      Teardown.all(
-          () -> gpu.bridge.forget(gpu.backend, address, length),
-          () -> {
-            if (!freed) {
-              gpu.backend.driver().free(gpu.ordinal(), address);
-              freed = true;
-            }
-          });
+    protected void deallocate() {
+      gpu.bridge.forget(gpu.backend, address, length);
+      gpu.backend.driver().free(gpu.ordinal(), address);
     }
 
     @Override

@@ -1,7 +1,7 @@
 package io.mkey4j.gpu.internal.ipc;
 
 import io.mkey4j.gpu.GpuBridge;
-import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.lifecycle.Waits;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.os.UnixSocket;
@@ -69,7 +69,7 @@ final class ExportServer {
   void stop() {
     stopped = true;
     listeners.forEach(UnixSocket::shutDown);
-    Monitors.join(thread);
+    Waits.join(thread);
     release();
   }
 

@@ -6,7 +6,7 @@ import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.gpu.internal.memory.LocalMemory;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ffi.Structs;
@@ -56,15 +56,14 @@ public final class Exporter {
     }
   }
 
-  private final Resource bridge;
   private final @Nullable Path folder;
   private final UUID endpoint = randomId();
   private final Map<UUID, Export> bySecret = new ConcurrentHashMap<>();
   private @Nullable ExportServer server;
 
   /** Importers are also answered in {@code folder}, if there is one. */
-  public Exporter(Resource bridge, @Nullable Path folder) {
-    this.bridge = bridge;
+  public Exporter(@Nullable Path folder) {
+
     this.folder = folder;
   }
 
@@ -160,17 +159,16 @@ public final class Exporter {
     serve();
     Backend backend = memory.backend();
     UUID device = backend.driver().devices().get(memory.segments().get(0).device()).uuid();
-    IpcHandleCache.Entry entry =
+    IpcHandleCache.Cached entry =
         handles.acquire(
             key,
-            dropStale -> {
-              dropStale.run();
+            () -> {
               backend.prepare(memory.segments());
               return share.get();
             });
     Export export = null;
     try {
-      Shared shared = (Shared) entry.handle();
+      Shared shared = (Shared) entry.handle;
       shared.retryDmabuf();
       export =
           new Export(
@@ -187,8 +185,9 @@ public final class Exporter {
                   pointer - key.base(),
                   length,
                   key.form() == IpcHandleCache.Form.RANGE));
+      export.whenDeallocated(entry::release);
       bySecret.put(export.token.secret(), export);
-      export.dependOn(List.of(bridge));
+      export.dependOn(entry.node);
       return export;
     } catch (Throwable e) {
       Teardown.undo(e, export == null ? entry::release : export::close);
@@ -212,7 +211,7 @@ public final class Exporter {
       return;
     }
     try {
-      Shared shared = (Shared) export.entry.handle();
+      Shared shared = (Shared) export.entry.handle;
       outcome.accept(
           shared.memory.isCurrent()
               ? new Reply(Reply.VALID, shared.dmabuf)
@@ -227,11 +226,11 @@ public final class Exporter {
     return new UUID(RANDOM.nextLong(), RANDOM.nextLong());
   }
 
-  private final class Export extends Resource implements GpuExport {
-    private final IpcHandleCache.Entry entry;
+  private final class Export extends Node implements GpuExport {
+    private final IpcHandleCache.Cached entry;
     private final IpcToken token;
 
-    Export(IpcHandleCache.Entry entry, IpcToken token) {
+    Export(IpcHandleCache.Cached entry, IpcToken token) {
       this.entry = entry;
       this.token = token;
     }
@@ -243,9 +242,8 @@ public final class Exporter {
     }
 
     @Override
-    protected void release() {
+    protected void deallocate() {
       bySecret.remove(token.secret());
-      entry.release();
     }
 
     @Override

@@ -1,7 +1,7 @@
 package io.mkey4j.gpu.internal.ipc;
 
 import io.mkey4j.gpu.GpuBridge;
-import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.lifecycle.Waits;
 import io.mkey4j.ksm.internal.observe.LogOnce;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.UnixSocket;
@@ -71,8 +71,9 @@ final class ExporterWatch {
       List.copyOf(connections.keySet()).forEach(this::drop);
       running = thread;
     }
-    if (running != null) {
-      Monitors.join(running);
+    // Its own thread may be the one that releases the bridge.
+    if (running != null && !running.equals(Thread.currentThread())) {
+      Waits.join(running);
     }
   }
 

@@ -1,108 +1,102 @@
 package io.mkey4j.gpu.internal.ipc;
 
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.verbs.internal.util.Ranges;
-import io.mkey4j.verbs.internal.util.Teardown;
-import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
-import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.concurrent.locks.Lock;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The addresses at which one bridge has other processes' memory.
  *
  * <p>A driver gives the same pointer, counted, when a handle is opened again. So several entries of
- * a handle cache may share one address, and its keys stay until the last has closed. Other bridges
- * hold counts of their own in the driver. Changes happen in a handle cache's turn with the driver.
+ * a handle cache may share one mapping. Other bridges hold counts of their own in the driver.
  */
 final class ImportTable {
-  /** One entry's share of an address. */
-  final class Share implements IpcHandleCache.Handle {
-    private final Mapping mapping;
-    private final Runnable afterClose;
-    private volatile IpcHandleCache.@Nullable Entry entry;
+  /**
+   * One address, as the parent of its keys. Its references are the cache's entries, and the leases
+   * and registrations on it.
+   */
+  final class Mapping extends Node {
+    final ImportedMemory memory;
+    private final Lock driverLock;
 
-    private Share(Mapping mapping, Runnable afterClose) {
-      this.mapping = mapping;
-      this.afterClose = afterClose;
-    }
-
-    long base() {
-      return mapping.memory.base();
-    }
-
-    void belongsTo(IpcHandleCache.Entry made) {
-      entry = made;
+    private Mapping(ImportedMemory memory, Lock driverLock) {
+      this.memory = memory;
+      this.driverLock = driverLock;
     }
 
     @Override
-    public void close() {
-      ImportedMemory memory = mapping.memory;
-      mapping.shares.remove(this);
-      if (mapping.shares.isEmpty()) {
-        Teardown.all(
-            () -> keys.cache().invalidate(memory.base(), memory.size()),
-            () -> mappings.remove(memory.base()),
-            memory::close,
-            afterClose);
-      } else {
-        afterClose.run();
+    public boolean isVisible() {
+      return false;
+    }
+
+    @Override
+    protected void deallocate() {
+      driverLock.lock();
+      try {
+        mappings.remove(memory.base(), this);
+        memory.close();
+      } finally {
+        driverLock.unlock();
       }
+    }
+
+    @Override
+    public String toString() {
+      return "the imported memory at 0x%x".formatted(memory.base());
     }
   }
 
-  private record Mapping(ImportedMemory memory, List<Share> shares) {}
+  /** One entry's reference on a mapping. */
+  record Share(Mapping mapping, Runnable afterwards) implements IpcHandleCache.Handle {
+    @Override
+    public void close() {
+      mapping.releaseAndClose();
+      afterwards.run();
+    }
+  }
 
-  private final NavigableMap<Long, Mapping> mappings =
-      new java.util.concurrent.ConcurrentSkipListMap<>();
+  private final NavigableMap<Long, Mapping> mappings = new ConcurrentSkipListMap<>();
+  private final Node bridge;
   private final ForeignKeys keys;
 
-  ImportTable(ForeignKeys keys) {
+  ImportTable(Node bridge, ForeignKeys keys) {
+    this.bridge = bridge;
     this.keys = keys;
   }
 
-  /** Takes over freshly opened memory, even if this fails. */
-  Share add(ImportedMemory memory, Runnable afterClose) {
-    Mapping mapping = mappings.get(memory.base());
-    if (mapping != null) {
+  /** Takes over freshly opened memory, even if this fails. The caller holds the driver's lock. */
+  Share add(ImportedMemory memory, Lock driverLock, Runnable afterwards) {
+    Mapping known = mappings.get(memory.base());
+    if (known != null && known.tryRetain()) {
       memory.close();
-    } else {
-      try {
-        // Keys of freed local memory may linger at this address, and hits on imports are not
-        // checked.
-        keys.dropStale(memory.base(), memory.size(), cached -> true);
-        mapping = new Mapping(memory, new CopyOnWriteArrayList<>());
-        mappings.put(memory.base(), mapping);
-      } catch (Throwable e) {
-        Teardown.undo(e, memory::close);
-        throw e;
-      }
+      return new Share(known, afterwards);
     }
-    Share share = new Share(mapping, afterClose);
-    mapping.shares.add(share);
-    return share;
+    Mapping mapping = new Mapping(memory, driverLock);
+    try {
+      mapping.retain(1);
+      mapping.closeWhenUnreferenced();
+      mapping.dependOn(bridge);
+      keys.own(memory.base(), memory.size(), mapping);
+      mappings.put(memory.base(), mapping);
+      return new Share(mapping, afterwards);
+    } catch (Throwable e) {
+      mapping.startClose();
+      throw e;
+    }
   }
 
-  /** The memory that holds the range; null if it starts in none. */
-  @Nullable ImportedMemory memoryAt(long address, long length) {
+  /** The mapping that holds the range; null if it starts in none. */
+  @Nullable Mapping at(long address, long length) {
     Map.Entry<Long, Mapping> below = mappings.floorEntry(address);
     if (below == null || address - below.getKey() >= below.getValue().memory.size()) {
       return null;
     }
     Ranges.checkPart(address - below.getKey(), length, below.getValue().memory.size());
-    return below.getValue().memory;
-  }
-
-  /** An entry that keeps the memory open, which the caller releases; null if all have closed. */
-  IpcHandleCache.@Nullable Entry retain(ImportedMemory memory) {
-    Mapping mapping = mappings.get(memory.base());
-    for (Share share : mapping == null ? List.<Share>of() : mapping.shares) {
-      IpcHandleCache.Entry entry = share.entry;
-      if (entry != null && entry.retain()) {
-        return entry;
-      }
-    }
-    return null;
+    return below.getValue();
   }
 }

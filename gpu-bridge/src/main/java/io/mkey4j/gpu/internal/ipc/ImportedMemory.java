@@ -60,19 +60,16 @@ public record ImportedMemory(
     return "GpuBridge";
   }
 
-  /** Undoes one {@link #open}. */
+  /** Undoes one {@link #open}. If it throws, it may be repeated. */
   void close() {
-    try {
-      if (isMapped()) {
-        backend.driver().closeHandle(device, base);
-      } else {
-        long lead = base % Libc.pageSize();
-        Libc.munmap(base - lead, lead + size);
-      }
-    } finally {
-      if (dmabuf != null) {
-        Libc.close(dmabuf.fd());
-      }
+    if (isMapped()) {
+      backend.driver().closeHandle(device, base);
+    } else {
+      long lead = base % Libc.pageSize();
+      Libc.munmap(base - lead, lead + size);
+    }
+    if (dmabuf != null) {
+      Libc.close(dmabuf.fd());
     }
   }
 

@@ -6,6 +6,7 @@ import io.mkey4j.gpu.GpuImport;
 import io.mkey4j.gpu.GpuLease;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.gpu.internal.memory.Backend;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
@@ -50,11 +51,11 @@ public final class Importer {
   private final ExporterWatch exporters = new ExporterWatch(this::exporterGone);
 
   /** Exporters are also looked for in {@code folder}, if there is one. */
-  public Importer(Owner bridge, ForeignKeys keys, @Nullable Path folder) {
+  public Importer(Owner bridge, Node node, ForeignKeys keys, @Nullable Path folder) {
     this.bridge = bridge;
     this.keys = keys;
     this.folder = folder;
-    this.table = new ImportTable(keys);
+    this.table = new ImportTable(node, keys);
   }
 
   /** While it waits for the exporter it holds no lock, and has not entered the bridge. */
@@ -66,10 +67,10 @@ public final class Importer {
     IpcHandleCache handles = bridge.handles(token.vendor());
     IpcHandleCache.Key key = token.key(map);
     // Segments are remapped while their export stays open, so such a token is confirmed each time.
-    IpcHandleCache.Entry entry =
+    IpcHandleCache.Cached entry =
         token.keysOnly()
             ? null
-            : bridge.<IpcHandleCache.@Nullable Entry>whileOpen(() -> handles.find(key));
+            : bridge.<IpcHandleCache.@Nullable Cached>whileOpen(() -> handles.find(key));
     if (entry == null) {
       int device =
           key.form() == IpcHandleCache.Form.MAPPED
@@ -79,9 +80,7 @@ public final class Importer {
         entry = bridge.whileOpen(() -> acquire(token, key, device, confirmation));
       }
     }
-    ImportTable.Share share = (ImportTable.Share) entry.handle();
-    share.belongsTo(entry);
-    return new Import(token, share.base() + token.offset(), entry);
+    return new Import(token, mappingOf(entry).memory.base() + token.offset(), entry);
   }
 
   /**
@@ -90,35 +89,43 @@ public final class Importer {
    * @throws IllegalArgumentException if only another bridge has imported it
    */
   public @Nullable ImportedMemory memoryAt(long address, long length) {
-    ImportedMemory memory = table.memoryAt(address, length);
-    if (memory == null && anyMemoryAt(address, length) != null) {
-      throw notOpenHere(address);
-    }
-    return memory;
+    ImportTable.Mapping mapping = mappingAt(address, length);
+    return mapping == null ? null : mapping.memory;
   }
 
   /** As {@link #memoryAt}, but in any bridge. */
   public static @Nullable ImportedMemory anyMemoryAt(long address, long length) {
     for (Importer importer : ALL) {
-      ImportedMemory memory = importer.table.memoryAt(address, length);
-      if (memory != null) {
-        return memory;
+      ImportTable.Mapping mapping = importer.table.at(address, length);
+      if (mapping != null) {
+        return mapping.memory;
       }
     }
     return null;
   }
 
-  /** As {@link #memoryAt}, but its entry, which the caller releases. */
-  public IpcHandleCache.@Nullable Entry retainAt(long address, long length) {
-    ImportedMemory memory = memoryAt(address, length);
-    IpcHandleCache.Entry entry = memory == null ? null : table.retain(memory);
-    if (memory != null && entry == null) {
+  /** As {@link #memoryAt}, but its mapping, with a reference that the caller releases. */
+  public @Nullable Node retainAt(long address, long length) {
+    Node mapping = mappingAt(address, length);
+    if (mapping != null && !mapping.tryRetain()) {
       throw notOpenHere(address);
     }
-    return entry;
+    return mapping;
   }
 
-  /** Stops watching exporters. The bridge closes the handles afterwards. */
+  private ImportTable.@Nullable Mapping mappingAt(long address, long length) {
+    ImportTable.Mapping mapping = table.at(address, length);
+    if (mapping == null && anyMemoryAt(address, length) != null) {
+      throw notOpenHere(address);
+    }
+    return mapping;
+  }
+
+  private static ImportTable.Mapping mappingOf(IpcHandleCache.Cached entry) {
+    return ((ImportTable.Share) entry.handle).mapping();
+  }
+
+  /** Stops watching exporters, once the handles have gone. */
   public void close() {
     exporters.close();
     ALL.remove(this);
@@ -157,11 +164,11 @@ public final class Importer {
     }
   }
 
-  private IpcHandleCache.Entry acquire(
+  private IpcHandleCache.Cached acquire(
       IpcToken token, IpcHandleCache.Key key, int device, Confirmation confirmation) {
     ALL.add(this);
     IpcHandleCache handles = bridge.handles(token.vendor());
-    IpcHandleCache.Opener opener = dropStale -> share(token, device, confirmation, dropStale);
+    Supplier<IpcHandleCache.Handle> opener = () -> share(token, device, confirmation, handles);
     try {
       return handles.acquire(key, opener);
     } catch (RdmaException e) {
@@ -180,15 +187,15 @@ public final class Importer {
   }
 
   private ImportTable.Share share(
-      IpcToken token, int device, Confirmation confirmation, Runnable dropStale) {
+      IpcToken token, int device, Confirmation confirmation, IpcHandleCache handles) {
     Runnable unwatch = () -> exporters.release(token.endpoint());
     exporters.retain(token.endpoint(), confirmation);
     try {
-      dropStale.run();
+
       ImportedMemory memory =
           ImportedMemory.open(bridge.backend(token.vendor()), device, token, confirmation.dmabuf());
       confirmation.keepDmabuf();
-      return table.add(memory, unwatch);
+      return table.add(memory, handles.driverLock, unwatch);
     } catch (Throwable e) {
       Teardown.undo(e, unwatch);
       throw e;
@@ -204,10 +211,10 @@ public final class Importer {
   private final class Import implements GpuImport {
     private final IpcToken token;
     private final long address;
-    private final IpcHandleCache.@Nullable Entry entry;
+    private final IpcHandleCache.@Nullable Cached entry;
     private final AtomicBoolean closed = new AtomicBoolean();
 
-    Import(IpcToken token, long address, IpcHandleCache.@Nullable Entry entry) {
+    Import(IpcToken token, long address, IpcHandleCache.@Nullable Cached entry) {
       this.token = token;
       this.address = address;
       this.entry = entry;
@@ -233,10 +240,11 @@ public final class Importer {
         bridge.checkUnchanged(token);
         return bridge.acquire(address, length(), access);
       }
-      if (!entry.retain()) {
+      Node mapping = mappingOf(entry);
+      if (!mapping.tryRetain()) {
         throw new IllegalStateException("the import of " + token + " is closed");
       }
-      return DeviceLease.acquire(keys, address, length(), access, entry);
+      return DeviceLease.acquire(keys, address, length(), access, mapping);
     }
 
     @Override

@@ -1,32 +1,33 @@
 package io.mkey4j.gpu.internal.ipc;
 
-import io.mkey4j.ksm.CacheEvent;
-import io.mkey4j.ksm.CacheEvent.Cause;
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.CacheEvent.Kind;
-import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.ObservableCache;
-import io.mkey4j.ksm.internal.observe.CacheEvents;
-import io.mkey4j.verbs.internal.util.Span;
+import io.mkey4j.ksm.internal.entries.Deferred;
+import io.mkey4j.ksm.internal.entries.Entries;
+import io.mkey4j.ksm.internal.entries.Entry;
+import io.mkey4j.ksm.internal.lifecycle.Node;
+import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
 import io.mkey4j.verbs.internal.util.SpanTree;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.UUID;
-import java.util.function.Consumer;
+import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Predicate;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The IPC handle cache, for every vendor and both sides: bounded, least recently used, counted, and
- * validated by buffer id. An entry in use is never closed, even when it is stale.
- *
- * <p>A hit takes this object's monitor briefly. Opening and closing take turns under {@code
- * driverTurn}, because drivers mishandle concurrent IPC calls on one allocation.
+ * The IPC handle cache, for every vendor and both sides: {@link Entries} that are validated by
+ * buffer id. An entry in use is never closed, even when it is stale, until its bridge is.
  */
-public final class IpcHandleCache implements ObservableCache {
+public final class IpcHandleCache {
   /** What is held of the memory. */
   enum Form {
     /** An allocation, with its IPC handle. */
@@ -57,126 +58,115 @@ public final class IpcHandleCache implements ObservableCache {
     void close();
   }
 
-  /** Makes a handle on a miss. */
-  interface Opener {
-    /**
-     * Opens the handle.
-     *
-     * @param dropStale to run once the key is known to be current, and before the driver is called
-     */
-    Handle open(Runnable dropStale);
-  }
-
-  /** A handle, and the count of its users. */
-  public final class Entry extends Span {
+  /** A handle. Each user has a reference on it. */
+  final class Cached extends Entry {
+    final Handle handle;
     private final Key key;
-    private final Handle handle;
-    private int users = 1;
 
-    private Entry(Key key, Handle handle) {
-      super(key.base, key.base + key.size);
+    private Cached(Key key, Handle handle) {
+      super(entries, key.base, key.base + key.size);
       this.key = key;
       this.handle = handle;
     }
 
-    Handle handle() {
-      return handle;
+    private boolean use() {
+      used = true;
+      return node.tryRetain();
     }
 
-    /** Adds a user, unless the entry is neither cached nor in use. */
-    boolean retain() {
-      synchronized (IpcHandleCache.this) {
-        boolean alive = users > 0 || idle.remove(this);
-        users += alive ? 1 : 0;
-        return alive;
-      }
-    }
-
-    public void release() {
-      synchronized (IpcHandleCache.this) {
-        if (--users > 0) {
-          return;
-        }
-        if (dropped.remove(this)) {
-          unused.add(this);
-        } else if (equals(cached.get(key.place()))) {
-          idle.add(this);
-          if (cached.size() <= capacity) {
-            return;
+    void release() {
+      try (Deferred after = new Deferred()) {
+        synchronized (entries) {
+          if (entries.release(this)) {
+            after.release(node);
           }
+          entries.evictWhileOverLimit(after);
         }
       }
-      change(events -> evictWhileOver(capacity, Cause.MAX_REGIONS, events));
+    }
+
+    @Override
+    protected void free() {
+      handle.close();
+    }
+
+    @Override
+    protected long bytes() {
+      return key.size;
+    }
+
+    @Override
+    public String toString() {
+      return "the IPC handle of %s bytes at 0x%x".formatted(key.size, key.base);
     }
   }
 
-  private final Object driverTurn = new Object();
-  private final CacheEvents tracer;
-  private final int capacity;
-  // The cached entries by place and by address, and the idle ones from the least recently used on.
-  private final Map<Key, Entry> cached = new HashMap<>();
-  private final SpanTree<Entry> byAddress = new SpanTree<>();
-  private final Set<Entry> idle = new LinkedHashSet<>();
-  // No longer cached: still in use, and waiting to be closed.
-  private final Set<Entry> dropped = new LinkedHashSet<>();
-  private final List<Entry> unused = new ArrayList<>();
-  private long bytes;
+  /** Held to open or close a handle: drivers mishandle concurrent IPC calls on one allocation. */
+  final Lock driverLock = new ReentrantLock();
 
-  public IpcHandleCache(String name, int capacity) {
-    this.tracer = new CacheEvents(name);
-    this.capacity = capacity;
+  private final Entries entries;
+  private final SingleFlight<Key> opening;
+
+  @GuardedBy("entries")
+  private final Map<Key, Cached> byPlace = new HashMap<>();
+
+  @GuardedBy("entries")
+  private final SpanTree<Cached> byAddress = new SpanTree<>();
+
+  /** Its entries close with {@code bridge}, and its listeners run on {@code callbacks}. */
+  public IpcHandleCache(String name, int capacity, Node bridge, Executor callbacks) {
+    this.entries = new Entries(name, bridge, callbacks, new Index(), capacity, Long.MAX_VALUE);
+    this.opening = new SingleFlight<>(entries);
+  }
+
+  public ObservableCache observable() {
+    return entries;
   }
 
   /** The entry for the key, which the caller releases; null if it is not cached. */
-  @Nullable Entry find(Key key) {
-    Entry hit = use(key);
+  @Nullable Cached find(Key key) {
+    Cached hit = retain(key);
     if (hit != null) {
-      tracer.event(Kind.HIT, key.base, key.size);
+      entries.events.event(Kind.HIT, key.base, key.size);
     }
     return hit;
   }
 
   /**
-   * The entry for the key, which the caller releases. The opener must not wait for another process.
+   * The entry for a key that is known to be current, which the caller releases. The caller has
+   * entered the bridge, and the opener must not wait for another process.
    */
-  Entry acquire(Key key, Opener opener) {
-    Entry hit = find(key);
-    if (hit != null) {
-      return hit;
+  Cached acquire(Key key, Supplier<Handle> opener) {
+    AtomicBoolean missed = new AtomicBoolean();
+    Cached entry =
+        opening.get(
+            key,
+            () -> retain(key),
+            () -> {
+              missed.set(true);
+              return open(key, opener);
+            });
+    if (!missed.get()) {
+      entries.events.event(Kind.HIT, key.base, key.size);
     }
-    List<Runnable> events = new ArrayList<>();
-    try {
-      synchronized (driverTurn) {
-        Entry raced = use(key);
-        events.add(() -> tracer.event(raced != null ? Kind.HIT : Kind.MISS, key.base, key.size));
-        return raced != null ? raced : insert(key, opener, events);
-      }
-    } finally {
-      events.forEach(Runnable::run);
-    }
+    return entry;
   }
 
   public void invalidate(Key range) {
-    change(
-        events ->
-            dropAt(
-                range,
-                entry -> entry.key.endpoint.equals(range.endpoint),
-                Kind.INVALIDATE,
-                events));
+    drop(range, entry -> entry.key.endpoint.equals(range.endpoint), Kind.INVALIDATE);
   }
 
   /** Takes the key's entry out. It closes when its last user has gone. */
   void markStale(Key key) {
-    change(events -> dropInPlaceOf(key, key::equals, events));
+    dropInPlaceOf(key, key::equals);
   }
 
   /** The same for all entries of an exporter. */
   void markStale(UUID endpoint) {
-    Key everywhere = new Key(endpoint, 0, Long.MAX_VALUE, 0, Form.RANGE);
-    change(
-        events ->
-            dropAt(everywhere, entry -> entry.key.endpoint.equals(endpoint), Kind.STALE, events));
+    drop(
+        new Key(endpoint, 0, Long.MAX_VALUE, 0, Form.RANGE),
+        entry -> entry.key.endpoint.equals(endpoint),
+        Kind.STALE);
   }
 
   /**
@@ -184,129 +174,93 @@ public final class IpcHandleCache implements ObservableCache {
    * there were any.
    */
   boolean closeIdleMappings(Key key) {
-    boolean[] any = {false};
-    change(
-        events -> {
-          dropAt(
-              key, entry -> entry.users == 0 && entry.key.form == Form.MAPPED, Kind.STALE, events);
-          any[0] = !events.isEmpty();
-        });
-    return any[0];
+    return drop(
+        key, entry -> entry.node.refCount() == 0 && entry.key.form == Form.MAPPED, Kind.STALE);
   }
 
   public void flush() {
-    change(events -> evictWhileOver(0, Cause.FLUSH, events));
+    entries.flush(entry -> entry.node.refCount() == 0);
   }
 
-  /** Closes every handle, in use or not. No key may depend on one any more. */
-  public void close() {
-    synchronized (driverTurn) {
-      synchronized (this) {
-        List.copyOf(cached.values()).forEach(this::takeOut);
-        unused.addAll(dropped);
-        dropped.clear();
-      }
-      closeUnused();
+  private @Nullable Cached retain(Key key) {
+    synchronized (entries) {
+      Cached entry = byPlace.get(key.place());
+      return entry != null && entry.key.equals(key) && entry.use() ? entry : null;
     }
   }
 
-  @Override
-  public synchronized CacheStats stats() {
-    return tracer.stats(0, cached.size(), bytes);
-  }
-
-  @Override
-  public void addListener(Consumer<CacheEvent> listener) {
-    tracer.addListener(listener);
-  }
-
-  @Override
-  public void removeListener(Consumer<CacheEvent> listener) {
-    tracer.removeListener(listener);
-  }
-
-  private synchronized @Nullable Entry use(Key key) {
-    Entry entry = cached.get(key.place());
-    return entry != null && entry.key.equals(key) && entry.retain() ? entry : null;
-  }
-
-  private Entry insert(Key key, Opener opener, List<Runnable> events) {
-    Entry entry = new Entry(key, opener.open(() -> dropOutdatedBy(key, events)));
-    synchronized (this) {
-      cached.put(key.place(), entry);
-      byAddress.add(entry);
-      bytes += key.size;
-    }
-    events.add(() -> tracer.event(Kind.INSERT, key.base, key.size));
-    evictWhileOver(capacity, Cause.MAX_REGIONS, events);
-    closeUnused();
-    return entry;
-  }
-
-  private void dropOutdatedBy(Key key, List<Runnable> events) {
-    dropInPlaceOf(key, other -> true, events);
+  private Cached open(Key key, Supplier<Handle> opener) {
+    entries.events.event(Kind.MISS, key.base, key.size);
+    dropInPlaceOf(key, other -> true);
     if (key.form != Form.RANGE) {
-      dropAt(key, other -> key.outdates(other.key), Kind.STALE, events);
+      drop(key, other -> key.outdates(other.key), Kind.STALE);
     }
-    closeUnused();
-  }
-
-  private void change(Consumer<List<Runnable>> step) {
-    List<Runnable> events = new ArrayList<>();
-    synchronized (driverTurn) {
-      step.accept(events);
-      closeUnused();
+    Cached entry;
+    driverLock.lock();
+    try {
+      entry = new Cached(key, opener.get());
+    } finally {
+      driverLock.unlock();
     }
-    events.forEach(Runnable::run);
-  }
-
-  private synchronized void evictWhileOver(int limit, Cause cause, List<Runnable> events) {
-    while (cached.size() > limit && !idle.isEmpty()) {
-      drop(idle.iterator().next(), Kind.EVICT, cause, events);
-    }
-  }
-
-  private synchronized void dropInPlaceOf(Key key, Predicate<Key> chosen, List<Runnable> events) {
-    Entry entry = cached.get(key.place());
-    if (entry != null && chosen.test(entry.key)) {
-      drop(entry, Kind.STALE, null, events);
+    entry.node.retain(1);
+    try (Deferred after = new Deferred()) {
+      synchronized (entries) {
+        // Other memory may have taken the place meanwhile.
+        Cached rival = byPlace.get(key.place());
+        entries.insert(entry, List.of(entries.owner), rival == null ? List.of() : null, after);
+      }
+      return entry;
+    } catch (Throwable e) {
+      Teardown.undo(e, entry.node::close);
+      throw e;
     }
   }
 
-  /** Chooses among the entries that share addresses with {@code range}. */
-  private synchronized void dropAt(
-      Key range, Predicate<Entry> chosen, Kind kind, List<Runnable> events) {
-    for (Entry entry : byAddress.overlapping(range.base, range.base + range.size)) {
-      if (chosen.test(entry)) {
-        drop(entry, kind, null, events);
+  private void dropInPlaceOf(Key key, Predicate<Key> chosen) {
+    try (Deferred after = new Deferred()) {
+      synchronized (entries) {
+        Cached entry = byPlace.get(key.place());
+        if (entry != null && chosen.test(entry.key)) {
+          entries.retire(entry, Kind.STALE, null, after);
+        }
       }
     }
   }
 
-  private void drop(Entry entry, Kind kind, @Nullable Cause cause, List<Runnable> events) {
-    takeOut(entry);
-    events.add(() -> tracer.event(kind, entry.key.base, entry.key.size, cause));
+  /**
+   * Chooses among the entries that share addresses with {@code range}, and says whether it found
+   * any.
+   */
+  private boolean drop(Key range, Predicate<Cached> chosen, Kind kind) {
+    List<Cached> found = new ArrayList<>();
+    long end = range.base + range.size;
+    entries.changeAndAwait(
+        entry -> entry.overlaps(range.base, end),
+        after -> {
+          synchronized (entries) {
+            byAddress.overlapping(range.base, end).stream().filter(chosen).forEach(found::add);
+          }
+          found.forEach(entry -> entries.retire(entry, kind, null, after));
+        });
+    return !found.isEmpty();
   }
 
-  private void takeOut(Entry entry) {
-    cached.remove(entry.key.place());
-    byAddress.remove(entry);
-    bytes -= entry.key.size;
-    (idle.remove(entry) ? unused : dropped).add(entry);
-  }
-
-  private void closeUnused() {
-    List<Entry> closing;
-    synchronized (this) {
-      closing = List.copyOf(unused);
-      unused.clear();
+  private final class Index implements Entries.Index {
+    @Override
+    public void add(Entry entry) {
+      Cached added = (Cached) entry;
+      synchronized (entries) {
+        byPlace.put(added.key.place(), added);
+        byAddress.add(added);
+      }
     }
-    for (Entry entry : closing) {
-      try {
-        entry.handle.close();
-      } catch (RuntimeException e) {
-        tracer.warn(
-            "the handle of 0x" + Long.toHexString(entry.key.base) + " could not be closed", e);
+
+    @Override
+    public void remove(Entry entry) {
+      Cached removed = (Cached) entry;
+      synchronized (entries) {
+        byPlace.remove(removed.key.place());
+        byAddress.remove(removed);
       }
     }
   }

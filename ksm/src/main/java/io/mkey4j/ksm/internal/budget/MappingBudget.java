@@ -33,7 +33,7 @@ public final class MappingBudget {
   public boolean tryHold(int count) {
     long idleShare = beyondIdleShare(count);
     if (idleShare > 0) {
-      Reclaimers.relieve(Shortage.MAPPINGS, idleShare);
+      Reclaimers.relieve(Shortage.MAPPINGS, idleShare, null);
     }
     return ProcessBudget.makeRoom(Shortage.MAPPINGS, () -> take(count));
   }

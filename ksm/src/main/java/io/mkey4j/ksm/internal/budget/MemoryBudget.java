@@ -84,6 +84,7 @@ public final class MemoryBudget {
   public synchronized void hold(long bytes, boolean pageCache) {
     held += bytes;
     heldPageCache += pageCache ? bytes : 0;
+    room -= bytes < 0 && room != Long.MAX_VALUE ? bytes : 0;
   }
 
   /**

@@ -37,13 +37,13 @@ public final class ProcessBudget {
    * @param shortfall takes what is wanted, once it gives 0 or less
    */
   static boolean makeRoom(Shortage shortage, LongSupplier shortfall) {
-    for (int round = 1; ; round++) {
+    Reclaimers.Rounds rounds = new Reclaimers.Rounds(null);
+    while (true) {
       long missing = shortfall.getAsLong();
       if (missing <= 0) {
         return true;
       }
-      if (round > Reclaimers.ROUNDS
-          || !Reclaimers.relieve(shortage, round < Reclaimers.ROUNDS ? missing : Long.MAX_VALUE)) {
+      if (!rounds.makeRoom(shortage, missing)) {
         return false;
       }
     }

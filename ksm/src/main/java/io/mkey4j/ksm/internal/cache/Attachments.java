@@ -1,46 +1,47 @@
 package io.mkey4j.ksm.internal.cache;
 
+import static java.util.Objects.requireNonNull;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.RegistrationCache.Attachment;
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
+import io.mkey4j.ksm.internal.cache.RegisteredEntry.Retention;
+import io.mkey4j.ksm.internal.entries.Deferred;
+import io.mkey4j.ksm.internal.entries.Entries;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
-import io.mkey4j.ksm.internal.pin.PinnedRange;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.SpanTree;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
+import java.util.Comparator;
+import java.util.List;
 import java.util.function.Predicate;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** The ranges of a cache that are known to keep their pages. */
+/** The ranges of a cache that are known to keep their pages: by a promise, or as owned memory. */
 final class Attachments {
-  /** Takes what is cached of a range out of the index. It is called under the cache's lock. */
-  interface Forgetter {
-    void forget(long from, long to, Kind kind, Predicate<Retention> chosen, DeferredActions after);
-  }
-
   private final Entries entries;
-  private final Forgetter cache;
-  private final SpanTree<Attached> open = new SpanTree<>();
+  private final RegionCache cache;
 
-  Attachments(Entries entries, Forgetter cache) {
+  @GuardedBy("entries")
+  private final SpanTree<Attached> promises = new SpanTree<>();
+
+  @GuardedBy("entries")
+  private final SpanTree<Attached> owned = new SpanTree<>();
+
+  Attachments(Entries entries, RegionCache cache) {
     this.entries = entries;
     this.cache = cache;
   }
 
   /** {@code warm} runs once the range is attached. */
   Attachment attach(long address, long length, @Nullable ByteBuffer buffer, Runnable warm) {
-    Attached attached = new Attached(address, address + length, null, buffer);
+    Attached attached = new Attached(address, length, null, buffer);
     try {
       // Known memory is to hit with no system call.
-      entries.change(
-          after -> {
-            entries.domain.checkOpen();
-            attached.begin();
-            cache.forget(
-                address, address + length, Kind.INVALIDATE, Retention.WATCHED::equals, after);
-          });
+      attached.begin(entries.owner, Kind.INVALIDATE, Retention.WATCHED::equals);
       warm.run();
       return attached;
     } catch (Throwable e) {
@@ -49,87 +50,113 @@ final class Attachments {
     }
   }
 
-  Attachment lend(PinnedRange pinned, Resource owner) {
-    Entry entry = new Entry(pinned, Retention.LENT, () -> {});
-    entry.owner = owner;
-    Attached attached = new Attached(entry.start, entry.end, entry, null);
-    DeferredActions after = entries.deferredActions();
-    try {
-      synchronized (entries.lock) {
-        attached.begin();
-        // Whatever is cached here is from memory that was freed without a word.
-        cache.forget(entry.start, entry.end, Kind.STALE, any -> true, after);
-        entries.table.publish(entry);
-      }
-      return attached;
-    } catch (Throwable e) {
-      Teardown.undo(e, attached::close);
-      throw e;
-    } finally {
-      after.runQuietly();
+  /** Makes whatever is cached within a range close with its owner. If this throws, close that. */
+  void own(long address, long length, Node owner) {
+    // Whatever is cached here is from memory that was freed without a word.
+    new Attached(address, length, owner, null).begin(owner, Kind.STALE, any -> true);
+  }
+
+  /** The attachment that holds a range, if any: the innermost owned memory, or else the widest. */
+  @Nullable Span around(long address, long length) {
+    synchronized (entries) {
+      Span promised = promises.farthestAt(address);
+      return owning(address, length)
+          .<Span>map(each -> each)
+          .min(Comparator.comparingLong(Span::length))
+          .orElse(promised != null && promised.contains(address, length) ? promised : null);
     }
   }
 
-  /** The attachment that holds a range, if any. It needs the lock. */
-  @Nullable Span around(long address, long length) {
-    Span lasting = open.farthestAt(address);
-    return lasting != null && lasting.contains(address, length) ? lasting : null;
+  /** The owners of the memory that holds a range. */
+  List<Node> ownersOf(long address, long length) {
+    return owning(address, length).map(each -> requireNonNull(each.owner)).toList();
   }
 
-  /** Lets go of every buffer, once their keys have gone. */
-  void endAll() {
-    synchronized (entries.lock) {
-      for (Attached attached : open.all()) {
-        attached.end();
-        Leaks.forget(attached);
-      }
+  private Stream<Attached> owning(long address, long length) {
+    synchronized (entries) {
+      return owned.overlapping(address, address + 1).stream()
+          .filter(each -> each.contains(address, length));
     }
   }
 
   private final class Attached extends Span implements Attachment {
-    private final @Nullable Entry lent;
-    private @Nullable ByteBuffer buffer;
-    private boolean isOpen;
+    private final @Nullable Node owner;
+    private final End node = new End();
+    private volatile @Nullable ByteBuffer buffer;
 
-    Attached(long start, long end, @Nullable Entry lent, @Nullable ByteBuffer buffer) {
-      super(start, end);
-      this.lent = lent;
+    @GuardedBy("entries")
+    private boolean listed;
+
+    Attached(long address, long length, @Nullable Node owner, @Nullable ByteBuffer buffer) {
+      super(address, address + length);
+      this.owner = owner;
       this.buffer = buffer;
     }
 
-    void begin() {
-      isOpen = true;
-      open.add(this);
-      if (buffer != null) {
-        Leaks.keep(this);
+    void begin(Node parent, Kind kind, Predicate<Retention> outdated) {
+      node.enter();
+      try (Deferred after = new Deferred()) {
+        node.dependOn(parent);
+        if (buffer != null) {
+          Leaks.keep(this);
+        }
+        synchronized (entries) {
+          (owner == null ? promises : owned).add(this);
+          listed = true;
+          cache.forget(start, end, kind, outdated, after);
+        }
+      } finally {
+        node.exit();
       }
-    }
-
-    void end() {
-      isOpen = false;
-      open.remove(this);
     }
 
     @Override
     public void close() {
-      entries.changeAndAwait(
-          entry -> entry.overlaps(start, end),
-          after -> {
-            if (!isOpen) {
-              return;
-            }
-            end();
+      entries.changeAndAwait(entry -> entry.overlaps(start, end), this::unlist);
+      node.close();
+      dropBuffer();
+    }
+
+    private void unlist(Deferred after) {
+      synchronized (entries) {
+        if (listed) {
+          listed = false;
+          (owner == null ? promises : owned).remove(this);
+          if (entries.owner.isOpen()) {
             cache.forget(
-                start, end, Kind.INVALIDATE, retention -> retention != Retention.LENT, after);
-            if (lent != null) {
-              if (!lent.retired) {
-                after.retire(lent, Kind.INVALIDATE, null);
-              }
-              after.release(lent);
-            }
-          });
+                start, end, Kind.INVALIDATE, retention -> retention != Retention.BORROWED, after);
+          }
+        }
+      }
+    }
+
+    private void dropBuffer() {
       Leaks.forget(this);
       buffer = null;
+    }
+
+    /** Ends the attachment with its parent. */
+    private final class End extends Node {
+      @Override
+      public boolean isVisible() {
+        return false;
+      }
+
+      @Override
+      protected void deallocate() {
+        try (Deferred after = new Deferred()) {
+          unlist(after);
+        }
+        if (buffer != null && !entries.owner.isOpen()) {
+          // Its keys have yet to go.
+          entries.owner.whenDeallocated(Attached.this::dropBuffer);
+        }
+      }
+
+      @Override
+      public String toString() {
+        return "the attachment of %s bytes at 0x%x".formatted(length(), start);
+      }
     }
   }
 }

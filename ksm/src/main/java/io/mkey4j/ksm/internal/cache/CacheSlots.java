@@ -8,8 +8,8 @@ import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.hit.EntryRows;
 import io.mkey4j.ksm.internal.hit.PageTags;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
 import io.mkey4j.ksm.internal.spi.DirectBuffers;
 import io.mkey4j.verbs.Access;
@@ -49,8 +49,8 @@ final class CacheSlots implements KeySlots {
           "slots have only local rights, not " + access + ": a peer's key needs a lease");
     }
     this.cache = cache;
-    this.pages = cache.entries.hits.pages;
-    this.rows = cache.entries.hits.rows;
+    this.pages = cache.hits.pages;
+    this.rows = cache.hits.rows;
     this.events = cache.entries.events;
     this.queues = queues;
     this.access = access;
@@ -58,7 +58,7 @@ final class CacheSlots implements KeySlots {
     this.rightsBit = EntryRows.rightsBit(flags);
     QueueSlots opened = queues.open(depth);
     this.slots = opened;
-    Resource domain = cache.entries.domain;
+    Node domain = cache.entries.owner;
     this.leakWatch = Reaper.watch(this, () -> dropped(opened, queues, domain, site));
   }
 
@@ -87,7 +87,7 @@ final class CacheSlots implements KeySlots {
 
   @Override
   public void close() {
-    slots.markClosed();
+    queues.markClosed(slots);
     leakWatch.cancel();
     Teardown teardown = new Teardown();
     for (int slot = 0; slot < slots.depth; slot++) {
@@ -105,7 +105,7 @@ final class CacheSlots implements KeySlots {
     if (tag == 0 || events.wanted() || !own.isInRange(slot) || !own.fill(slot, tag)) {
       return EntryRows.MISS;
     }
-    long lkey = rows.lkey(tag, own.bitWhileOpen(), rightsBit, address, length);
+    long lkey = rows.lkey(tag, own.bitOf(slot), rightsBit, address, length);
     if (lkey == EntryRows.MISS) {
       own.release(slot);
     } else {
@@ -121,7 +121,7 @@ final class CacheSlots implements KeySlots {
     SendQueues.Foreign[] foreign = queues.foreign;
     for (int i = 0; ref == null && i < foreign.length; i++) {
       RegionCache other = foreign[i].cache();
-      ref = other.findLent(address, length, flags);
+      ref = other.findBorrowed(address, length, flags);
       foreignEvents = other.entries.events;
     }
     if (ref == null || !slots.take(slot, ref.noteHit(slots.bit))) {
@@ -170,7 +170,7 @@ final class CacheSlots implements KeySlots {
 
   // Held slots stay so, since a card may still be using their keys.
   private static void dropped(
-      QueueSlots slots, SendQueues queues, Resource domain, @Nullable Throwable site) {
+      QueueSlots slots, SendQueues queues, Node domain, @Nullable Throwable site) {
     long held = IntStream.range(0, slots.depth).filter(slot -> slots.tagAt(slot) != 0).count();
     if (held == 0) {
       queues.close(slots);

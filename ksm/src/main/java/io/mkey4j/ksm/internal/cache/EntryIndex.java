@@ -1,8 +1,8 @@
 package io.mkey4j.ksm.internal.cache;
 
-import static java.util.Objects.requireNonNull;
-
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
+import io.mkey4j.ksm.internal.cache.RegisteredEntry.Retention;
+import io.mkey4j.ksm.internal.entries.Entries;
+import io.mkey4j.ksm.internal.entries.Entry;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.SpanTree;
 import java.util.ArrayList;
@@ -16,33 +16,33 @@ import org.jspecify.annotations.Nullable;
 /** Every entry that a lookup may find. It needs the cache's lock. */
 final class EntryIndex implements Entries.Index {
   // One tree for each retention and set of rights, so that a search passes over no unfit entry.
-  private final Map<Retention, Map<Access, SpanTree<Entry>>> trees = new EnumMap<>(Retention.class);
+  private final Map<Retention, Map<Access, SpanTree<RegisteredEntry>>> trees =
+      new EnumMap<>(Retention.class);
 
   @Override
-  public List<Entry> all() {
-    return overlapping(0, Long.MAX_VALUE, (retention, access) -> true);
-  }
-
-  @Override
-  public void add(Entry entry) {
+  public void add(Entry added) {
+    RegisteredEntry entry = (RegisteredEntry) added;
     treeOf(entry).add(entry);
   }
 
   @Override
-  public void remove(Entry entry) {
-    requireNonNull(requireNonNull(trees.get(entry.retention)).get(entry.access())).remove(entry);
+  public void remove(Entry removed) {
+    RegisteredEntry entry = (RegisteredEntry) removed;
+    treeOf(entry).remove(entry);
   }
 
   /** An entry that serves the request, and reaches as far beyond it as any like it. */
-  @Nullable Entry find(long address, long length, Access access, boolean trustWatched) {
+  @Nullable RegisteredEntry find(long address, long length, Access access, boolean trustWatched) {
     for (var kind : trees.entrySet()) {
       if (kind.getKey() == Retention.WATCHED && !trustWatched) {
         continue;
       }
-      Entry best = null;
+      RegisteredEntry best = null;
       for (var tree : kind.getValue().entrySet()) {
-        Entry found =
-            Entry.serves(tree.getKey(), access) ? tree.getValue().farthestAt(address) : null;
+        RegisteredEntry found =
+            RegisteredEntry.serves(tree.getKey(), access)
+                ? tree.getValue().farthestAt(address)
+                : null;
         if (found != null && (best == null || found.end > best.end)) {
           best = found;
         }
@@ -54,8 +54,8 @@ final class EntryIndex implements Entries.Index {
     return null;
   }
 
-  List<Entry> overlapping(long from, long to, BiPredicate<Retention, Access> chosen) {
-    List<Entry> found = new ArrayList<>();
+  List<RegisteredEntry> overlapping(long from, long to, BiPredicate<Retention, Access> chosen) {
+    List<RegisteredEntry> found = new ArrayList<>();
     trees.forEach(
         (retention, byRights) ->
             byRights.forEach(
@@ -67,7 +67,7 @@ final class EntryIndex implements Entries.Index {
     return found;
   }
 
-  private SpanTree<Entry> treeOf(Entry entry) {
+  private SpanTree<RegisteredEntry> treeOf(RegisteredEntry entry) {
     return trees
         .computeIfAbsent(entry.retention, unused -> new LinkedHashMap<>())
         .computeIfAbsent(entry.access(), unused -> new SpanTree<>());

@@ -1,13 +1,15 @@
 package io.mkey4j.ksm.internal.cache;
 
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.internal.cache.RegisteredEntry.Retention;
 import io.mkey4j.ksm.internal.hit.Slots;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lease.Backing;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import java.lang.ref.Reference;
-import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /**
  * All that a lease needs of its entry, in one object. Hits that take no lock share one with a tag,
@@ -21,9 +23,12 @@ final class EntryRef implements Backing {
 
   final int tag;
   final boolean watched;
-  final boolean lent;
-  final Hold hold;
-  private final LeaseRings rings;
+  final boolean borrowed;
+  final LeaseCount count;
+
+  // Both are null unless it has a tag.
+  private final @Nullable LockFreeHits hits;
+  private final @Nullable LeaseRings rings;
 
   /**
    * One bit for each of the {@link Slots} that may hit without {@link #noteHit}: it has hit since
@@ -40,33 +45,34 @@ final class EntryRef implements Backing {
   /** One bit for each set of rights under which the {@link HitTable} has this. */
   int rights;
 
-  EntryRef(Hold hold, LeaseRings rings, int tag) {
-    Entry entry = hold.entry;
+  EntryRef(LeaseCount count, @Nullable LockFreeHits hits, int tag) {
+    RegisteredEntry entry = count.entry;
     this.start = entry.start;
     this.end = entry.end;
     this.lkey = entry.pinned.lkey();
 
     this.tag = tag;
     this.watched = entry.retention == Retention.WATCHED;
-    this.lent = entry.retention == Retention.LENT;
-    this.hold = hold;
-    this.rings = rings;
+    this.borrowed = entry.retention == Retention.BORROWED;
+    this.count = count;
+    this.hits = hits;
+    this.rings = hits == null ? null : hits.rings;
     this.disabled = tag == 0;
   }
 
   @Override
   public KeyContext context() {
-    return hold.cache.context();
+    return count.entry.context.get();
   }
 
   @Override
-  public Resource owner() {
-    return Objects.requireNonNullElse(hold.entry.owner, hold.cache.domain);
+  public Node owner() {
+    return count.entry.node;
   }
 
   @Override
   public PinnedRange pinned() {
-    return hold.entry.pinned;
+    return count.entry.pinned;
   }
 
   @Override
@@ -74,26 +80,26 @@ final class EntryRef implements Backing {
     return lkey;
   }
 
-  // An entry is disabled before it dies.
+  // An entry is disabled before it is released.
   @Override
   public boolean isAlive() {
-    return !disabled || !hold.entry.dead;
+    return !disabled || count.entry.node.isOpen();
   }
 
   @Override
   public void leaseClosed() {
-    if (hold.entry.retention == Retention.LEASED) {
-      hold.cache.endVouching(hold);
+    if (count.entry.retention == Retention.LEASED) {
+      count.leaseClosed();
     }
   }
 
   @Override
   public void giveBack(int ticket, long length) {
-    if (ticket == NO_TICKET || rings.empty(ticket) < 0) {
+    if (ticket == NO_TICKET || requireNonNull(rings).empty(ticket) < 0) {
       try {
-        hold.cache.closeLease(hold);
+        count.releaseLease();
       } finally {
-        // Once this is unreachable, the leases that its hold still counts are reported as dropped.
+        // Once this is unreachable, the leases that are still counted are reported as dropped.
         Reference.reachabilityFence(this);
       }
     }
@@ -101,23 +107,24 @@ final class EntryRef implements Backing {
 
   /** Empties a ring's slot that no lease came of. */
   void abandon(int ticket) {
-    int held = rings.empty(ticket);
+    int held = requireNonNull(rings).empty(ticket);
     try {
       if (held < 0) {
         // The tag may have passed to another entry before the slot had it.
-        hold.cache.closeLease(hold.cache.hits.holdOf(Slots.tagOf(held)));
+        hits().queues.tags.ownerOf(Slots.tagOf(held)).releaseLease();
       }
     } finally {
       Reference.reachabilityFence(this);
     }
   }
 
-  // A shared hold cannot tell whether it has been told already.
   @Override
-  public void giveBackAgain() {
-    if (tag == 0) {
-      giveBack(NO_TICKET, 0);
-    }
+  public void retryRelease() {
+    count.retryRelease();
+  }
+
+  LockFreeHits hits() {
+    return requireNonNull(hits);
   }
 
   boolean contains(long address, long length) {
@@ -171,7 +178,7 @@ final class EntryRef implements Backing {
   private void setAdmitted(long bits) {
     if (!disabled) {
       admitted = bits;
-      hold.cache.hits.rows.admit(tag, bits);
+      hits().rows.admit(tag, bits);
     }
   }
 }

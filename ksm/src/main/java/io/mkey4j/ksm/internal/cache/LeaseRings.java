@@ -133,7 +133,7 @@ final class LeaseRings {
     return leases;
   }
 
-  /** The tag of each lease that no hold counts, by its ticket. */
+  /** The tag of each lease that is not counted, by its ticket. */
   Map<Integer, Integer> open() {
     Map<Integer, Integer> tags = new HashMap<>();
     for (Ring ring : rings) {

@@ -1,16 +1,13 @@
 package io.mkey4j.ksm.internal.cache;
 
-import static java.util.Objects.requireNonNull;
-
 import io.mkey4j.ksm.internal.hit.EntryRows;
 import io.mkey4j.ksm.internal.hit.PageTags;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.verbs.Access;
-import java.util.Arrays;
+import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -29,32 +26,33 @@ final class LockFreeHits {
   final EntryRows rows = new EntryRows();
   final LeaseRings rings;
   private final Object lock;
-  private final Function<Entry, Hold> newHold;
+  final SendQueues queues;
 
-  private final SendQueues queues;
-  // By tag: the first while an entry is enabled, and the second until its tag is free again.
-  private @Nullable EntryRef[] refs = {};
-  private @Nullable Hold[] holds = {};
-  private int enabled;
+  /** The enabled entries, by tag. */
+  private final Map<Integer, EntryRef> enabled = new HashMap<>();
 
   private Reaper.@Nullable Watch nextSweep;
   private long lastSweep = System.nanoTime() - SWEEP_INTERVAL_NANOS;
   private Map<Integer, Integer> openAtLastSweep = Map.of();
 
-  LockFreeHits(Object lock, int stripes, SendQueues queues, Function<Entry, Hold> newHold) {
+  LockFreeHits(Object lock, int stripes, SendQueues queues) {
     this.queues = queues;
     this.lock = lock;
     this.rings = new LeaseRings(stripes);
-    this.newHold = newHold;
   }
 
   /** Prepares for this thread's next hit on the entry. */
-  void enable(Entry entry, Access asked, boolean crowded) {
+  void enable(RegisteredEntry entry, Access asked, boolean crowded) {
     if (entry.shared == null) {
       scheduleSweep();
-      int tag = queues.tags.take();
+      LeaseCount count = new LeaseCount(entry, false, null, null);
+      int tag = queues.tags.take(count);
       try {
-        entry.shared = newRef(entry, tag);
+        count.freeTag = () -> queues.tags.free(tag);
+        EntryRef ref = new EntryRef(count, this, tag);
+        rows.put(tag, ref.start, ref.end, ref.lkey);
+        enabled.put(tag, ref);
+        entry.shared = ref;
       } catch (Throwable e) {
         queues.tags.free(tag);
         throw e;
@@ -67,25 +65,18 @@ final class LockFreeHits {
     }
   }
 
-  /** Afterwards the entry's holds count every lease on it. */
-  void disable(Entry entry) {
-    EntryRef ref = entry.shared;
-    if (ref == null) {
-      return;
-    }
+  /** Counts the entry's leases, and says whether it was hit since eviction last looked. */
+  boolean disable(EntryRef ref) {
     ref.disable();
     // If this fails the entry still has its tag, and the next call finishes the work.
-    ref.hold.open(ref, () -> rings.count(ref) + queues.count(ref));
-    entry.shared = null;
-    entry.used |= ref.takeUsed();
-    refs[ref.tag] = null;
-    enabled--;
-    freeTagIfUnused(ref.hold);
     table.remove(ref);
-    if (enabled == 0 && nextSweep != null) {
+    ref.count.open(ref, () -> rings.count(ref) + queues.count(ref));
+    enabled.remove(ref.tag);
+    if (enabled.isEmpty() && nextSweep != null) {
       nextSweep.cancel();
       nextSweep = null;
     }
+    return ref.takeUsed();
   }
 
   /** A quicker {@link HitTable#find}, which misses some entries. It takes no lock either. */
@@ -94,40 +85,6 @@ final class LockFreeHits {
     return ref != null && ref.contains(address, length) && (ref.rights >> flags & 1) != 0
         ? ref
         : null;
-  }
-
-  private @Nullable EntryRef refOf(int tag) {
-    @Nullable EntryRef[] all = refs;
-    return tag < all.length ? all[tag] : null;
-  }
-
-  /** What has counted the slots with a tag. It takes the lock itself. */
-  Hold holdOf(int tag) {
-    synchronized (lock) {
-      return requireNonNull(holds[tag]);
-    }
-  }
-
-  void freeTagIfUnused(Hold hold) {
-    if (hold.tag != 0 && hold.isIdle() && refs[hold.tag] == null) {
-      holds[hold.tag] = null;
-      queues.tags.free(hold.tag);
-      hold.tag = 0;
-    }
-  }
-
-  private EntryRef newRef(Entry entry, int tag) {
-    if (tag >= refs.length) {
-      holds = Arrays.copyOf(holds, 2 * tag);
-      refs = Arrays.copyOf(refs, 2 * tag);
-    }
-    EntryRef ref = new EntryRef(newHold.apply(entry), rings, tag);
-    rows.put(tag, ref.start, ref.end, ref.lkey);
-    ref.hold.tag = tag;
-    holds[tag] = ref.hold;
-    refs[tag] = ref;
-    enabled++;
-    return ref;
   }
 
   private void scheduleSweep() {
@@ -146,13 +103,13 @@ final class LockFreeHits {
             .filter(openAtLastSweep.entrySet()::contains)
             .map(Map.Entry::getValue)
             .distinct()
-            .map(this::refOf)
+            .map(enabled::get)
             .filter(Objects::nonNull)
             .limit(ENTRIES_PER_SWEEP)
-            .forEach(ref -> disable(ref.hold.entry));
+            .forEach(ref -> ref.count.entry.countUsers());
         openAtLastSweep = open;
       }
-      if (enabled > 0) {
+      if (!enabled.isEmpty()) {
         scheduleSweep();
       }
     }

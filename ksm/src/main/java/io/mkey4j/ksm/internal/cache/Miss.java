@@ -2,8 +2,9 @@ package io.mkey4j.ksm.internal.cache;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
-import io.mkey4j.ksm.internal.key.Pinner;
+import io.mkey4j.ksm.internal.cache.RegisteredEntry.Retention;
+import io.mkey4j.ksm.internal.entries.Entries;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Watcher;
 import io.mkey4j.verbs.Access;
@@ -30,7 +31,8 @@ final class Miss extends Span {
   /** Invalidated meanwhile: the result may serve its own lease and no other. */
   boolean spoiled;
 
-  boolean done;
+  /** What its entry closes with: the owned memory that it lies in, or else the cache's owner. */
+  List<Node> parents = List.of();
 
   private Miss(
       long start, long end, Access access, Retention retention, Span needed, Access asked) {
@@ -54,11 +56,11 @@ final class Miss extends Span {
    * stays mapped.
    */
   static Miss merging(
-      Span needed, Access access, Span lasting, List<Entry> overlapping, long maxBytes) {
+      Span needed, Access access, Span lasting, List<RegisteredEntry> overlapping, long maxBytes) {
     long from = needed.start;
     long to = needed.end;
     Access union = access;
-    for (Entry entry : overlapping) {
+    for (RegisteredEntry entry : overlapping) {
       if (lasting.contains(entry.start, entry.length())) {
         from = Math.min(from, entry.start);
         to = Math.max(to, entry.end);
@@ -67,30 +69,30 @@ final class Miss extends Span {
     }
     return to - from > maxBytes
             || (to - from - 1) / MAX_GROWTH >= Libc.pageBytes(needed.start, needed.length())
-        ? exact(needed, access, Retention.KEPT)
-        : new Miss(from, to, union, Retention.KEPT, needed, access);
+        ? exact(needed, access, Retention.CACHED)
+        : new Miss(from, to, union, Retention.CACHED, needed, access);
   }
 
   /** Makes an entry for the merged range, or failing that for what is needed. */
-  Entry load(Pinner pinner, @Nullable Watcher watcher) {
+  RegisteredEntry load(Entries cache, Pinner pinner, @Nullable Watcher watcher) {
     if (length() > needed.length() || !access.equals(asked)) {
       try {
-        return entry(pinner, pinner.pin(start, length(), access), retention, null);
+        return entry(cache, pinner, pinner.pin(start, length(), access), retention, null);
       } catch (RdmaException | IllegalStateException mergedRangeRefused) {
         // Its other bytes may be read-only or gone, or the whole too large.
       }
     }
     return retention == Retention.WATCHED
-        ? loadWatched(pinner, requireNonNull(watcher))
-        : entry(pinner, pinner.pin(needed.start, needed.length(), asked), retention, null);
+        ? loadWatched(cache, pinner, requireNonNull(watcher))
+        : entry(cache, pinner, pinner.pin(needed.start, needed.length(), asked), retention, null);
   }
 
   // The watch starts first, so that no page can go unseen once it is pinned.
-  private Entry loadWatched(Pinner pinner, Watcher watcher) {
+  private RegisteredEntry loadWatched(Entries cache, Pinner pinner, Watcher watcher) {
     Watcher.Watch watch = watcher.watch(start, end);
-    Entry entry = null;
+    RegisteredEntry entry = null;
     try {
-      entry = entry(pinner, pinner.pin(start, length(), access), Retention.LEASED, watch);
+      entry = entry(cache, pinner, pinner.pin(start, length(), access), Retention.LEASED, watch);
       return entry;
     } finally {
       if (watch != null && (entry == null || entry.retention != Retention.WATCHED)) {
@@ -99,13 +101,22 @@ final class Miss extends Span {
     }
   }
 
-  private static Entry entry(
-      Pinner pinner, PinnedRange pinned, Retention unwatched, Watcher.@Nullable Watch watch) {
+  private static RegisteredEntry entry(
+      Entries cache,
+      Pinner pinner,
+      PinnedRange pinned,
+      Retention unwatched,
+      Watcher.@Nullable Watch watch) {
     try {
+      Span span = new Span(pinned.address(), pinned.address() + pinned.length());
       if (watch == null || !watch.coversPinnedPages()) {
-        return new Entry(pinned, unwatched, () -> pinner.release(pinned));
+        return new RegisteredEntry(
+            cache, pinner::context, span, pinned, unwatched, () -> pinner.release(pinned));
       }
-      return new Entry(
+      return new RegisteredEntry(
+          cache,
+          pinner::context,
+          span,
           pinned,
           Retention.WATCHED,
           () -> {

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.cache;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.CacheEvent;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
@@ -9,15 +10,15 @@ import io.mkey4j.ksm.KeySlots;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.RegistrationCache.Attachment;
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
+import io.mkey4j.ksm.internal.cache.RegisteredEntry.Retention;
+import io.mkey4j.ksm.internal.entries.Deferred;
+import io.mkey4j.ksm.internal.entries.Entries;
 import io.mkey4j.ksm.internal.hit.Slots;
-import io.mkey4j.ksm.internal.key.Pinner;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
-import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
-import io.mkey4j.ksm.internal.lifecycle.Monitors;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
+import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Watcher;
@@ -27,15 +28,15 @@ import io.mkey4j.ksm.internal.spi.DirectBuffers;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.DeviceLoss;
-import io.mkey4j.verbs.internal.seam.Reclaimer;
+import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
-import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import java.util.function.Consumer;
-import java.util.function.Function;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
@@ -45,12 +46,14 @@ import org.jspecify.annotations.Nullable;
  * <p>It finds {@link Entries} by address. A hit finds an entry's tag in the {@link HitTable} and
  * puts it in one of its thread's {@link Slots}, with no lock and no write that another thread
  * reads. The first hit on an entry takes the lock. Whoever needs to know an entry's leases counts
- * those in the slots in a {@link Hold}.
+ * those in the slots in a {@link LeaseCount}.
  */
 public final class RegionCache implements RegistrationCache {
   private static final Span EVERYWHERE = new Span(0, Long.MAX_VALUE);
 
-  private final EntryIndex index = new EntryIndex();
+  @GuardedBy("entries")
+  private final EntryIndex index;
+
   final Entries entries;
   private final SendQueues queues;
   private final Pinner pinner;
@@ -59,24 +62,25 @@ public final class RegionCache implements RegistrationCache {
   private final CacheEvents events;
 
   // The parts that a hit uses, each a load nearer than through its owner.
-  private final LockFreeHits hits;
+  final LockFreeHits hits;
 
   private final LeaseRings rings;
   // Keeps of a lease's rights those that its entry has.
   private final int entryRights;
 
   private final Attachments attachments;
-  private final List<Miss> misses = new ArrayList<>();
-  private @Nullable DeviceLoss loss;
+  private final SingleFlight<Miss> misses;
+  private volatile @Nullable DeviceLoss loss;
 
   /**
-   * A cache whose registrations are made while {@code domain} is open.
+   * A cache whose registrations are made while {@code owner} is open, and close with it.
    *
    * @param watcher if present, it must tell {@link #pagesGone}
    */
   public RegionCache(
       String name,
-      Resource domain,
+      Node owner,
+      Executor callbacks,
       Pinner pinner,
       @Nullable Watcher watcher,
       CacheOptions options,
@@ -86,19 +90,13 @@ public final class RegionCache implements RegistrationCache {
     this.pinner = pinner;
     this.watcher = watcher;
     this.options = options;
+    this.index = new EntryIndex();
     this.entries =
-        new Entries(
-            name,
-            domain,
-            pinner::context,
-            index,
-            options.maxRegions(),
-            options.maxBytes(),
-            options.stripes(),
-            queues);
-    this.attachments = new Attachments(entries, this::forget);
+        new Entries(name, owner, callbacks, index, options.maxRegions(), options.maxBytes());
+    this.attachments = new Attachments(entries, this);
+    this.misses = new SingleFlight<>(entries);
     this.events = entries.events;
-    this.hits = entries.hits;
+    this.hits = new LockFreeHits(entries, options.stripes(), queues);
 
     this.rings = hits.rings;
     this.entryRights = options.trustPeers() ? -1 : Access.LOCAL_WRITE.verbsFlags();
@@ -122,7 +120,7 @@ public final class RegionCache implements RegistrationCache {
 
   @Override
   public KeySlots slots(int depth, Access access) {
-    return entries.domain.whileOpen(
+    return entries.owner.whileOpen(
         () -> new CacheSlots(this, queues, depth, access, Leaks.site(options.leakSites())));
   }
 
@@ -133,17 +131,17 @@ public final class RegionCache implements RegistrationCache {
     return ref != null && (!ref.watched || requireNonNull(watcher).settle()) ? ref : null;
   }
 
-  /** An enabled entry from {@link #lend} that holds the range. */
-  @Nullable EntryRef findLent(long address, long length, int flags) {
+  /** An enabled entry from {@link #borrow} that holds the range. */
+  @Nullable EntryRef findBorrowed(long address, long length, int flags) {
     EntryRef ref = hits.guess(address, length, flags);
     ref = ref != null ? ref : hits.table.find(address, length, flags);
-    return ref != null && ref.lent ? ref : null;
+    return ref != null && ref.borrowed ? ref : null;
   }
 
-  /** The usual hit, if it is on an entry from {@link #lend}; otherwise null. */
-  public @Nullable Lease tryLent(long address, long length, Access access) {
+  /** The usual hit, if it is on an entry from {@link #borrow}; otherwise null. */
+  public @Nullable Lease tryBorrowed(long address, long length, Access access) {
     EntryRef ref = hits.guess(address, length, access.verbsFlags() & entryRights);
-    return ref == null || !ref.lent ? null : quickHit(ref, address, length, access, null);
+    return ref == null || !ref.borrowed ? null : quickHit(ref, address, length, access, null);
   }
 
   /** The usual hit, in straight-line code. */
@@ -194,20 +192,30 @@ public final class RegionCache implements RegistrationCache {
         buffer,
         () -> {
           if (Libc.pageBytes(address, length) <= options.maxBytes()) {
-            Lease first = acquire(address, length, access);
-            try {
-              first.close();
-            } catch (Throwable e) {
-              Teardown.undo(e, first::close);
-              throw e;
-            }
+            acquire(address, length, access).close();
           }
         });
   }
 
-  /** Lets leases share the key of owned memory until the result is closed. */
-  public Attachment lend(PinnedRange pinned, Resource owner) {
-    return attachments.lend(pinned, owner);
+  /** Makes the entries within a range close with its owner. If this throws, close the owner. */
+  public void own(long address, long length, Node owner) {
+    attachments.own(address, length, owner);
+  }
+
+  /** The same for a registration of owned memory, whose key leases then share. */
+  public void borrow(PinnedRange pinned, Node owner) {
+    own(pinned.address(), pinned.length(), owner);
+    Span span = new Span(pinned.address(), pinned.address() + pinned.length());
+    RegisteredEntry entry =
+        new RegisteredEntry(entries, pinner::context, span, pinned, Retention.BORROWED, () -> {});
+    try (Deferred after = new Deferred()) {
+      entries.insert(entry, List.of(owner), List.of(), after);
+    }
+  }
+
+  /** The owners of the memory that holds a range. */
+  public List<Node> ownersOf(long address, long length) {
+    return attachments.ownersOf(address, length);
   }
 
   @Override
@@ -220,50 +228,39 @@ public final class RegionCache implements RegistrationCache {
 
   /** Drops the entries in a range that were made over memory that is no longer there. */
   public void dropStale(long address, long length, Predicate<CachedRange> stale) {
-    entries.change(
-        after -> {
-          for (Entry entry :
-              index.overlapping(address, address + length, (retention, access) -> true)) {
-            if (stale.test(entry.pinned)) {
-              after.retire(entry, Kind.STALE, null);
-            }
+    try (Deferred after = new Deferred()) {
+      synchronized (entries) {
+        for (RegisteredEntry entry :
+            index.overlapping(address, address + length, (retention, access) -> true)) {
+          if (stale.test(entry.pinned)) {
+            entries.retire(entry, Kind.STALE, null, after);
           }
-        });
+        }
+      }
+    }
   }
 
-  /**
-   * Retires the watched entries in a range at once. The caller runs the result with no lock held.
-   */
-  public DeferredActions pagesGone(long from, long to) {
-    DeferredActions after = entries.deferredActions();
-    synchronized (entries.lock) {
-      forget(from, to, Kind.STALE, Retention.WATCHED::equals, after);
-    }
-    return after;
+  /** Retires the watched entries in a range at once. */
+  public void pagesGone(long from, long to, Deferred after) {
+    forget(from, to, Kind.STALE, Retention.WATCHED::equals, after);
   }
 
   @Override
   public void flush() {
-    entries.flush();
+    entries.flush(any -> true);
   }
 
   /** Makes every later lookup fail with a loss that is known. It releases nothing. */
   public void deviceLost(DeviceLoss known) {
-    synchronized (entries.lock) {
+    synchronized (entries) {
       loss = known;
-      index.all().forEach(hits::disable);
+      entries.published().forEach(entry -> ((RegisteredEntry) entry).countUsers());
     }
   }
 
-  /** What gives way in a shortage. Closing takes it off the process's list. */
-  public Reclaimer reclaimer() {
-    return entries;
-  }
-
-  /** Releases every entry, leased or not. The domain must be closed to new work. */
-  public void close() {
-    entries.close();
-    attachments.endAll();
+  /** Lets idle entries give way in the process's shortages. */
+  public void giveWayOn(Pd pd) {
+    entries.giveWayOn(pd);
   }
 
   public String name() {
@@ -273,7 +270,9 @@ public final class RegionCache implements RegistrationCache {
   @Override
   public CacheStats stats() {
     // Slots count their hits on foreign memory as events.
-    return entries.stats(options.hostMemory() ? queues.hits() : 0);
+    synchronized (entries) {
+      return entries.stats(rings.hits() + (options.hostMemory() ? queues.hits() : 0));
+    }
   }
 
   @Override
@@ -286,182 +285,190 @@ public final class RegionCache implements RegistrationCache {
     events.removeListener(listener);
   }
 
-  /** The slower ways to a lease: a full lookup, a wait for another thread's miss, or a miss. */
+  @Override
+  public CompletableFuture<Void> whenDelivered() {
+    return events.whenDelivered();
+  }
+
+  /**
+   * The slower ways to a lease: a full lookup, a wait for another thread's miss, or a miss.
+   *
+   * @param crowded whether the thread's ring had no free slot
+   */
   Lease search(
       long address, long length, Access access, @Nullable ByteBuffer buffer, boolean crowded) {
     Ranges.checkAddress(address, length);
-    Access rights = Access.fromVerbsFlags(access.verbsFlags() & entryRights);
-    Asked asked =
-        new Asked(address, length, rights, buffer, crowded, Leaks.site(options.leakSites()));
-    boolean mustSettle = watcher != null;
-    boolean settled = false;
-    while (true) {
-      EntryRef hit = null;
-      Miss miss = null;
-      synchronized (entries.lock) {
-        if (loss != null) {
-          loss.check();
+    try (Deferred after = new Deferred()) {
+      Lookup lookup = new Lookup(address, length, access, buffer, crowded, after);
+      EntryRef ref = misses.get(lookup);
+      try {
+        if (!lookup.missed) {
+          events.event(Kind.HIT, address, length);
         }
-        Entry entry = index.find(address, length, rights, settled);
-        if (entry != null) {
-          hit = hit(entry, asked);
-        } else {
-          Span lasting =
-              options.policy() == CachePolicy.MANUAL
-                  ? EVERYWHERE
-                  : attachments.around(address, length);
-          if (lasting != null || !mustSettle) {
-            if (awaitMissServing(asked)) {
-              continue;
-            }
-            miss =
-                lasting != null
-                    ? merging(asked, lasting)
-                    : Miss.exact(
-                        needed(asked), rights, settled ? Retention.WATCHED : Retention.LEASED);
-            misses.add(miss);
-          }
-        }
+        return new BackedLease(ref, Backing.NO_TICKET, address, length, access, buffer);
+      } catch (Throwable e) {
+        Teardown.undo(e, () -> ref.giveBack(Backing.NO_TICKET, length));
+        throw e;
       }
-      if (hit != null || miss != null) {
-        EntryRef ref = hit != null ? hit : load(requireNonNull(miss), asked);
-        try {
-          if (hit != null) {
-            events.event(Kind.HIT, address, length);
-          }
-          return new BackedLease(ref, Backing.NO_TICKET, address, length, access, buffer);
-        } catch (Throwable e) {
-          Teardown.undo(e, () -> ref.giveBack(Backing.NO_TICKET, length));
-          throw e;
-        }
-      }
-      settled = requireNonNull(watcher).settle();
-      mustSettle = false;
     }
   }
 
-  private EntryRef hit(Entry entry, Asked asked) {
-    // Over a limit, each close must come here, since it may leave an entry to evict.
-    if (entry.retention != Retention.LEASED
-        && !options.leakSites()
-        && (entries.table.overLimit() == null || entry.retention == Retention.LENT)) {
-      entries.hits.enable(entry, asked.access, asked.crowded);
+  /** Retires entries in a range, and keeps what is being registered there out of the index. */
+  void forget(long from, long to, Kind kind, Predicate<Retention> chosen, Deferred after) {
+    synchronized (entries) {
+      index
+          .overlapping(from, to, (retention, access) -> chosen.test(retention))
+          .forEach(entry -> entries.retire(entry, kind, null, after));
+      misses.forEach(
+          miss -> miss.spoiled |= chosen.test(miss.retention) && miss.overlaps(from, to));
     }
-    boolean vouches =
-        entry.retention == Retention.LEASED && needed(asked).length() == entry.length();
-    return entries.hit(entry, vouches, asked.buffer, asked.site);
   }
 
-  // A page lives as long as any of its bytes. But a remote right would reach the neighbours.
-  private Span widened(long start, long end, Access access) {
-    return options.hostMemory() && !access.isRemote() && end <= Long.MAX_VALUE - Libc.pageSize()
-        ? new Span(Ranges.roundDown(start, Libc.pageSize()), Ranges.roundUp(end, Libc.pageSize()))
-        : new Span(start, end);
-  }
+  /** A request that takes the monitor. */
+  private final class Lookup implements SingleFlight.Loader<Miss, EntryRef> {
+    private final long address;
+    private final long length;
+    private final Access rights;
+    private final Span needed;
+    private final @Nullable ByteBuffer buffer;
+    private final boolean crowded;
+    private final Deferred after;
+    private final @Nullable Throwable site = Leaks.site(options.leakSites());
 
-  private Span needed(Asked asked) {
-    return widened(asked.address, asked.address + asked.length, asked.access);
-  }
+    /** Whether the watcher has no news, so that watched entries hold. */
+    private final boolean settled;
 
-  private Miss merging(Asked asked, Span lasting) {
-    Span needed = needed(asked);
+    private boolean missed;
+
+    Lookup(
+        long address,
+        long length,
+        Access access,
+        @Nullable ByteBuffer buffer,
+        boolean crowded,
+        Deferred after) {
+      this.address = address;
+      this.length = length;
+      this.rights = Access.fromVerbsFlags(access.verbsFlags() & entryRights);
+      this.needed = widened(address, address + length);
+      this.buffer = buffer;
+      this.crowded = crowded;
+      this.after = after;
+      this.settled = watcher != null && !isKnown() && watcher.settle();
+    }
+
+    @Override
+    public @Nullable EntryRef find() {
+      DeviceLoss known = loss;
+      if (known != null) {
+        known.check();
+      }
+      synchronized (entries) {
+        RegisteredEntry entry = index.find(address, length, rights, settled);
+        if (entry == null) {
+          return null;
+        }
+        // Over a limit, each close must take the monitor, since it may leave an entry to evict.
+        if (entry.retention != Retention.LEASED
+            && !options.leakSites()
+            && (!entries.isOverLimit() || entry.retention == Retention.BORROWED)) {
+          hits.enable(entry, rights, crowded);
+        }
+        return entry.lease(true, needed.length() == entry.length(), buffer, site);
+      }
+    }
+
+    @Override
+    public boolean isServedBy(Miss other) {
+      return !other.spoiled
+          && other.contains(address, length)
+          && RegisteredEntry.serves(other.access, rights);
+    }
+
+    @Override
+    public Miss plan() {
+      List<Node> owners = attachments.ownersOf(address, length);
+      Span lasting =
+          owners.isEmpty() && options.policy() == CachePolicy.MANUAL
+              ? EVERYWHERE
+              : attachments.around(address, length);
+      Miss miss =
+          lasting != null
+              ? Miss.merging(
+                  needed,
+                  rights,
+                  widened(lasting.start, lasting.end),
+                  mergeable(),
+                  options.maxBytes())
+              : Miss.exact(needed, rights, settled ? Retention.WATCHED : Retention.LEASED);
+      miss.parents = owners.isEmpty() ? List.of(entries.owner) : owners;
+      return miss;
+    }
+
+    @Override
+    public EntryRef load(Miss miss) {
+      missed = true;
+      events.event(Kind.MISS, address, length);
+      return Node.whileAllOpen(
+          miss.parents, () -> insert(miss.load(entries, pinner, watcher), miss));
+    }
+
+    private EntryRef insert(RegisteredEntry entry, Miss miss) {
+      try {
+        synchronized (entries) {
+          EntryRef ref = entry.lease(false, true, buffer, site);
+          entries.insert(entry, miss.parents, miss.spoiled ? null : madeUselessBy(entry), after);
+          return ref;
+        }
+      } catch (Throwable e) {
+        Teardown.undo(e, entry.node::close);
+        throw e;
+      }
+    }
+
+    private boolean isKnown() {
+      synchronized (entries) {
+        return index.find(address, length, rights, false) != null
+            || attachments.around(address, length) != null;
+      }
+    }
+
+    // A page lives as long as any of its bytes. But a remote right would reach the neighbours.
+    private Span widened(long start, long end) {
+      return options.hostMemory() && !rights.isRemote() && end <= Long.MAX_VALUE - Libc.pageSize()
+          ? new Span(Ranges.roundDown(start, Libc.pageSize()), Ranges.roundUp(end, Libc.pageSize()))
+          : new Span(start, end);
+    }
+
     // Neighbours that share only the page at either end are left apart.
-    long from = needed.start == asked.address ? needed.start : needed.start + Libc.pageSize();
-    long to =
-        needed.end == asked.address + asked.length ? needed.end : needed.end - Libc.pageSize();
-    List<Entry> overlapping =
-        from >= to
+    private List<RegisteredEntry> mergeable() {
+      long from = needed.start == address ? needed.start : needed.start + Libc.pageSize();
+      long to = needed.end == address + length ? needed.end : needed.end - Libc.pageSize();
+      synchronized (entries) {
+        return from >= to
             ? List.of()
             : index.overlapping(
                 from,
                 to,
-                (retention, rights) ->
-                    retention == Retention.KEPT && Entry.sameRemoteRights(rights, asked.access));
-    return Miss.merging(
-        needed,
-        asked.access,
-        widened(lasting.start, lasting.end, asked.access),
-        overlapping,
-        options.maxBytes());
-  }
-
-  private boolean awaitMissServing(Asked asked) {
-    for (Miss other : misses) {
-      // A listener may be running on behalf of that very miss.
-      if (!other.spoiled
-          && other.contains(asked.address, asked.length)
-          && Entry.serves(other.access, asked.access)
-          && !Callbacks.inside()) {
-        Monitors.await(entries.lock, () -> other.done);
-        return true;
+                (retention, has) ->
+                    retention == Retention.CACHED && RegisteredEntry.sameRemoteRights(has, rights));
       }
     }
-    return false;
-  }
 
-  private EntryRef load(Miss miss, Asked asked) {
-    DeferredActions after = null;
-    try {
-      after = entries.deferredActions();
-      Function<Entry, List<? extends Entry>> replaced = this::madeUselessBy;
-      events.event(Kind.MISS, asked.address, asked.length);
-      entries.domain.enter();
-      try {
-        Entry entry = miss.load(pinner, watcher);
-        synchronized (entries.lock) {
-          return entries.insert(
-              entry,
-              entry.retention == Retention.LEASED,
-              asked.buffer,
-              asked.site,
-              miss.spoiled ? null : replaced,
-              after);
-        }
-      } finally {
-        entries.domain.exit();
-      }
-    } finally {
-      synchronized (entries.lock) {
-        misses.remove(miss);
-        miss.done = true;
-        entries.lock.notifyAll();
-      }
-      if (after != null) {
-        after.runQuietly();
-      }
+    /** The entries that a new one contains, serves for and outlasts. */
+    @GuardedBy("entries")
+    private List<RegisteredEntry> madeUselessBy(RegisteredEntry newer) {
+      return index
+          .overlapping(
+              newer.start,
+              newer.end,
+              (retention, has) ->
+                  retention.isEvictable()
+                      && newer.retention.compareTo(retention) <= 0
+                      && RegisteredEntry.serves(newer.access(), has))
+          .stream()
+          .filter(old -> newer.contains(old.start, old.length()))
+          .toList();
     }
   }
-
-  /** The entries that a new one contains, serves for and outlasts. */
-  private List<Entry> madeUselessBy(Entry newer) {
-    return index
-        .overlapping(
-            newer.start,
-            newer.end,
-            (retention, rights) ->
-                retention.isEvictable()
-                    && newer.retention.compareTo(retention) <= 0
-                    && Entry.serves(newer.access(), rights))
-        .stream()
-        .filter(old -> newer.contains(old.start, old.length()))
-        .toList();
-  }
-
-  /** Retires entries in a range, and keeps what is being registered there out of the index. */
-  private void forget(
-      long from, long to, Kind kind, Predicate<Retention> chosen, DeferredActions after) {
-    index
-        .overlapping(from, to, (retention, access) -> chosen.test(retention))
-        .forEach(entry -> after.retire(entry, kind, null));
-    misses.forEach(miss -> miss.spoiled |= chosen.test(miss.retention) && miss.overlaps(from, to));
-  }
-
-  /** A request that takes the lock. It is {@code crowded} if its thread's ring had no free slot. */
-  private record Asked(
-      long address,
-      long length,
-      Access access,
-      @Nullable ByteBuffer buffer,
-      boolean crowded,
-      @Nullable Throwable site) {}
 }

@@ -2,11 +2,14 @@ package io.mkey4j.ksm.internal.cache;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.hit.Tags;
 import io.mkey4j.verbs.Access;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.Iterator;
+import java.util.LinkedHashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
@@ -24,15 +27,26 @@ public final class SendQueues {
   }
 
   /** Shared, since a slot must tell the entries of those caches apart. */
-  final Tags tags = new Tags();
+  final Tags<LeaseCount> tags = new Tags<>();
 
   // Replaced whole, so that a hit can walk it with no lock and no iterator.
   @SuppressWarnings("VolatileArrayField")
   volatile Foreign[] foreign = {};
 
-  // By their bit, so that a search passes over the queues that never used an entry.
-  private final Map<Long, Set<QueueSlots>> open = new HashMap<>();
+  private record Block(QueueSlots slots, int number) {}
+
+  // The blocks that may be in use, by their queue's bit: a search passes over the queues that never
+  // used an entry.
+  @GuardedBy("this")
+  private final Map<Long, Set<Block>> searched = new HashMap<>();
+
+  @GuardedBy("this")
+  private final Set<QueueSlots> open = new HashSet<>();
+
+  @GuardedBy("this")
   private int opened;
+
+  @GuardedBy("this")
   private long hitsOfClosed;
 
   public synchronized void add(Foreign cache) {
@@ -44,29 +58,48 @@ public final class SendQueues {
   }
 
   synchronized QueueSlots open(int depth) {
-    QueueSlots slots = new QueueSlots(depth, 1L << (opened++ & (Long.SIZE - 1)));
-    open.computeIfAbsent(slots.bit, unused -> new HashSet<>()).add(slots);
+    QueueSlots slots = new QueueSlots(this, depth, 1L << (opened++ & (Long.SIZE - 1)));
+    searched.computeIfAbsent(slots.bit, unused -> new LinkedHashSet<>());
+    open.add(slots);
     return slots;
+  }
+
+  /** Makes searches look at a block from now on. */
+  synchronized void search(QueueSlots slots, int block) {
+    if (!slots.isClosed()) {
+      requireNonNull(searched.get(slots.bit)).add(new Block(slots, block));
+      slots.setSearched(block, true);
+    }
+  }
+
+  synchronized void markClosed(QueueSlots slots) {
+    slots.markClosed();
   }
 
   /** Comes once its slots are empty. */
   synchronized void close(QueueSlots slots) {
-    hitsOfClosed += requireNonNull(open.get(slots.bit)).remove(slots) ? slots.hits() : 0;
+    hitsOfClosed += open.remove(slots) ? slots.hits() : 0;
+    requireNonNull(searched.get(slots.bit)).removeIf(block -> block.slots.equals(slots));
   }
 
   /** Marks the slots that hold a disabled entry as counted, and returns how many they are. */
   synchronized int count(EntryRef ref) {
     int found = 0;
     for (long rest = open.isEmpty() ? 0 : ref.users(); rest != 0; rest &= rest - 1) {
-      for (QueueSlots slots : open.getOrDefault(Long.lowestOneBit(rest), Set.of())) {
-        found += slots.count(ref);
+      Set<Block> blocks = searched.getOrDefault(Long.lowestOneBit(rest), Set.of());
+      for (Iterator<Block> each = blocks.iterator(); each.hasNext(); ) {
+        Block block = each.next();
+        if (block.slots.skipIfEmpty(block.number)) {
+          each.remove();
+        } else {
+          found += block.slots.count(block.number, ref);
+        }
       }
     }
     return found;
   }
 
   synchronized long hits() {
-    return hitsOfClosed
-        + open.values().stream().flatMap(Set::stream).mapToLong(QueueSlots::hits).sum();
+    return hitsOfClosed + open.stream().mapToLong(QueueSlots::hits).sum();
   }
 }

@@ -38,6 +38,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -49,8 +51,7 @@ import org.slf4j.LoggerFactory;
  *
  * <p>It takes no lock to make or release, so any number of threads may be in the kernel at once;
  * only {@link KsmTrial}, {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs
- * short, it asks the process's caches to evict and tries again. Their listeners then run on this
- * thread, in the middle of a registration.
+ * short, it asks the process's caches to evict and tries again.
  */
 public final class Hca implements Reclaimer {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
@@ -65,7 +66,7 @@ public final class Hca implements Reclaimer {
   private final LogOnce logged;
   private final KsmTrial ksmTrial;
   private final boolean relaxedOnly;
-  private final Object givingUp = new Object();
+  private final Lock givingUp = new ReentrantLock();
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
@@ -356,10 +357,13 @@ public final class Hca implements Reclaimer {
   /** Releases idle pooled keys and placeholders, and says whether there were any. */
   private boolean giveUpSpareKeys() {
     // Another domain's thread may be here, and closing must wait for it.
-    synchronized (givingUp) {
+    givingUp.lock();
+    try {
       KeyPool pool = pool();
       boolean trimmed = pool != null && pool.trim();
       return (ksmTrial.proof() != null && guard().giveUp()) || trimmed;
+    } finally {
+      givingUp.unlock();
     }
   }
 
@@ -401,21 +405,22 @@ public final class Hca implements Reclaimer {
   /** The one retry: each round evicts more, the last everything, and then the refusal stands. */
   private <T> T makingRoom(long bytes, Runnable beforeEvicting, Supplier<T> call) {
     long wanted = bytes;
-    for (int round = 1; ; round++) {
+    Reclaimers.Rounds rounds = new Reclaimers.Rounds(pd);
+    while (true) {
       try {
         return call.get();
       } catch (RdmaException e) {
-        if (!e.isShortage() || round > Reclaimers.ROUNDS) {
+        if (!e.isShortage()) {
           throw e;
         }
         beforeEvicting.run();
-        boolean last = round == Reclaimers.ROUNDS;
+
         Shortage shortage =
             e.reason() == RdmaException.Reason.MEMLOCK ? Shortage.MEMLOCK : Shortage.KEYS;
-        if (!Reclaimers.relieve(shortage, last ? Long.MAX_VALUE : wanted, pd)) {
+        if (!rounds.makeRoom(shortage, wanted)) {
           throw e;
         }
-        wanted = round < ROUNDS_BEFORE_GROWTH ? wanted : Math.max(wanted, wanted << 1);
+        wanted = rounds.count() < ROUNDS_BEFORE_GROWTH ? wanted : Math.max(wanted, wanted << 1);
       }
     }
   }

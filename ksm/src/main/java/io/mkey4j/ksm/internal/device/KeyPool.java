@@ -1,5 +1,6 @@
 package io.mkey4j.ksm.internal.device;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.DevxKey;
@@ -21,7 +22,6 @@ import org.slf4j.LoggerFactory;
  * <p>A key keeps its index, so a revoked rkey stays dead only while its tag is not used again. Idle
  * keys take turns, and the pool grows when {@link ReuseGuard} has no tag for them. A key rejoins
  * them only after its invalidation has completed, and is destroyed if either of its requests fails.
- * The monitor guards the idle keys alone.
  */
 public final class KeyPool {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
@@ -34,6 +34,8 @@ public final class KeyPool {
   private final ReuseGuard guard;
   private final UmrPoster poster;
   private final @Nullable PoolTrial trial;
+
+  @GuardedBy("this")
   private final Deque<DevxKey> idle = new ArrayDeque<>(MAX_IDLE + 1);
 
   /** Nothing is made on the device before the first call of {@link #obstacle}. */
@@ -134,16 +136,14 @@ public final class KeyPool {
     return idle.size() < MAX_IDLE && idle.add(key);
   }
 
-  /**
-   * One use of a key. Safe across threads. It lets go of the key for good, so that it cannot revoke
-   * the next holder.
-   */
+  /** One use of a key. It lets go of the key for good, so that it cannot revoke the next holder. */
   public final class Binding {
     private final DevxKey key;
     private final UmrRequest bind;
     private final UmrRequest invalidation;
     // What revoking waits for; null before it begins.
     private volatile @Nullable UmrRequest last;
+
     private boolean released;
 
     private Binding(DevxKey key, KeyLayout.Entry entry, long iova, Access access) {
@@ -169,8 +169,8 @@ public final class KeyPool {
     }
 
     /**
-     * Waits until the key is dead, however far the bind got. Idempotent, and it may be repeated if
-     * it throws.
+     * Waits until the key is dead, however far the bind got. One thread at a time; idempotent, and
+     * it may be repeated if it throws.
      */
     public void revoke() {
       String failure = poster.await(lastRequest());
@@ -202,7 +202,7 @@ public final class KeyPool {
       return last;
     }
 
-    private synchronized void release(boolean reusable) {
+    private void release(boolean reusable) {
       if (!released) {
         guard.revoke(key.value());
         if (reusable) {

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.device;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.mlx5.internal.command.Capabilities;
@@ -9,11 +10,16 @@ import io.mkey4j.mlx5.internal.devx.ScratchRegion;
 import io.mkey4j.verbs.RdmaException;
 import java.util.Locale;
 import java.util.Optional;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
 import org.jspecify.annotations.Nullable;
 
 /** What a device can do, with the missing capability named where it cannot. */
 public final class KeySupport {
   private final Hca hca;
+  private final Lock lock = new ReentrantLock();
+
+  @GuardedBy("lock")
   private @Nullable String exportProblem;
 
   public KeySupport(Hca hca) {
@@ -56,23 +62,28 @@ public final class KeySupport {
   }
 
   // The capability bits alone are unreliable, so the answer comes from a trial.
-  private synchronized @Nullable String exportProblem(Capabilities ksm) {
-    if (!ksm.exportableKeys()) {
-      return "firmware lacks cross_vhca_object_to_object_supported or"
-          + " allowed_object_for_other_vhca_access for keys";
-    }
-    if (exportProblem == null) {
-      try {
-        KeyLog.key(hca.name(), "trial-export", 0, ScratchRegion.LENGTH, 0);
-        hca.devx().proveExport(hca.pd());
-        exportProblem = "";
-      } catch (RdmaException e) {
-        String problem = "a trial export failed: " + e.getMessage();
-        // A shortage may pass.
-        exportProblem = e.isShortage() ? null : problem;
-        return problem;
+  private @Nullable String exportProblem(Capabilities ksm) {
+    lock.lock();
+    try {
+      if (!ksm.exportableKeys()) {
+        return "firmware lacks cross_vhca_object_to_object_supported or"
+            + " allowed_object_for_other_vhca_access for keys";
       }
+      if (exportProblem == null) {
+        try {
+          KeyLog.key(hca.name(), "trial-export", 0, ScratchRegion.LENGTH, 0);
+          hca.devx().proveExport(hca.pd());
+          exportProblem = "";
+        } catch (RdmaException e) {
+          String problem = "a trial export failed: " + e.getMessage();
+          // A shortage may pass.
+          exportProblem = e.isShortage() ? null : problem;
+          return problem;
+        }
+      }
+      return exportProblem.isEmpty() ? null : exportProblem;
+    } finally {
+      lock.unlock();
     }
-    return exportProblem.isEmpty() ? null : exportProblem;
   }
 }

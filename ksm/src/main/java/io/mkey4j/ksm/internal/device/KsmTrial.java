@@ -10,6 +10,8 @@ import io.mkey4j.mlx5.internal.devx.Devx;
 import io.mkey4j.mlx5.internal.devx.ScratchRegion;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -18,7 +20,7 @@ import org.slf4j.LoggerFactory;
  * Whether a device has indirect keys. A pass and a refusal are final; a trial that met a shortage
  * is run again whenever they are wanted.
  *
- * <p>The monitor is held over a trial, so a trial evicts nothing: that would run listeners.
+ * <p>The lock is held over a trial, so a trial evicts nothing.
  */
 final class KsmTrial {
   /** What a pass gives. */
@@ -31,6 +33,7 @@ final class KsmTrial {
 
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
 
+  private final Lock lock = new ReentrantLock();
   private final Hca hca;
   private final Ternary wanted;
   private final GrantKeys grants;
@@ -63,17 +66,22 @@ final class KsmTrial {
     }
   }
 
-  private synchronized void run() {
-    if (decided) {
-      return;
-    }
+  private void run() {
+    lock.lock();
     try {
-      KeyLog.key(hca.name(), "trial-key", 0, ScratchRegion.LENGTH, 0);
-      proof = proofOf(Devx.prove(hca.pd()));
-      problem = "";
-      decided = true;
-    } catch (RdmaException e) {
-      failed(e);
+      if (decided) {
+        return;
+      }
+      try {
+        KeyLog.key(hca.name(), "trial-key", 0, ScratchRegion.LENGTH, 0);
+        proof = proofOf(Devx.prove(hca.pd()));
+        problem = "";
+        decided = true;
+      } catch (RdmaException e) {
+        failed(e);
+      }
+    } finally {
+      lock.unlock();
     }
   }
 

@@ -4,6 +4,8 @@ import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.mlx5.internal.umr.Backoff;
 import io.mkey4j.mlx5.internal.umr.BindTrial;
 import io.mkey4j.mlx5.internal.umr.UmrPoster;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
@@ -11,10 +13,11 @@ import org.jspecify.annotations.Nullable;
  * When {@link BindTrial} runs, and its verdict. A pass and a wrong answer of the card are final;
  * anything else, such as a shortage or a link that is down, is tried again after a pause.
  *
- * <p>The monitor is held over a trial, so a trial evicts nothing: that would run listeners. Threads
- * wait for the first one, and go on without pooled keys during a later one.
+ * <p>The lock is held over a trial, so a trial evicts nothing. Threads wait for the first one, and
+ * go on without pooled keys during a later one.
  */
 final class PoolTrial {
+  private final Lock lock = new ReentrantLock();
   private final Hca hca;
   private final UmrPoster poster;
   private final Backoff backoff;
@@ -36,16 +39,21 @@ final class PoolTrial {
     return problem;
   }
 
-  private synchronized void runIfDue() {
-    if (decided || backoff.isPausing()) {
-      return;
-    }
-    running = true;
+  private void runIfDue() {
+    lock.lock();
     try {
-      KeyLog.key(hca.name(), "trial-bind", 0, BindTrial.LENGTH, 0);
-      record(BindTrial.run(hca.pd(), hca.devx(), poster));
+      if (decided || backoff.isPausing()) {
+        return;
+      }
+      running = true;
+      try {
+        KeyLog.key(hca.name(), "trial-bind", 0, BindTrial.LENGTH, 0);
+        record(BindTrial.run(hca.pd(), hca.devx(), poster));
+      } finally {
+        running = false;
+      }
     } finally {
-      running = false;
+      lock.unlock();
     }
   }
 

@@ -3,7 +3,6 @@ package io.mkey4j.ksm.internal.device;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.ksm.internal.lifecycle.Monitors;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.devx.Devx;
@@ -22,6 +21,11 @@ import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
 import java.util.TreeMap;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.BooleanSupplier;
 import java.util.function.IntFunction;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -72,7 +76,11 @@ final class ReuseGuard {
   private final int[] freeIndexesWithTag = new int[TAGS];
   private final int[] creatingWithTag = new int[TAGS];
   private final BitSet creatingTags = new BitSet(TAGS);
-  private final Object parking = new Object();
+  private final Lock parking = new ReentrantLock();
+
+  /** Completed when a creation or a placeholder has gone. */
+  private @Nullable CompletableFuture<@Nullable Void> change;
+
   private @Nullable ScratchRegion scratch;
   private long lastFreedAt;
   private int tag;
@@ -81,7 +89,8 @@ final class ReuseGuard {
   private long noParkingUntil;
   private long deviceFullUntil;
   private int placeholders;
-  private boolean warned;
+  private final AtomicBoolean warned = new AtomicBoolean();
+  private volatile boolean reusedEarly;
 
   ReuseGuard(Pd pd, Devx devx) {
     this.pd = pd;
@@ -99,6 +108,7 @@ final class ReuseGuard {
       }
       DevxKey key = chosen == NO_TAG ? maker.apply(likeliestTag()) : make(maker, chosen);
       if (accept(key, attempt == TAGS)) {
+        warnOfEarlyReuse();
         return key;
       }
       free(key);
@@ -195,7 +205,8 @@ final class ReuseGuard {
 
   /** Gives every parked index back to the device, and says whether there was any. */
   boolean giveUp() {
-    synchronized (parking) {
+    parking.lock();
+    try {
       List<DevxKey> parked = new ArrayList<>();
       ScratchRegion region;
       synchronized (this) {
@@ -210,28 +221,61 @@ final class ReuseGuard {
       }
       Teardown teardown = new Teardown();
       parked.forEach(key -> teardown.run(() -> dropPlaceholder(key)));
-      synchronized (this) {
-        // Another thread may be destroying an expired one, which still points at the region.
-        Monitors.await(this, () -> placeholders == 0);
-      }
+      // Another thread may be destroying an expired one, which still points at the region.
+      await(() -> placeholders == 0);
       setFree(region.lkey(), true);
       teardown.run(region::close);
       teardown.finish();
       return true;
+    } finally {
+      parking.unlock();
     }
   }
 
   /** Gives an index back to the device. */
   void free(DevxKey key) {
-    synchronized (this) {
-      // Noted first, because the index may be another thread's as soon as the key is gone.
-      if (setFree(key.value(), true)) {
-        BitSet tags = requireNonNull(indexes.get(key.value() >>> 8)).tags;
-        // A creation that chose one of these tags while it was clean could be given this index.
-        Monitors.await(this, () -> !tags.intersects(creatingTags));
-      }
+    // Noted first, because the index may be another thread's as soon as the key is gone.
+    if (setFree(key.value(), true)) {
+      // A creation that chose one of its tags while that was clean could be given this index.
+      await(
+          () -> {
+            Index index = indexes.get(key.value() >>> 8);
+            return index == null || !index.tags.intersects(creatingTags);
+          });
     }
     key.destroy();
+  }
+
+  /** Waits outside the monitor for a condition that is tested within it. */
+  private void await(BooleanSupplier condition) {
+    while (true) {
+      CompletableFuture<@Nullable Void> next;
+      synchronized (this) {
+        if (condition.getAsBoolean()) {
+          return;
+        }
+        change = change != null ? change : new CompletableFuture<>();
+        next = change;
+      }
+      next.join();
+    }
+  }
+
+  private synchronized void changed() {
+    if (change != null) {
+      change.complete(null);
+      change = null;
+    }
+  }
+
+  private void warnOfEarlyReuse() {
+    if (reusedEarly && warned.compareAndSet(false, true)) {
+      LOG.warn(
+          "{} has no key to spare for a placeholder, so a revoked rkey has come back sooner than"
+              + " {} keys later",
+          pd.deviceName(),
+          WINDOW);
+    }
   }
 
   private DevxKey make(IntFunction<DevxKey> maker, int chosen) {
@@ -241,7 +285,7 @@ final class ReuseGuard {
       synchronized (this) {
         if (--creatingWithTag[chosen] == 0) {
           creatingTags.clear(chosen);
-          notifyAll();
+          changed();
         }
       }
     }
@@ -259,14 +303,7 @@ final class ReuseGuard {
         noParkingUntil = 0;
         return false;
       }
-      if (!warned) {
-        warned = true;
-        LOG.warn(
-            "{} has no key to spare for a placeholder, so a revoked rkey has come back sooner than"
-                + " {} keys later",
-            pd.deviceName(),
-            WINDOW);
-      }
+      reusedEarly = true;
     }
     created++;
     return true;
@@ -302,7 +339,8 @@ final class ReuseGuard {
 
   /** Takes the next index off the device, and says whether it was one that needed it. */
   private boolean park() {
-    synchronized (parking) {
+    parking.lock();
+    try {
       synchronized (this) {
         if (created < noParkingUntil || (indexes.isEmpty() && packed.isEmpty())) {
           return false;
@@ -323,6 +361,8 @@ final class ReuseGuard {
         }
       }
       return useful;
+    } finally {
+      parking.unlock();
     }
   }
 
@@ -356,7 +396,7 @@ final class ReuseGuard {
     } finally {
       synchronized (this) {
         placeholders--;
-        notifyAll();
+        changed();
       }
     }
   }

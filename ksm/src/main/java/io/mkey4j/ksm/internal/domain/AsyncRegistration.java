@@ -2,17 +2,19 @@ package io.mkey4j.ksm.internal.domain;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.PendingRegistration;
 import io.mkey4j.ksm.Registration;
-import io.mkey4j.ksm.internal.lifecycle.Callbacks;
+import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
 import io.mkey4j.verbs.internal.util.Teardown;
-import java.time.Duration;
-import java.util.Set;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 import java.util.function.Supplier;
@@ -21,73 +23,52 @@ import org.jspecify.annotations.Nullable;
 /**
  * The one implementation of {@link PendingRegistration}.
  *
- * <p>It is queued, running or decided, and anyone may ask it to stop with an outcome of their own.
- * Whoever takes it to decided completes the result: the asker if it was queued, and otherwise its
- * own thread, once the workers have stopped and what they made is released.
+ * <p>The first outcome counts, whether it is the work's own or imposed from outside, and closes
+ * this node. The work is a call on it, so the result is completed only once the workers have
+ * stopped and what they made in vain is released.
  */
-final class AsyncRegistration implements PendingRegistration {
+final class AsyncRegistration extends Node implements PendingRegistration {
   /** How long a caller's executor may sit on the work before the domain's own threads take it. */
-  private static final Duration PATIENCE = Duration.ofSeconds(1);
-
-  private enum State {
-    QUEUED,
-    RUNNING,
-    DECIDED
-  }
-
-  /** What the result is to be: a failure, or else a value. */
-  private record Outcome(@Nullable Registration value, @Nullable Throwable failure) {}
+  private static final long PATIENCE_NANOS = TimeUnit.SECONDS.toNanos(1);
 
   private final Result result = new Result();
-  private final Set<AsyncRegistration> undecided;
-  private @Nullable Function<BooleanSupplier, Registration> work;
-  private State state = State.QUEUED;
-  private @Nullable Thread runner;
-  private @Nullable Future<?> takeover;
-  private volatile @Nullable Outcome imposed;
+  private final Runnable settle = result::settle;
+  private final KeyContext context;
+  private final AtomicReference<@Nullable Function<BooleanSupplier, Registration>> work;
 
-  /**
-   * One that is in {@code undecided} from its start until it is decided.
-   *
-   * @param work registers, and stops early if its argument says so
-   */
-  AsyncRegistration(
-      Function<BooleanSupplier, Registration> work, Set<AsyncRegistration> undecided) {
-    this.work = work;
-    this.undecided = undecided;
+  @GuardedBy("this")
+  private boolean decided;
+
+  @GuardedBy("this")
+  private @Nullable Registration value;
+
+  @GuardedBy("this")
+  private @Nullable Throwable failure;
+
+  private volatile @Nullable Future<?> takeover;
+
+  /** {@code work} registers, and stops early if its argument says so. */
+  AsyncRegistration(KeyContext context, Function<BooleanSupplier, Registration> work) {
+    this.context = context;
+    this.work = new AtomicReference<>(work);
   }
 
   void start(Workers workers, @Nullable Executor callers) {
-    undecided.add(this);
     try {
+      dependOn(context.domain());
       if (callers == null || !workers.offer(callers, this::run)) {
         workers.execute(this::run);
-        return;
-      }
-      synchronized (this) {
-        if (state == State.QUEUED) {
-          takeover = workers.later(PATIENCE, () -> takeOver(workers));
-        }
+      } else if (work.get() != null) {
+        takeover = context.janitor().after(PATIENCE_NANOS, () -> takeOver(workers));
       }
     } catch (Throwable e) {
       // If it is running all the same, the caller must get the result.
-      if (failIfQueued(e)) {
+      if (work.getAndSet(null) != null) {
+        impose(null, e);
+        context.domain().checkOpen();
         throw e;
       }
     }
-  }
-
-  /** Says whether it was still queued. */
-  boolean failIfQueued(Throwable failure) {
-    Outcome outcome = new Outcome(null, failure);
-    synchronized (this) {
-      if (state != State.QUEUED) {
-        return false;
-      }
-      decide();
-    }
-    result.settle(outcome);
-    return true;
   }
 
   @Override
@@ -97,113 +78,116 @@ final class AsyncRegistration implements PendingRegistration {
 
   @Override
   public boolean cancel() {
-    impose(new Outcome(null, new CancellationException("the registration was cancelled")));
-    Outcome outcome = imposed;
-    return outcome != null && outcome.failure instanceof CancellationException;
+    impose(null, new CancellationException("the registration was cancelled"));
+    synchronized (this) {
+      return failure instanceof CancellationException;
+    }
+  }
+
+  @Override
+  public boolean isVisible() {
+    return false;
+  }
+
+  @Override
+  protected void deallocate() {
+    work.set(null);
+    Future<?> timer = takeover;
+    if (timer != null) {
+      timer.cancel(false);
+    }
+    if (!context.domain().isOpen()) {
+      decide(null, new IllegalStateException(context.domain() + " is closed"));
+    }
+    context.janitor().callbacks().execute(settle);
+  }
+
+  @Override
+  public String toString() {
+    return "an asynchronous registration";
   }
 
   private void takeOver(Workers workers) {
     try {
       workers.execute(this::run);
     } catch (Throwable e) {
-      failIfQueued(e);
+      if (work.getAndSet(null) != null && decide(null, e)) {
+        startClose();
+      }
     }
   }
 
   private void run() {
-    Function<BooleanSupplier, Registration> registering;
-    synchronized (this) {
-      if (state != State.QUEUED) {
-        return;
-      }
-      registering = requireNonNull(work);
-      state = State.RUNNING;
-      runner = Thread.currentThread();
-    }
-    Registration made = null;
-    Throwable failure = null;
-    try {
-      made = registering.apply(() -> imposed != null);
-    } catch (Throwable e) {
-      failure = e;
-    }
-    synchronized (this) {
-      decide();
-    }
-    Outcome outcome = imposed;
-    if (outcome == null) {
-      result.settle(made, failure);
+    Function<BooleanSupplier, Registration> registering = work.getAndSet(null);
+    if (registering == null || !tryEnter()) {
       return;
     }
     try {
-      if (made != null) {
+      Registration made = registering.apply(() -> !isOpen() && context.domain().isOpen());
+      if (!decide(made, null)) {
         made.close();
       }
     } catch (Throwable e) {
-      failure = e;
+      synchronized (this) {
+        if (!decide(null, e) && failure != null) {
+          Teardown.suppress(failure, e);
+        }
+      }
+    } finally {
+      markClosed();
+      exit();
     }
-    if (outcome.failure != null && failure != null) {
-      Teardown.suppress(outcome.failure, failure);
-    }
-    result.settle(outcome);
   }
 
   /** Asks the work to stop with this outcome, and says whether that has completed the result. */
-  private boolean impose(Outcome outcome) {
-    synchronized (this) {
-      if (state == State.DECIDED || imposed != null) {
-        return false;
-      }
-      imposed = outcome;
-      if (state == State.RUNNING) {
-        return false;
-      }
-      decide();
+  private boolean impose(@Nullable Registration imposed, @Nullable Throwable cause) {
+    if (!decide(imposed, cause)) {
+      return false;
     }
-    result.settle(outcome);
+    startClose();
+    boolean stopped = isDeallocated();
+    if (stopped) {
+      result.settle();
+    }
+    return stopped;
+  }
+
+  private synchronized boolean decide(@Nullable Registration made, @Nullable Throwable cause) {
+    if (decided) {
+      return false;
+    }
+    decided = true;
+    value = made;
+    failure = cause;
     return true;
-  }
-
-  private void decide() {
-    state = State.DECIDED;
-    work = null;
-    undecided.remove(this);
-    if (takeover != null) {
-      takeover.cancel(false);
-    }
-  }
-
-  private synchronized boolean isOwnThread() {
-    return Thread.currentThread().equals(runner);
   }
 
   /** Every way to complete it from outside waits for the workers, as {@code orTimeout} must. */
   private final class Result extends CompletableFuture<Registration> {
     @Override
     public boolean cancel(boolean mayInterrupt) {
-      // True promises that the future is done. A listener cannot wait for that.
-      if (AsyncRegistration.this.cancel() && !Callbacks.inside() && !isOwnThread()) {
-        Object unused = handle((value, failure) -> null).join();
+      // True promises that the future is done.
+      if (AsyncRegistration.this.cancel()) {
+        close();
+        settle();
       }
       return isCancelled();
     }
 
     @Override
     public boolean complete(@Nullable Registration value) {
-      return impose(new Outcome(value, null));
+      return impose(value, null);
     }
 
     @Override
     public boolean completeExceptionally(Throwable failure) {
-      return impose(new Outcome(null, requireNonNull(failure)));
+      return impose(null, requireNonNull(failure));
     }
 
     @Override
     public CompletableFuture<Registration> completeAsync(
         Supplier<? extends Registration> supplier, Executor executor) {
-      Object unused =
-          supplyAsync(supplier, executor)
-              .whenComplete((value, failure) -> impose(new Outcome(value, failure)));
+      Object unused = supplyAsync(supplier, executor).whenComplete(AsyncRegistration.this::impose);
       return this;
     }
 
@@ -225,15 +209,17 @@ final class AsyncRegistration implements PendingRegistration {
       }
     }
 
-    void settle(Outcome outcome) {
-      settle(outcome.value, outcome.failure);
-    }
-
-    void settle(@Nullable Registration value, @Nullable Throwable failure) {
-      if (failure != null) {
-        super.completeExceptionally(failure);
+    void settle() {
+      Registration made;
+      Throwable cause;
+      synchronized (AsyncRegistration.this) {
+        made = value;
+        cause = failure;
+      }
+      if (cause != null) {
+        super.completeExceptionally(cause);
       } else {
-        super.complete(value);
+        super.complete(made);
       }
     }
   }

@@ -10,6 +10,7 @@ import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.GrantScope;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.KeyKind;
+import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.PendingRegistration;
 import io.mkey4j.ksm.Piece;
@@ -19,6 +20,7 @@ import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.cache.CacheOptions;
+import io.mkey4j.ksm.internal.cache.Pinner;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.cache.SendQueues;
 import io.mkey4j.ksm.internal.device.Hca;
@@ -27,20 +29,19 @@ import io.mkey4j.ksm.internal.files.MappedFiles;
 import io.mkey4j.ksm.internal.key.DomainKeys;
 import io.mkey4j.ksm.internal.key.ExportToken;
 import io.mkey4j.ksm.internal.key.KeyContext;
-import io.mkey4j.ksm.internal.key.Pinner;
+import io.mkey4j.ksm.internal.key.KeySource;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
-import io.mkey4j.ksm.internal.key.TrackedKey;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
-import io.mkey4j.ksm.internal.lifecycle.Callbacks;
+import io.mkey4j.ksm.internal.lease.BackedLease;
+import io.mkey4j.ksm.internal.lifecycle.Janitor;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
 import io.mkey4j.ksm.internal.pin.FileMapper;
 import io.mkey4j.ksm.internal.pin.Pages;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Prefault;
 import io.mkey4j.ksm.internal.pin.Registrar;
-import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.pool.ArenaHost;
 import io.mkey4j.ksm.internal.pool.ArenaPool;
 import io.mkey4j.ksm.internal.pool.PoolBuilder;
@@ -54,6 +55,7 @@ import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.ksm.internal.watch.MemoryWatcher;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
@@ -73,7 +75,8 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
-import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Function;
@@ -86,21 +89,17 @@ import org.slf4j.LoggerFactory;
 /**
  * The one implementation of {@link KeyDomain}.
  *
- * <p>It is the root {@link Resource}: every call that uses the device enters it, and every key
- * depends on it. Its monitor guards only that count and that set, and is never held over a native
- * call or a callback. Closing refuses new calls, waits for those under way, which notice and stop,
- * closes the keys that are left, and then releases the cache and the PD.
- *
- * <p>A progress or cache listener runs inside such a call. It may register, acquire and close keys,
- * but closing the domain would wait for itself, and is refused.
+ * <p>It is the root {@link Node}: every call that uses the device enters it or a descendant. Calls
+ * under way notice a close and stop. Its references are the shares of a {@code SharedDomain}.
  */
-public final class Domain extends Resource implements KeyDomain, DomainAccess, ArenaHost {
+public final class Domain extends Node implements KeyDomain, DomainAccess, ArenaHost {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final int KEYS_TO_LIST = 20;
 
   private final Hca hca;
   private final boolean ownsPd;
   private final KeyContext context;
+  private final Janitor janitor = new Janitor();
   private final Workers workers;
   private final Registrar registrar;
   private final SendQueues sendQueues = new SendQueues();
@@ -109,12 +108,14 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
   private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
   private final MemoryFactory memory;
   private final MappedFiles files;
-  private final Housekeeping housekeeping;
+  private final Janitor.Check lossCheck = janitor.check(this::checkForLoss);
+  private final Janitor.Check idleCheck = janitor.check(this::checkWhileIdle);
+  private final AtomicBoolean reportedOpen = new AtomicBoolean();
   private final Set<ArenaPool> pools = ConcurrentHashMap.newKeySet();
   private final SettingValues settings;
 
   private final DomainKeys keys;
-  private final Set<AsyncRegistration> undecided = ConcurrentHashMap.newKeySet();
+
   private final List<Domain> self = List.of(this);
   private final CompletableFuture<RdmaException> lost = new CompletableFuture<>();
   private final Runnable lossListener = this::deviceLost;
@@ -128,11 +129,12 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
 
     this.settings = settings;
 
-    this.workers = new Workers(settings.get(CoreSettings.THREADS));
-    this.registrar = new Registrar(hca, workers, settings, kernel);
+    this.workers = new Workers(settings.get(CoreSettings.THREADS), janitor.threads("worker"));
+    this.registrar = new Registrar(this, hca, workers, settings, kernel);
     this.context =
         new KeyContext(
             this,
+            janitor,
             hca,
             registrar,
             new KeySupport(hca),
@@ -145,6 +147,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
         new RegionCache(
             "host",
             this,
+            janitor.callbacks(),
             pinner("cache", (address, length) -> MemoryKind.HOST),
             watcher,
             CacheOptions.from(settings, policy, true),
@@ -152,15 +155,20 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
     caches.add(cache);
     FileMapper mapper = new FileMapper(hca);
     this.memory = new MemoryFactory(context, cache, mapper);
-    this.housekeeping = new Housekeeping(this, workers, this::checkWhileIdle);
-    this.files = new MappedFiles(context, mapper, settings, housekeeping::request);
-    if (watcher != null) {
-      watcher.subscribe(cache);
+
+    this.files = new MappedFiles(context, mapper, settings, idleCheck::request);
+    try {
+      if (watcher != null) {
+        watcher.subscribe(cache);
+      }
+      cache.giveWayOn(pd);
+      files.giveWayOn(pd);
+      Reclaimers.add(hca);
+      pd.loss().addListener(lossListener);
+    } catch (Throwable e) {
+      startClose();
+      throw e;
     }
-    Reclaimers.add(cache.reclaimer());
-    Reclaimers.add(files.reclaimer());
-    Reclaimers.add(hca);
-    pd.loss().addListener(lossListener);
   }
 
   public static Domain borrowing(Pd pd, Settings settings) {
@@ -187,12 +195,22 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
   }
 
   @Override
-  public Resource resource() {
+  public Node node() {
     return this;
   }
 
   @Override
-  public ForeignKeys foreignKeys(String name, Resource owner, ForeignKeys.Resolver resolver) {
+  public Janitor janitor() {
+    return janitor;
+  }
+
+  @Override
+  public Executor callbacks() {
+    return janitor.callbacks();
+  }
+
+  @Override
+  public ForeignKeys foreignKeys(String name, Node owner, ForeignKeys.Resolver resolver) {
     return new DomainForeignKeys(name, this, owner, resolver);
   }
 
@@ -211,6 +229,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
 
   @Override
   public TrackedRegistration registerToo(TrackedRegistration arena, Access access) {
+    lossCheck.request();
     return memory.registerToo(arena, access);
   }
 
@@ -245,28 +264,18 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
 
   /** Runs a registration, which is told whether it has been cancelled, on another thread. */
   PendingRegistration start(RegistrationSpec spec, Function<BooleanSupplier, Registration> work) {
-    AsyncRegistration pending = new AsyncRegistration(work, undecided);
-    checkOpen();
-    try {
-      pending.start(workers, spec.executor());
-    } catch (RejectedExecutionException e) {
-      checkOpen();
-      throw e;
-    }
+    AsyncRegistration pending = new AsyncRegistration(context, work);
+    pending.start(workers, spec.executor());
     return pending;
   }
 
   public Registration register(RegistrationSpec spec, BooleanSupplier cancelled) {
-    enter();
-    try {
-      return context.register(
-          new RegistrationTask(this, spec, cancelled),
-          self,
-          outcome -> new TrackedRegistration(context, spec, outcome),
-          RegistrationHandle::new);
-    } finally {
-      exit();
-    }
+    return whileOpen(
+        () ->
+            context.register(
+                context.task(self, spec).cancelledIf(cancelled),
+                () -> {},
+                RegistrationHandle::new));
   }
 
   @Override
@@ -313,8 +322,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
                 context,
                 options,
                 (owner, length) -> {
-                  pools.add((ArenaPool) owner);
-                  housekeeping.request();
+                  idleCheck.request();
                   return memory.allocate(
                       owner,
                       length,
@@ -323,12 +331,20 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
                       options.node(),
                       options.hugetlbSize());
                 }),
-        pool -> {});
+        pool -> {
+          pool.whenDeallocated(
+              () -> {
+                pools.remove(pool);
+                Reclaimers.remove(pool);
+              });
+          pools.add(pool);
+          Reclaimers.add(pool);
+        });
   }
 
   @Override
-  public GrantScope scope(String name, Duration timeout, int maxKeys) {
-    return adopt(() -> new Scope(name, timeout, maxKeys, workers, hca.counters()), Scope::start);
+  public GrantScope scope(String name, Duration timeout, int maxKeys, long maxBytes) {
+    return adopt(() -> new Scope(name, timeout, maxKeys, maxBytes, context), Scope::keepDeadline);
   }
 
   @Override
@@ -336,13 +352,17 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
     return files;
   }
 
-  private <T extends Resource> T adopt(Supplier<T> maker, Consumer<T> start) {
+  private <T extends Node> T adopt(Supplier<T> maker, Consumer<T> start) {
     return whileOpen(
         () -> {
           T made = maker.get();
           try {
-            made.dependOn(self);
-            start.accept(made);
+            made.whileOpen(
+                () -> {
+                  made.dependOn(this);
+                  start.accept(made);
+                  return made;
+                });
             return made;
           } catch (Throwable e) {
             Teardown.undo(e, made::close);
@@ -356,7 +376,7 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
     Map<String, CacheStats> byName = new HashMap<>(Map.of("files", files.stats()));
     caches.forEach(each -> byName.put(each.name(), each.stats()));
     return hca.stats(
-        Map.copyOf(byName), pools.stream().filter(Resource::isOpen).map(ArenaPool::stats).toList());
+        Map.copyOf(byName), pools.stream().filter(Node::isOpen).map(ArenaPool::stats).toList());
   }
 
   @Override
@@ -377,7 +397,15 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
   @Override
   public Grant gather(List<Piece> pieces, Access access, long iova) {
     return whileOpen(
-        () -> keys.gather(List.copyOf(requireNonNull(pieces, "pieces")), iova, access));
+        () ->
+            keys.gather(
+                List.copyOf(requireNonNull(pieces, "pieces")), iova, access, Domain::sourceOf));
+  }
+
+  private static KeySource sourceOf(MemoryKey key) {
+    return key instanceof Lease lease
+        ? BackedLease.of(lease).keys()
+        : RegistrationHandle.behind((Registration) key);
   }
 
   @Override
@@ -402,26 +430,37 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
 
   @Override
   public boolean isLost() {
-    return hca.pd().loss().probe();
+    // Once this is closed, its device may have been freed.
+    if (!tryEnter()) {
+      return hca.pd().loss().isKnown();
+    }
+    try {
+      return hca.pd().loss().probe();
+    } finally {
+      exit();
+    }
   }
 
   @Override
   public CompletableFuture<RdmaException> whenLost() {
     checkOpen();
-    CompletableFuture<RdmaException> own = lost.copy();
+    CompletableFuture<RdmaException> own =
+        lost.whenCompleteAsync((loss, closed) -> {}, janitor.callbacks());
     if (isLost()) {
       deviceLost();
     }
-    housekeeping.request();
+    lossCheck.request();
     return own;
   }
 
   @Override
-  protected void checkUsable() {
+  public void enter() {
+    checkOpen();
     hca.pd().loss().check();
+    super.enter();
   }
 
-  // Whoever waits may close the domain, so it must not run within the call that found the loss.
+  // It may run under a lock, so the application and the releases are left to other threads.
   private void deviceLost() {
     DeviceLoss loss = hca.pd().loss();
     caches.forEach(each -> each.deviceLost(loss));
@@ -429,9 +468,8 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
     if (hca.isNews("lost")) {
       LOG.error("{}", failure.getMessage());
     }
-    if (!workers.offer(null, () -> lost.complete(failure))) {
-      housekeeping.request();
-    }
+    memory.borrowedArenas().forEach(arena -> janitor.execute(arena::startClose));
+    lost.complete(failure);
   }
 
   private static void checkRights(Pd pd, SettingValues settings) {
@@ -444,65 +482,54 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
     }
   }
 
-  // Files and devices go, and the rest of the process grows, without a call to us.
-  private boolean checkWhileIdle() {
-    boolean awaited = lost.getNumberOfDependents() > 0;
-    if (awaited && isLost()) {
+  // A device goes without a call to us.
+  private boolean checkForLoss() {
+    boolean matters = lost.getNumberOfDependents() > 0 || !memory.borrowedArenas().isEmpty();
+    if (matters && isLost()) {
       deviceLost();
     }
+    return matters && isOpen();
+  }
+
+  // So do files, and the rest of the process grows.
+  private boolean checkWhileIdle() {
     files.sweep();
-    pools.removeIf(pool -> !pool.isOpen());
     if (registrar.isBudgeted()) {
       ProcessBudget.MEMORY.keepSlack(0);
     }
-    return awaited || files.stats().regions() > 0 || !pools.isEmpty();
+    return isOpen() && (files.stats().regions() > 0 || !pools.isEmpty());
   }
 
   @Override
   public void close() {
-    Callbacks.checkOutside(this);
-    try {
-      super.close();
-    } finally {
-      hca.pd().loss().removeListener(lossListener);
-      workers.shutDown();
-      lost.cancel(false);
-      undecided.forEach(
-          pending -> pending.failIfQueued(new IllegalStateException(this + " is closed")));
-      Reaper.endIfIdle();
+    markClosed();
+    List<Node> stillOpen = reportedOpen.getAndSet(true) ? List.of() : visibleChildren();
+    if (!stillOpen.isEmpty()) {
+      LOG.warn(
+          "closing {} also closes the {} that were still open: {}",
+          this,
+          stillOpen.size(),
+          stillOpen.stream().limit(KEYS_TO_LIST).toList());
     }
+    super.close();
+    janitor.awaitThreads();
+    Reaper.endIfIdle();
   }
 
   @Override
-  protected void foundOpen(List<Resource> all) {
-    // The application cannot close those itself.
-    List<Resource> stillOpen =
-        all.stream()
-            .filter(
-                each ->
-                    !(each instanceof TrackedKey key
-                        && MemoryFactory.SECOND_CARD.equals(key.reason())))
-            .toList();
-    if (stillOpen.isEmpty()) {
-      return;
-    }
-    LOG.warn(
-        "closing {} also closes the {} that were still open: {}",
-        this,
-        stillOpen.size(),
-        stillOpen.stream().limit(KEYS_TO_LIST).toList());
+  protected void closing() {
+    lost.cancel(false);
   }
 
   @Override
-  protected void release() {
-
-    Teardown.all(
-        cache::close,
-        files::close,
-        watcher == null ? () -> {} : () -> watcher.unsubscribe(cache),
-        keys::close,
-        hca::close,
-        ownsPd ? hca.pd()::close : () -> {});
+  protected void deallocate() {
+    hca.pd().loss().removeListener(lossListener);
+    if (watcher != null) {
+      watcher.unsubscribe(cache);
+    }
+    Teardown.all(hca::close, ownsPd ? hca.pd()::close : () -> {});
+    workers.shutDown();
+    janitor.shutDown();
   }
 
   @Override
@@ -518,7 +545,8 @@ public final class Domain extends Resource implements KeyDomain, DomainAccess, A
             RegistrationSpec.of(address, length, access)
                 .withReason(reason)
                 .withMemoryKind(resolver.memoryKindOf(address, length));
-        return context.pin(spec, Pages.FOREIGN).pinned();
+        hca.pd().loss().check();
+        return context.pin(Domain.this, spec, Pages.FOREIGN);
       }
 
       @Override

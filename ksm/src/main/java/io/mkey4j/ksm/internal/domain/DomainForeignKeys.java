@@ -10,17 +10,16 @@ import io.mkey4j.ksm.internal.cache.CacheOptions;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.cache.SendQueues;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.key.TrackedRegistration;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.spi.CachedRange;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.internal.seam.Reclaimers;
-import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 import java.util.function.Predicate;
@@ -29,12 +28,12 @@ import org.jspecify.annotations.Nullable;
 /** The one implementation of {@link ForeignKeys}. */
 final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
   private final Domain domain;
-  private final Resource owner;
+  private final Node owner;
   private final Resolver resolver;
   private final RegionCache cache;
   private final String name;
 
-  DomainForeignKeys(String name, Domain domain, Resource owner, Resolver resolver) {
+  DomainForeignKeys(String name, Domain domain, Node owner, Resolver resolver) {
     this.domain = domain;
     this.owner = owner;
     this.resolver = resolver;
@@ -44,12 +43,11 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
         new RegionCache(
             name,
             owner,
+            domain.callbacks(),
             domain.pinner(name + "-cache", resolver),
             null,
             options,
             domain.sendQueues());
-    domain.caches().add(cache);
-    Reclaimers.add(cache.reclaimer());
   }
 
   @Override
@@ -58,8 +56,20 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
   }
 
   @Override
-  public void serveSlots() {
+  public void start() {
+    owner.whenDeallocated(
+        () -> {
+          domain.sendQueues().remove(this);
+          domain.caches().remove(cache);
+        });
+    domain.caches().add(cache);
     domain.sendQueues().add(this);
+    cache.giveWayOn(domain.hca().pd());
+  }
+
+  @Override
+  public void own(long address, long length, Node memory) {
+    cache.own(address, length, memory);
   }
 
   @Override
@@ -104,19 +114,22 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
   }
 
   @Override
-  public Resource lend(Request request) {
+  public Node lend(Request request) {
     RegistrationSpec spec = specOf(request);
     Access beneath = domain.context().beneath(spec.access());
     return register(
         domain,
         spec.part(0, spec.length(), beneath, spec.reason()),
         () -> false,
-        made -> made.lendTo(cache));
+        made -> {
+          cache.borrow(made.pinned(), made);
+          return made;
+        });
   }
 
   @Override
-  public @Nullable Lease tryLent(long address, long length, Access access) {
-    return cache.tryLent(address, length, access);
+  public @Nullable Lease tryBorrowed(long address, long length, Access access) {
+    return cache.tryBorrowed(address, length, access);
   }
 
   private Registration member(Domain on, RegistrationSpec spec) {
@@ -140,41 +153,21 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
       Domain on,
       RegistrationSpec asked,
       BooleanSupplier cancelled,
-      Function<LentRegistration, H> handle) {
-    List<Resource> owners = on.equals(domain) ? List.of(owner) : List.of(owner, on);
-    return on.whileOpen(
-        () ->
-            owner.whileOpen(
-                () -> {
-                  AtomicReference<@Nullable Runnable> retained = new AtomicReference<>();
-                  Runnable letGo =
-                      () -> {
-                        Runnable once = retained.getAndSet(null);
-                        if (once != null) {
-                          once.run();
-                        }
-                      };
-                  try {
-                    retained.set(resolver.retain(asked.address(), asked.length()));
-                    RegistrationSpec spec = resolved(asked);
-                    return on.context()
-                        .register(
-                            new RegistrationTask(on, spec, cancelled),
-                            owners,
-                            outcome -> new LentRegistration(on.context(), spec, outcome, letGo),
-                            handle);
-                  } catch (Throwable e) {
-                    Teardown.undo(e, letGo);
-                    throw e;
-                  }
-                }));
-  }
-
-  /** A registration that lets go of its memory after its key. */
-  @Override
-  public void close() {
-    domain.sendQueues().remove(this);
-    domain.caches().remove(cache);
-    cache.close();
+      Function<TrackedRegistration, H> handle) {
+    List<Node> memory = cache.ownersOf(asked.address(), asked.length());
+    List<Node> owners = new ArrayList<>(List.of(owner));
+    owners.addAll(memory);
+    if (!on.equals(domain)) {
+      owners.add(on);
+    }
+    Runnable release = () -> memory.forEach(Node::releaseAndClose);
+    return Node.whileAllOpen(
+        owners,
+        () -> {
+          on.hca().pd().loss().check();
+          RegistrationTask task = on.context().task(owners, resolved(asked)).cancelledIf(cancelled);
+          memory.forEach(each -> each.retain(1));
+          return on.context().register(task, release, handle);
+        });
   }
 }

@@ -4,7 +4,7 @@ import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.key.TrackedKey;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import java.util.Locale;
 
 /** What is open in a domain, for a person. It shows no key values. */
@@ -31,12 +31,12 @@ final class Dump {
     return text.toString();
   }
 
-  private static void list(Resource owner, String indent, StringBuilder text) {
-    for (Resource open : owner.dependents()) {
+  private static void list(Node owner, String indent, StringBuilder text) {
+    for (Node open : owner.visibleChildren()) {
 
       text.append(indent).append(open);
       if (open instanceof TrackedKey key) {
-        text.append(String.format(Locale.ROOT, " age=%.3fs", key.age().toMillis() / 1e3));
+        text.append(String.format(Locale.ROOT, " age=%.3fs", key.nanosSinceMade() / 1e9));
       }
       text.append('\n');
       list(open, indent + "  ", text);

@@ -1,11 +1,12 @@
 package io.mkey4j.ksm.internal.domain;
 
-import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.internal.cache.RegionCache;
 import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.key.MemoryHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
+import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.pin.FileMapper;
 import io.mkey4j.ksm.internal.pin.OwnedMapping;
@@ -20,10 +21,12 @@ import io.mkey4j.verbs.internal.numa.Placement;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.OpenFile;
 import io.mkey4j.verbs.internal.util.Ranges;
-import io.mkey4j.verbs.internal.util.Teardown;
 import io.mkey4j.verbs.internal.util.Text;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Function;
 import java.util.function.LongFunction;
 import java.util.function.UnaryOperator;
 import org.jspecify.annotations.Nullable;
@@ -33,12 +36,14 @@ import org.jspecify.annotations.Nullable;
  */
 final class MemoryFactory {
 
-  /** The reason of a registration from {@link #registerToo}. */
-  static final String SECOND_CARD = "pool-of-another-domain";
-
   private final KeyContext context;
   private final RegionCache cache;
   private final FileMapper mapper;
+
+  /** Other domains' arenas, and their registrations here. */
+  private final Map<TrackedRegistration, TrackedRegistration> borrowed = new ConcurrentHashMap<>();
+
+  private final SingleFlight<TrackedRegistration> borrowing = new SingleFlight<>(borrowed);
 
   MemoryFactory(KeyContext context, RegionCache cache, FileMapper mapper) {
     this.mapper = mapper;
@@ -52,8 +57,8 @@ final class MemoryFactory {
    * @param node a NUMA node, or -1 for the caller's policy and without one the card's node
    * @param hugetlbSize the size of its hugetlb pages, of which the length is a multiple; or 0
    */
-  OwnedMemory allocate(
-      Resource owner, long length, Access access, String reason, int node, long hugetlbSize) {
+  MemoryHandle allocate(
+      Node owner, long length, Access access, String reason, int node, long hugetlbSize) {
     LongFunction<Request> request = address -> Request.of(address, length, access).reason(reason);
     Placement placement =
         node >= 0 ? Placement.on(node) : Placement.ofThisThread().orOn(context.hca().numaNode());
@@ -67,23 +72,33 @@ final class MemoryFactory {
         });
   }
 
-  /**
-   * Another domain's arena, registered here too. It closes with either. The caller has entered the
-   * arena.
-   */
+  /** Another domain's arena, registered here once. That closes with either. */
   TrackedRegistration registerToo(TrackedRegistration arena, Access access) {
-    Resource domain = context.domain();
+    return borrowing.get(arena, () -> borrowed.get(arena), () -> borrow(arena, access));
+  }
+
+  List<TrackedRegistration> borrowedArenas() {
+    return List.copyOf(borrowed.values());
+  }
+
+  private TrackedRegistration borrow(TrackedRegistration arena, Access access) {
     RegistrationSpec spec =
         RegistrationSpec.of(arena.iova(), arena.length(), context.beneath(access))
-            .withReason(SECOND_CARD)
+            .withReason("pool-of-another-domain")
             .withoutHugePageAdvice();
-    return domain.whileOpen(
+    List<Node> owners = List.of(arena, context.domain());
+    return Node.whileAllOpen(
+        owners,
         () ->
             context.register(
-                new RegistrationTask(domain, spec, () -> false).of(Pages.NONE),
-                List.of(arena, domain),
-                outcome -> new LentRegistration(context, spec, outcome, () -> {}),
-                made -> made.lendTo(cache)));
+                context.task(owners, spec).of(Pages.NONE),
+                () -> {},
+                made -> {
+                  cache.borrow(made.pinned(), made);
+                  borrowed.put(arena, made);
+                  made.whenDeallocated(() -> borrowed.remove(arena));
+                  return made;
+                }));
   }
 
   private @Nullable OwnedMapping hugetlb(long length, long pageSize) {
@@ -103,8 +118,8 @@ final class MemoryFactory {
     }
   }
 
-  OwnedMemory map(
-      Resource owner,
+  MemoryHandle map(
+      Node owner,
       Path file,
       long offset,
       long length,
@@ -137,7 +152,7 @@ final class MemoryFactory {
                 offset,
                 length,
                 (mapping, pages, whyCopied) -> {
-                  OwnedMemory memory =
+                  MemoryHandle memory =
                       own(
                           owner,
                           mapping,
@@ -154,35 +169,36 @@ final class MemoryFactory {
         });
   }
 
-  private OwnedMemory own(
-      Resource owner,
+  private MemoryHandle own(
+      Node owner,
       OwnedMapping mapping,
       LongFunction<Request> request,
       Pages pages,
       int expectedErrno,
       Placement placement) {
+    // The registration has a reference from its start, since its release may be refused.
     try {
       RegistrationSpec spec =
           RegistrationSpec.of(request.apply(mapping.address()))
               .withoutHugePageAdvice()
               .withPlacement(placement);
-      return context.register(
-          new RegistrationTask(context.domain(), spec, () -> false)
-              .of(pages)
-              .expecting(expectedErrno),
-          List.of(owner),
-          outcome -> new LentRegistration(context, spec, outcome, mapping::release),
+      RegistrationTask task = context.task(List.of(owner), spec).of(pages).expecting(expectedErrno);
+      Runnable release = mapping::releaseAndClose;
+      Function<TrackedRegistration, MemoryHandle> handle =
           memory -> {
             // A lease names its bytes by their address, and takes them to be pinned in strict
             // order.
             if (spec.iova() == spec.address() && !spec.onDemand() && !spec.relaxed()) {
-              memory.lendTo(cache);
+              cache.borrow(memory.pinned(), memory);
+            } else {
+              cache.own(spec.address(), spec.length(), memory);
             }
             return new MemoryHandle(memory, mapping);
-          });
-    } catch (Throwable e) {
-      Teardown.undo(e, mapping::release);
-      throw e;
+          };
+      mapping.retain(1);
+      return context.register(task, release, handle);
+    } finally {
+      mapping.close();
     }
   }
 }

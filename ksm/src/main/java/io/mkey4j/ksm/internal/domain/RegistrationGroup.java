@@ -87,9 +87,9 @@ public record RegistrationGroup(List<Registration> list) implements Registration
     @Nullable Registration[] made = new Registration[count];
     Supplier<RegistrationGroup> group =
         () -> new RegistrationGroup(Stream.of(made).filter(Objects::nonNull).toList());
+    RegistrationTask task = host.context().task(List.of(host), spec);
     host.enter();
     try {
-      RegistrationTask task = new RegistrationTask(host, spec, () -> false);
       host.registrar().prefault(task);
       host.workers()
           .forEach(
@@ -101,8 +101,10 @@ public record RegistrationGroup(List<Registration> list) implements Registration
                 task.advance(
                     Phase.PIN, spec.length() / count + (index == 0 ? spec.length() % count : 0));
               });
+      task.awaitListener(host.workers());
       return group.get();
     } catch (Throwable e) {
+      task.stopListener();
       Teardown.undo(e, () -> group.get().close());
       throw e;
     } finally {

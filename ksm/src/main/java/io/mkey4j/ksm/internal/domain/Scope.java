@@ -2,243 +2,311 @@ package io.mkey4j.ksm.internal.domain;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.GrantScope;
-import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.key.KeyLimit;
+import io.mkey4j.ksm.internal.key.KeySource;
+import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedGrant;
+import io.mkey4j.ksm.internal.key.TrackedKey;
 import io.mkey4j.ksm.internal.lease.BackedLease;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
-import io.mkey4j.ksm.internal.lifecycle.Workers;
-import io.mkey4j.ksm.internal.observe.DomainCounters;
+import io.mkey4j.ksm.internal.lifecycle.Janitor;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.observe.KeyLog;
-import io.mkey4j.ksm.internal.observe.LogOnce;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.util.Teardown;
-import io.mkey4j.verbs.internal.util.Text;
 import java.time.Duration;
-import java.util.ArrayDeque;
-import java.util.Deque;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
-import java.util.concurrent.RejectedExecutionException;
-import java.util.function.Supplier;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
- * The one implementation of {@link GrantScope}. Its keys are its dependents.
+ * The one implementation of {@link GrantScope}.
  *
- * <p>Renewing only moves the deadline: the timer finds that out when it fires, and waits again. It
- * revokes the keys itself, and leaves the application's code to a worker, so that no scope delays
- * another.
+ * <p>Its children are its keys, and the leases and registrations that it owns, as parents of
+ * theirs. What it owns is closed only after those, by the thread that has closed it or else as a
+ * callback. Renewing only moves the deadline: the timer finds that out when it fires, and waits
+ * again.
  */
-final class Scope extends Resource implements GrantScope {
-  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+final class Scope extends Node implements GrantScope, KeyLimit {
   private static final Duration LONGEST = Duration.ofDays(36_500);
-  private static final Duration RETRY = Duration.ofSeconds(1);
 
   private final String name;
   private final long timeoutNanos;
   private final int maxKeys;
-  private final Workers workers;
-  private final DomainCounters counters;
+  private final long maxBytes;
+  private final KeyContext context;
+  private final ScopeOwned owned = new ScopeOwned(this);
   private final CompletableFuture<Void> ended = new CompletableFuture<>();
 
-  // Taken before the monitor. It guards what follows.
-  private final Object lock = new Object();
-  private final Deque<AutoCloseable> owned = new ArrayDeque<>(0);
+  /** Who closes what is owned: a thread that is in {@link #close}, or else the janitor. */
+  private final AtomicReference<@Nullable Object> finisher = new AtomicReference<>();
+
+  /** The nodes that count against the limits, until they are deallocated. */
+  @GuardedBy("this")
+  private final Set<Node> counted = new HashSet<>(0);
+
+  @GuardedBy("this")
+  private int keys;
+
+  @GuardedBy("this")
+  private long bytes;
+
+  @GuardedBy("this")
   private long deadline;
-  private int making;
+
+  @GuardedBy("this")
   private boolean expired;
+
+  @GuardedBy("this")
   private @Nullable Future<?> timer;
 
-  Scope(String name, Duration timeout, int maxKeys, Workers workers, DomainCounters counters) {
+  Scope(String name, Duration timeout, int maxKeys, long maxBytes, KeyContext context) {
     requireNonNull(name, "name");
-    if (requireNonNull(timeout, "timeout").isNegative() || timeout.isZero() || maxKeys < 1) {
+    if (requireNonNull(timeout, "timeout").isNegative()
+        || timeout.isZero()
+        || maxKeys < 1
+        || maxBytes < 1) {
       throw new IllegalArgumentException(
-          "a scope's timeout and its limit on keys must be positive, not %s and %s"
-              .formatted(timeout, maxKeys));
+          "a scope's timeout and its limits on keys and bytes must be positive, not %s, %s and %s"
+              .formatted(timeout, maxKeys, maxBytes));
     }
     this.name = name;
     this.timeoutNanos = (timeout.compareTo(LONGEST) < 0 ? timeout : LONGEST).toNanos();
     this.maxKeys = maxKeys;
-    this.workers = workers;
-    this.counters = counters;
+    this.maxBytes = maxBytes;
+    this.context = context;
     this.deadline = System.nanoTime() + timeoutNanos;
-    counters.scopeOpened();
-  }
-
-  /** Comes once it depends on its domain. */
-  void start() {
-    checkIn(Duration.ofNanos(timeoutNanos));
+    whenDeallocated(this::finishAsCallback);
+    context.hca().counters().scopeOpened();
   }
 
   @Override
   public Grant grant(Lease lease, long offset, long length, Access access) {
     BackedLease ours = BackedLease.of(lease);
-    return adopt(() -> ours.grant(offset, length, access));
+    checkInTime();
+    return ours.grant(offset, length, access, this::adopt);
   }
 
   @Override
   public Grant grant(Registration registration, long offset, long length, Access access) {
-    requireNonNull(registration, "registration");
-    return adopt(() -> registration.grant(offset, length, access));
+    KeySource ours = RegistrationHandle.behind(registration);
+    checkInTime();
+    return ours.beginGrant("grant", offset, length, access, this::adopt).await();
   }
 
   @Override
   public <T extends AutoCloseable> T own(T resource) {
-    requireNonNull(resource, "resource");
-    try {
-      synchronized (lock) {
-        checkInTime();
-        owned.push(resource);
-      }
-      return resource;
-    } catch (Throwable e) {
-      Teardown.undo(e, () -> closeOwned(resource));
-      throw e;
-    }
+    owned.add(requireNonNull(resource, "resource"));
+    return resource;
   }
 
   @Override
-  public void renew() {
-    synchronized (lock) {
-      checkInTime();
-      deadline = System.nanoTime() + timeoutNanos;
-    }
+  public synchronized void renew() {
+    checkInTime();
+    deadline = System.nanoTime() + timeoutNanos;
   }
 
   @Override
   public boolean isOpen() {
-    return !hasExpired() && super.isOpen();
+    return super.isOpen() && !hasExpired();
   }
 
   @Override
-  public boolean hasExpired() {
-    synchronized (lock) {
-      if (super.isOpen() && System.nanoTime() - deadline >= 0) {
-        expired = true;
-        markClosed();
-      }
-      return expired;
-    }
+  public synchronized boolean hasExpired() {
+    expired |= super.isOpen() && System.nanoTime() - deadline >= 0;
+    return expired;
   }
 
+  // Each has a task of its own, so that a slow continuation delays no other.
   @Override
   public CompletableFuture<Void> whenEnded() {
-    return ended.copy();
+    return ended.isDone()
+        ? ended.copy()
+        : ended.whenCompleteAsync(
+            (done, never) -> {},
+            task -> {
+              if (Thread.currentThread().equals(finisher.get())) {
+                task.run();
+              } else {
+                context.janitor().callbacks().execute(task);
+              }
+            });
   }
 
   @Override
-  public String toString() {
-    return "GrantScope[name=%s keys=%s]".formatted(KeyLog.field(name), dependentCount());
-  }
-
-  @Override
-  protected void release() {
-    // A key that could not be revoked may still reach what is owned.
-    if (dependentCount() > 0) {
-      checkIn(RETRY);
-      return;
-    }
-    boolean late;
-    synchronized (lock) {
-      late = expired;
-      if (timer != null) {
-        timer.cancel(false);
+  public void close() {
+    boolean mine = finisher.compareAndSet(null, Thread.currentThread());
+    try {
+      super.close();
+    } catch (Throwable e) {
+      if (mine) {
+        finisher.set(null);
+        whenDeallocated(this::finishAsCallback);
       }
+      throw e;
     }
-    counters.scopeEnded(late);
-    if (!late || !workers.offer(null, this::finish)) {
+    if (mine) {
       finish();
     }
   }
 
-  private Grant adopt(Supplier<Grant> maker) {
-    synchronized (lock) {
-      checkInTime();
-      if (dependentCount() + making >= maxKeys) {
-        throw new RdmaException(
-            RdmaException.Reason.LIMIT,
-            "%s has reached its limit of %s keys: close some first".formatted(this, maxKeys));
-      }
-      enter();
-      making++;
-    }
-    TrackedGrant key = null;
-    try {
-      key = (TrackedGrant) maker.get();
-      synchronized (lock) {
-        key.dependAlsoOn(this);
-        making--;
-      }
-      return key;
-    } catch (Throwable e) {
-      synchronized (lock) {
-        making--;
-      }
-      if (key != null) {
-        Teardown.undo(e, key::close);
-      }
-      throw e;
-    } finally {
-      exit();
-    }
+  @Override
+  public void admit(TrackedGrant key) {
+    AtomicBoolean covered = new AtomicBoolean();
+    key.forEachAncestor(ancestor -> covered.compareAndSet(false, isCounted(ancestor)));
+    count(key, 1, covered.get() ? 0 : key.length());
   }
 
-  private void checkInTime() {
+  @Override
+  public Janitor janitor() {
+    return context.janitor();
+  }
+
+  @Override
+  public synchronized String toString() {
+    return "GrantScope[name=%s keys=%s bytes=%s]".formatted(KeyLog.field(name), keys, bytes);
+  }
+
+  /** Makes a key, or a source with all of its keys, end with this and count against its limits. */
+  void adopt(TrackedKey key) {
+    if (key instanceof KeySource) {
+      count(key, 0, key.length());
+    }
+    key.dependOn(this);
+    key.subtree()
+        .forEach(
+            each -> {
+              if (each instanceof TrackedGrant grant) {
+                admit(grant);
+              }
+            });
+  }
+
+  void checkInTime() {
     if (!isOpen()) {
-      throw new IllegalStateException(this + (expired ? " has passed its deadline" : " is closed"));
+      throw closedFailure();
     }
   }
 
-  private void checkIn(Duration delay) {
-    synchronized (lock) {
-      try {
-        if (timer != null) {
-          timer.cancel(false);
-        }
-        timer = workers.later(delay, this::checkDeadline);
-      } catch (RejectedExecutionException domainIsClosed) {
-        // That has closed this, or will.
-      }
-    }
-  }
-
-  private void checkDeadline() {
-    synchronized (lock) {
+  /** Waits for the deadline, or ends this if it has passed. */
+  void keepDeadline() {
+    synchronized (this) {
       if (isOpen()) {
-        checkIn(Duration.ofNanos(deadline - System.nanoTime()));
+        timer = context.janitor().after(deadline - System.nanoTime(), this::keepDeadline);
         return;
       }
     }
+    context.janitor().execute(this::expire);
+  }
+
+  @Override
+  protected synchronized void closing() {
+    if (timer != null) {
+      timer.cancel(false);
+      timer = null;
+    }
+  }
+
+  @Override
+  protected void deallocate() {
+    if (!context.domain().isOpen()) {
+      owned.closeConnections();
+    }
+    context.hca().counters().scopeEnded(hasExpired());
+  }
+
+  @Override
+  protected IllegalStateException closedFailure() {
+    return new IllegalStateException(
+        this + (hasExpired() ? " has passed its deadline" : " is closed"));
+  }
+
+  // Each key has a task of its own, so that a slow release delays no other.
+  private void expire() {
+    markClosed();
+    List<Node> others = owned.keysWithin();
+    others.forEach(Node::markClosed);
+    List<Node> all = Stream.concat(children().stream(), others.stream()).toList();
+    if (all.size() > 1 || !others.isEmpty()) {
+      all.forEach(each -> context.janitor().execute(each::startClose));
+    }
+    startClose();
+  }
+
+  private synchronized boolean isCounted(Node node) {
+    return counted.contains(node);
+  }
+
+  private void count(Node node, int moreKeys, long moreBytes) {
+    Runnable uncount =
+        () -> {
+          synchronized (this) {
+            counted.remove(node);
+            keys -= moreKeys;
+            bytes -= moreBytes;
+          }
+        };
+    synchronized (this) {
+      if (counted.contains(node)) {
+        return;
+      }
+      if (moreKeys > maxKeys - keys || moreBytes > maxBytes - bytes) {
+        throw new RdmaException(
+            RdmaException.Reason.LIMIT,
+            moreKeys > maxKeys - keys
+                ? "%s has reached its limit of %s keys: close some first".formatted(this, maxKeys)
+                : "%s has no room for %s more bytes under its limit of %s: close some first"
+                    .formatted(this, moreBytes, maxBytes));
+      }
+      counted.add(node);
+      keys += moreKeys;
+      bytes += moreBytes;
+    }
     try {
-      close();
-    } catch (RuntimeException e) {
-      if (LogOnce.about(this).isNews("refused")) {
-        LOG.warn(
-            "the keys of {} could not all be revoked, and are tried again each second", this, e);
+      node.whenDeallocated(uncount);
+    } catch (Throwable e) {
+      uncount.run();
+      throw e;
+    }
+  }
+
+  private void finishAsCallback() {
+    if (finisher.compareAndSet(null, context.janitor())) {
+      if (owned.isEmpty()) {
+        ended.complete(null);
+      } else {
+        finishLater();
       }
     }
   }
 
-  // Nothing is added once the scope has ended.
-  private void finish() {
-    while (!owned.isEmpty()) {
-      closeOwned(owned.pop());
-    }
-    ended.complete(null);
+  private void finishLater() {
+    context
+        .janitor()
+        .callbacks()
+        .execute(
+            () -> {
+              try {
+                finish();
+              } catch (RdmaException refused) {
+                // The janitor has logged it, and this goes on once it is released.
+              }
+            });
   }
 
-  private void closeOwned(AutoCloseable resource) {
-    try {
-      resource.close();
-    } catch (Throwable e) {
-      LOG.warn("{} could not close {}", this, Text.oneLine(resource), e);
-    }
+  private void finish() {
+    owned.closeAll(this::finishLater);
+    ended.complete(null);
   }
 }

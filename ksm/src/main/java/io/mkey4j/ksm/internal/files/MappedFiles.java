@@ -2,37 +2,37 @@ package io.mkey4j.ksm.internal.files;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.CacheEvent;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.FileCache;
 import io.mkey4j.ksm.Lease;
-import io.mkey4j.ksm.internal.cache.DeferredActions;
-import io.mkey4j.ksm.internal.cache.Entries;
-import io.mkey4j.ksm.internal.cache.Entry;
-import io.mkey4j.ksm.internal.cache.SendQueues;
+import io.mkey4j.ksm.internal.entries.Deferred;
+import io.mkey4j.ksm.internal.entries.Entries;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
 import io.mkey4j.ksm.internal.lease.EmptyBacking;
-import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
-import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
 import io.mkey4j.ksm.internal.pin.FileMapper;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.FileVersion;
 import io.mkey4j.verbs.internal.os.OpenFile;
-import io.mkey4j.verbs.internal.seam.Reclaimer;
+import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.Teardown;
 import io.mkey4j.verbs.internal.util.Text;
 import java.io.UncheckedIOException;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
-import java.util.function.Function;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -44,8 +44,12 @@ public final class MappedFiles implements FileCache {
   private static final int FILES_PER_SWEEP = 2048;
 
   private final KeyContext context;
-  private final ServedFiles files = new ServedFiles();
   private final Entries entries;
+
+  @GuardedBy("entries")
+  private final ServedFiles files;
+
+  private final SingleFlight<Load> loads;
   private final WindowMaker maker;
   private final Runnable whenAdded;
   private final boolean immutable;
@@ -56,17 +60,17 @@ public final class MappedFiles implements FileCache {
       KeyContext context, FileMapper mapper, SettingValues settings, Runnable whenAdded) {
     long maxBytes = settings.get(CoreSettings.FILES_MAX_BYTES);
     this.context = context;
+    this.files = new ServedFiles();
     this.entries =
         new Entries(
             "files",
             context.domain(),
-            () -> context,
+            context.janitor().callbacks(),
             files,
             Integer.MAX_VALUE,
-            maxBytes,
-            1,
-            new SendQueues());
-    this.maker = new WindowMaker(context, mapper, maxBytes);
+            maxBytes);
+    this.loads = new SingleFlight<>(entries);
+    this.maker = new WindowMaker(entries, context, mapper, maxBytes);
     this.whenAdded = whenAdded;
     this.immutable = settings.get(CoreSettings.FILES_IMMUTABLE);
     this.readWhole = settings.get(CoreSettings.FILES_READ_WHOLE);
@@ -75,10 +79,13 @@ public final class MappedFiles implements FileCache {
   @Override
   public Lease acquire(Path file, long offset, long length) {
     Path path = requireNonNull(file, "file").toAbsolutePath();
-    return context
-        .domain()
-        .whileOpen(
-            () -> lease(new Block(path, offset, length, Leaks.site(context.recordsLeakSites()))));
+    Block block = new Block(path, offset, length, Leaks.site(context.recordsLeakSites()));
+    try {
+      return context.domain().whileOpen(() -> lease(block));
+    } catch (Throwable e) {
+      Teardown.undo(e, block::giveBack);
+      throw e;
+    }
   }
 
   @Override
@@ -86,12 +93,12 @@ public final class MappedFiles implements FileCache {
     Path path = requireNonNull(file, "file").toAbsolutePath();
     entries.changeAndAwait(
         entry -> ((Window) entry).file.path.equals(path),
-        after -> files.forget(files.get(path), Kind.INVALIDATE, after));
+        after -> forget(path, any -> true, Kind.INVALIDATE, after));
   }
 
   @Override
   public void flush() {
-    entries.flush();
+    entries.flush(any -> true);
   }
 
   /**
@@ -100,7 +107,7 @@ public final class MappedFiles implements FileCache {
    */
   public void sweep() {
     List<ServedFile> turn;
-    synchronized (entries.lock) {
+    synchronized (entries) {
       turn = files.nextInTurn(FILES_PER_SWEEP);
     }
     for (ServedFile file : turn) {
@@ -111,32 +118,33 @@ public final class MappedFiles implements FileCache {
       } catch (UncheckedIOException gone) {
         // As stale as one that has changed.
       }
-      quietly(after -> files.forget(file, Kind.STALE, after));
+      forgetStale(file.path, file::equals);
     }
   }
 
-  public Reclaimer reclaimer() {
-    return entries;
-  }
-
-  /** Releases every window, leased or not. The domain must be closed to new work. */
-  public void close() {
-    entries.close();
+  /** Lets idle windows give way in the process's shortages. */
+  public void giveWayOn(Pd pd) {
+    entries.giveWayOn(pd);
   }
 
   @Override
   public CacheStats stats() {
-    return entries.stats(0);
+    return entries.stats();
   }
 
   @Override
   public void addListener(Consumer<CacheEvent> listener) {
-    entries.events.addListener(listener);
+    entries.addListener(listener);
   }
 
   @Override
   public void removeListener(Consumer<CacheEvent> listener) {
-    entries.events.removeListener(listener);
+    entries.removeListener(listener);
+  }
+
+  @Override
+  public CompletableFuture<Void> whenDelivered() {
+    return entries.whenDelivered();
   }
 
   private Lease lease(Block block) {
@@ -144,25 +152,31 @@ public final class MappedFiles implements FileCache {
     try {
       version = FileVersion.of(block.path);
     } catch (UncheckedIOException gone) {
-      quietly(after -> files.forget(files.get(block.path), Kind.STALE, after));
+      forgetStale(block.path, any -> true);
       throw gone;
     }
     admit(block, version);
     if (block.length == 0) {
       return block.on(new EmptyBacking(context, context.domain(), Access.REMOTE_READ), 0);
     }
-    Lease hit = hit(block, version);
-    return hit != null ? hit : miss(block);
+    if (block.find(version) && block.isFresh()) {
+      return block.lease();
+    }
+    try (OpenFile open = new OpenFile(block.path);
+        Deferred after = new Deferred()) {
+      admit(block, open.version());
+      // Another thread's window serves only if it is proved, and that is tried once.
+      Miss shared = new Miss(block, open, true, after);
+      if (!loads.get(shared) && !block.isFresh()) {
+        loads.get(new Miss(block, open, false, after));
+      }
+      return block.lease();
+    }
   }
 
   /** Forgets every other version of the file, and checks that this one holds the block. */
   private void admit(Block block, FileVersion version) {
-    quietly(
-        after -> {
-          ServedFile known = files.get(block.path);
-          files.forget(
-              known == null || known.version.equals(version) ? null : known, Kind.STALE, after);
-        });
+    forgetStale(block.path, known -> !known.version.equals(version));
     if (block.length < 0 || block.offset < 0 || block.offset > version.size() - block.length) {
       throw new IllegalArgumentException(
           "offset %s and length %s are outside the %s bytes of %s"
@@ -170,157 +184,31 @@ public final class MappedFiles implements FileCache {
     }
   }
 
-  private @Nullable Lease hit(Block block, FileVersion version) {
-    Window window;
-    Backing held;
-    synchronized (entries.lock) {
-      ServedFile file = files.get(block.path);
-      if (file == null || !file.version.equals(version)) {
-        return null;
-      }
-      // A listener may be running on behalf of the very thread that maps it.
-      Monitors.await(
-          entries.lock,
-          () ->
-              Callbacks.inside()
-                  || block.windowIn(file) != null
-                  || file.loading.stream()
-                      .noneMatch(span -> span.contains(block.offset, block.length)));
-      window = block.windowIn(file);
-      if (window == null) {
-        return null;
-      }
-      held = entries.hit(window, block.site);
-    }
-    try {
-      if (immutable || maker.isFresh(window, block.offset, block.length)) {
-        synchronized (entries.lock) {
-          window.file.sizing.serve(block.offset, block.length);
-        }
-        entries.events.event(Kind.HIT, block.offset, block.length);
-        return block.on(held, window.addressOf(block.offset));
-      }
-      quietly(
-          after -> {
-            if (!window.isRetired()) {
-              after.retire(window, Kind.STALE, null);
-            }
-          });
-    } catch (Throwable e) {
-      Teardown.undo(e, () -> held.giveBack(Backing.NO_TICKET, block.length));
-      throw e;
-    }
-    held.giveBack(Backing.NO_TICKET, block.length);
-    return null;
-  }
-
-  private Lease miss(Block block) {
-    try (OpenFile open = new OpenFile(block.path)) {
-      FileVersion version = open.version();
-      admit(block, version);
-      long limit = maker.limit();
-      Load load;
-      synchronized (entries.lock) {
-        load = plan(block, version, limit);
-      }
-      // Another thread has begun a window meanwhile.
-      Lease shared = load == null ? hit(block, version) : null;
-      return shared != null ? shared : load == null ? miss(block) : load(block, open, load);
+  private void forgetStale(Path path, Predicate<ServedFile> stale) {
+    try (Deferred after = new Deferred()) {
+      forget(path, stale, Kind.STALE, after);
     }
   }
 
-  private @Nullable Load plan(Block block, FileVersion version, long limit) {
-    ServedFile file = files.get(block.path);
-    if (file == null || !file.version.equals(version)) {
-      boolean small = version.size() <= Math.min(WindowSizing.SMALL_FILE, entries.room());
-      boolean first = file == null;
-      file =
-          new ServedFile(block.path, version, new WindowSizing(version.size(), readWhole || small));
-      // Otherwise the file is changing under two threads, and this window serves one lease.
-      if (first) {
-        files.put(file);
+  private void forget(Path path, Predicate<ServedFile> chosen, Kind kind, Deferred after) {
+    synchronized (entries) {
+      ServedFile known = files.get(path);
+      if (known != null && chosen.test(known)) {
+        files.forget(known, kind, after);
       }
-    } else if (!block.retried
-        && !Callbacks.inside()
-        && (block.windowIn(file) != null
-            || file.loading.stream().anyMatch(span -> span.contains(block.offset, block.length)))) {
-      block.retried = true;
-      return null;
-    }
-    try {
-      file.sizing.serve(block.offset, block.length);
-      Load load =
-          new Load(
-              file, file.sizing.choose(block.offset, block.length, limit), file.sizing.isInOrder());
-      file.loading.add(load.span);
-      return load;
-    } finally {
-      files.removeIfUnused(file);
-    }
-  }
-
-  private Lease load(Block block, OpenFile open, Load load) {
-    ServedFile file = load.file;
-    DeferredActions after = null;
-    Backing held = null;
-    try {
-      after = entries.deferredActions();
-      Function<Entry, List<? extends Entry>> contained =
-          newer ->
-              file.windows.overlapping(newer.start, newer.end).stream()
-                  .filter(old -> newer.contains(old.start, old.length()))
-                  .toList();
-      entries.events.event(Kind.MISS, block.offset, block.length);
-      whenAdded.run();
-      if (!immutable) {
-        file.version.awaitNextTick();
-      }
-      Window window =
-          maker.make(
-              open, file, load.span, file.sizing.pages(block.offset, block.length), load.inOrder);
-      synchronized (entries.lock) {
-        held = entries.insert(window, block.site, files.isCurrent(file) ? contained : null, after);
-      }
-      return block.on(held, window.addressOf(block.offset));
-    } catch (Throwable e) {
-      Backing made = held;
-      if (made != null) {
-        Teardown.undo(e, () -> made.giveBack(Backing.NO_TICKET, block.length));
-      }
-      throw e;
-    } finally {
-      synchronized (entries.lock) {
-        file.loading.remove(load.span);
-        files.removeIfUnused(file);
-        entries.lock.notifyAll();
-      }
-      if (after != null) {
-        after.runQuietly();
-      }
-    }
-  }
-
-  // A release that is refused here is not this caller's failure, and is tried again.
-  private void quietly(Consumer<DeferredActions> underLock) {
-    DeferredActions after = entries.deferredActions();
-    try {
-      synchronized (entries.lock) {
-        underLock.accept(after);
-      }
-    } finally {
-      after.runQuietly();
     }
   }
 
   private record Load(ServedFile file, Span span, boolean inOrder) {}
 
-  /** One call's request. */
-  private static final class Block {
+  /** One call's request, and the window that it has taken. */
+  private final class Block {
     final Path path;
     final long offset;
     final long length;
     final @Nullable Throwable site;
-    boolean retried;
+    private @Nullable Window window;
+    private @Nullable Backing held;
 
     Block(Path path, long offset, long length, @Nullable Throwable site) {
       this.path = path;
@@ -329,13 +217,162 @@ public final class MappedFiles implements FileCache {
       this.site = site;
     }
 
-    @Nullable Window windowIn(ServedFile file) {
-      Window window = file.windows.farthestAt(offset);
-      return window != null && window.contains(offset, length) ? window : null;
+    /** Takes a window that holds it, if there is one. */
+    boolean find(FileVersion version) {
+      synchronized (entries) {
+        ServedFile file = files.get(path);
+        Window found =
+            file != null && file.version.equals(version) ? file.windows.farthestAt(offset) : null;
+        if (found == null || !found.contains(offset, length)) {
+          return false;
+        }
+        take(found, true);
+        return true;
+      }
+    }
+
+    void take(Window taken, boolean hit) {
+      held = taken.lease(hit, site);
+      window = taken;
+    }
+
+    /** Proves the window that was found, and counts the hit; or else drops that window. */
+    boolean isFresh() {
+      Window found = requireNonNull(window);
+      if (immutable || maker.isFresh(found, offset, length)) {
+        synchronized (entries) {
+          found.file.sizing.serve(offset, length);
+        }
+        entries.events.event(Kind.HIT, offset, length);
+        return true;
+      }
+      try (Deferred after = new Deferred()) {
+        entries.retire(found, Kind.STALE, null, after);
+      }
+      giveBack();
+      return false;
+    }
+
+    /** A release that is refused here is not this caller's failure, and is tried again. */
+    void giveBack() {
+      Backing taken = held;
+      held = null;
+      try {
+        if (taken != null) {
+          taken.giveBack(Backing.NO_TICKET, length);
+        }
+      } catch (RdmaException refused) {
+        // The janitor has logged it.
+      }
+    }
+
+    Lease lease() {
+      return on(requireNonNull(held), requireNonNull(window).addressOf(offset));
     }
 
     Lease on(Backing backing, long address) {
       return new BackedLease(backing, Backing.NO_TICKET, address, length, Access.REMOTE_READ, null);
+    }
+  }
+
+  /** Gets a block its window, and says whether it has made that. */
+  private final class Miss implements SingleFlight.Loader<Load, Boolean> {
+    private final Block block;
+    private final OpenFile open;
+    private final boolean shares;
+    private final Deferred after;
+    private final FileVersion version;
+    private final long limit = maker.limit();
+
+    Miss(Block block, OpenFile open, boolean shares, Deferred after) {
+      this.block = block;
+      this.open = open;
+      this.shares = shares;
+      this.after = after;
+      this.version = open.version();
+    }
+
+    @Override
+    public @Nullable Boolean find() {
+      return shares && block.find(version) ? Boolean.FALSE : null;
+    }
+
+    @Override
+    public boolean isServedBy(Load other) {
+      return shares
+          && other.span.contains(block.offset, block.length)
+          && other.file.path.equals(block.path)
+          && other.file.version.equals(version);
+    }
+
+    @Override
+    public Load plan() {
+      synchronized (entries) {
+        ServedFile known = files.get(block.path);
+        boolean small = version.size() <= Math.min(WindowSizing.SMALL_FILE, entries.room());
+        ServedFile file =
+            (known != null && known.version.equals(version))
+                ? known
+                : new ServedFile(
+                    block.path, version, new WindowSizing(version.size(), readWhole || small));
+        file.sizing.serve(block.offset, block.length);
+        Load load =
+            new Load(
+                file,
+                file.sizing.choose(block.offset, block.length, limit),
+                file.sizing.isInOrder());
+        // With another version there, the file is changing, and this window serves one lease.
+        if (known == null) {
+          files.put(file);
+        }
+        file.loads++;
+        return load;
+      }
+    }
+
+    @Override
+    public Boolean load(Load load) {
+      ServedFile file = load.file;
+      try {
+        entries.events.event(Kind.MISS, block.offset, block.length);
+        whenAdded.run();
+        if (!immutable) {
+          version.awaitNextTick();
+        }
+        insert(
+            maker.make(
+                open,
+                file,
+                load.span,
+                file.sizing.pages(block.offset, block.length),
+                load.inOrder));
+        return true;
+      } finally {
+        synchronized (entries) {
+          file.loads--;
+          files.removeIfUnused(file);
+        }
+      }
+    }
+
+    private void insert(Window window) {
+      try {
+        synchronized (entries) {
+          List<Window> contained =
+              window.file.windows.overlapping(window.start, window.end).stream()
+                  .filter(old -> window.contains(old.start, old.length()))
+                  .toList();
+          block.take(window, false);
+          entries.insert(
+              window,
+              List.of(context.domain()),
+              files.isCurrent(window.file) ? contained : null,
+              after);
+        }
+      } catch (Throwable e) {
+        Teardown.undo(e, window.node::close);
+        throw e;
+      }
     }
   }
 }

@@ -1,9 +1,9 @@
 package io.mkey4j.ksm.internal.files;
 
 import io.mkey4j.ksm.CacheEvent.Kind;
-import io.mkey4j.ksm.internal.cache.DeferredActions;
-import io.mkey4j.ksm.internal.cache.Entries;
-import io.mkey4j.ksm.internal.cache.Entry;
+import io.mkey4j.ksm.internal.entries.Deferred;
+import io.mkey4j.ksm.internal.entries.Entries;
+import io.mkey4j.ksm.internal.entries.Entry;
 import java.nio.file.Path;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -28,15 +28,13 @@ final class ServedFiles implements Entries.Index {
   }
 
   /** Retires a file's windows, and keeps those that are being mapped out of the index. */
-  void forget(@Nullable ServedFile file, Kind kind, DeferredActions after) {
-    if (file != null) {
-      byPath.remove(file.path, file);
-      file.windows.all().forEach(window -> after.retire(window, kind, null));
-    }
+  void forget(ServedFile file, Kind kind, Deferred after) {
+    byPath.remove(file.path, file);
+    file.windows.all().forEach(window -> window.cache.retire(window, kind, null, after));
   }
 
   void removeIfUnused(ServedFile file) {
-    if (file.windows.isEmpty() && file.loading.isEmpty()) {
+    if (file.windows.isEmpty() && file.loads == 0) {
       byPath.remove(file.path, file);
     }
   }
@@ -62,10 +60,5 @@ final class ServedFiles implements Entries.Index {
     Window window = (Window) entry;
     window.file.windows.remove(window);
     removeIfUnused(window.file);
-  }
-
-  @Override
-  public List<Entry> all() {
-    return byPath.values().stream().<Entry>flatMap(file -> file.windows.all().stream()).toList();
   }
 }

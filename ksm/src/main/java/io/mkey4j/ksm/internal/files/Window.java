@@ -1,20 +1,29 @@
 package io.mkey4j.ksm.internal.files;
 
-import io.mkey4j.ksm.internal.cache.Entry;
+import io.mkey4j.ksm.internal.cache.RegisteredEntry;
+import io.mkey4j.ksm.internal.entries.Entries;
+import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.Text;
 
 /** One mapping of a file, or of part of it. It spans offsets in the file. */
-final class Window extends Entry {
+final class Window extends RegisteredEntry {
   final ServedFile file;
 
   /** Whether its pages are private copies, and not the file's own. */
   final boolean copied;
 
-  Window(ServedFile file, Span span, boolean copied, PinnedRange pinned, Runnable release) {
-    super(span.start, span.end, pinned, release);
+  Window(
+      Entries cache,
+      KeyContext context,
+      ServedFile file,
+      Span span,
+      boolean copied,
+      PinnedRange pinned,
+      Runnable release) {
+    super(cache, context, span, pinned, release);
     this.file = file;
     this.copied = copied;
   }

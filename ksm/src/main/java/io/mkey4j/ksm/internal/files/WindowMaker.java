@@ -1,10 +1,10 @@
 package io.mkey4j.ksm.internal.files;
 
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
+import io.mkey4j.ksm.internal.entries.Entries;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.pin.FileMapper;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
-import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
@@ -18,17 +18,20 @@ import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.io.UncheckedIOException;
+import java.util.List;
 
 /**
  * Maps and pins windows, and proves that old ones still show their file. It is called with no lock
  * held.
  */
 final class WindowMaker {
+  private final Entries cache;
   private final KeyContext context;
   private final FileMapper mapper;
   private final long maxBytes;
 
-  WindowMaker(KeyContext context, FileMapper mapper, long maxBytes) {
+  WindowMaker(Entries cache, KeyContext context, FileMapper mapper, long maxBytes) {
+    this.cache = cache;
     this.context = context;
     this.mapper = mapper;
     this.maxBytes = maxBytes;
@@ -109,22 +112,25 @@ final class WindowMaker {
               context
                   .registrar()
                   .register(
-                      new RegistrationTask(context.domain(), spec, () -> false)
+                      context
+                          .task(List.of(context.domain()), spec)
                           .of(pages)
                           .expecting(whyCopied == null ? LibcAbi.EFAULT : 0))
                   .pinned();
           try {
             return new Window(
+                cache,
+                context,
                 file,
                 span,
                 whyCopied != null,
                 pinned,
                 () -> {
                   context.registrar().release(pinned);
-                  mapping.release();
+                  mapping.close();
                 });
           } catch (Throwable e) {
-            Teardown.undo(e, () -> context.registrar().release(pinned));
+            Teardown.undo(e, () -> context.registrar().abandon(pinned, () -> {}));
             throw e;
           }
         });

@@ -33,7 +33,7 @@ public class Slots {
     return TAGS.compareAndSet(tags, GAP + slot, 0, tag);
   }
 
-  /** Empties a slot, and returns what it held: less than 0 if a hold counts it. */
+  /** Empties a slot, and returns what it held: less than 0 if it has been counted. */
   public final int empty(int slot) {
     return (int) TAGS.getAndSet(tags, GAP + slot, 0);
   }

@@ -2,8 +2,10 @@ package io.mkey4j.ksm.internal.key;
 
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.device.KeySupport;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Janitor;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.Pages;
+import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.pin.RegistrationTask;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
@@ -20,7 +22,8 @@ import java.util.function.Function;
  * @param trustsPeers whether a lease has the rkey of what lies beneath it
  */
 public record KeyContext(
-    Resource domain,
+    Node domain,
+    Janitor janitor,
     Hca hca,
     Registrar registrar,
     KeySupport support,
@@ -31,29 +34,38 @@ public record KeyContext(
     return trustsPeers ? access : Rights.local(access);
   }
 
-  /** Registers, and stops early only if the domain closes or the thread is interrupted. */
-  public Registrar.Outcome pin(RegistrationSpec spec, Pages pages) {
-    return registrar.register(new RegistrationTask(domain, spec, () -> false).of(pages));
+  /** Registers, and stops early only if {@code owner} closes or the thread is interrupted. */
+  public PinnedRange pin(Node owner, RegistrationSpec spec, Pages pages) {
+    return registrar.register(task(List.of(owner), spec).of(pages)).pinned();
+  }
+
+  /** A registration that stops early if any of {@code owners} closes. */
+  public RegistrationTask task(List<? extends Node> owners, RegistrationSpec spec) {
+    return new RegistrationTask(owners, spec, janitor.callbacks());
   }
 
   /**
-   * Registers for {@code owners}, which the caller has entered, and returns the handle or leaves
-   * nothing.
+   * Registers as a child of the task's owners, which the caller has entered, and returns the handle
+   * or leaves nothing.
+   *
+   * @param afterwards lets go of the memory, once nothing is registered; also if this throws
    */
-  public <R extends TrackedRegistration, H> H register(
-      RegistrationTask task,
-      List<? extends Resource> owners,
-      Function<Registrar.Outcome, R> track,
-      Function<R, H> handle) {
-    Registrar.Outcome outcome = registrar.register(task);
-    R tracked = null;
+  public <H> H register(
+      RegistrationTask task, Runnable afterwards, Function<TrackedRegistration, H> handle) {
+    Registrar.Outcome outcome = null;
+    TrackedRegistration tracked = null;
     try {
-      tracked = track.apply(outcome);
-      tracked.dependOn(owners);
+      outcome = registrar.register(task);
+      tracked = new TrackedRegistration(this, task.spec(), outcome, afterwards);
+      task.owners().forEach(tracked::dependOn);
       return handle.apply(tracked);
     } catch (Throwable e) {
-      Teardown.undo(
-          e, tracked != null ? tracked::close : () -> registrar.release(outcome.pinned()));
+      if (tracked != null) {
+        Teardown.undo(e, tracked::close);
+      } else {
+        PinnedRange pinned = outcome != null ? outcome.pinned() : null;
+        Teardown.undo(e, () -> registrar.abandon(pinned, afterwards));
+      }
       throw e;
     }
   }

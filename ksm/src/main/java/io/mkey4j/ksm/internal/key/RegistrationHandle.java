@@ -4,10 +4,8 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.ExportedKey;
 import io.mkey4j.ksm.Grant;
-import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.seam.LocalKey;
 import io.mkey4j.verbs.internal.seam.Pd;
@@ -25,16 +23,13 @@ public class RegistrationHandle implements Registration, LocalKey {
     open.reportWhenDropped(this);
   }
 
-  static TrackedRegistration behind(Registration registration, Resource domain) {
-    if (registration instanceof RegistrationHandle handle && handle.open.belongsTo(domain)) {
+  /** What is behind a public registration. */
+  public static TrackedRegistration behind(Registration registration) {
+    if (requireNonNull(registration, "registration") instanceof RegistrationHandle handle) {
       return handle.open;
     }
-    throw new IllegalArgumentException(registration + " does not belong to " + domain);
-  }
-
-  /** What is behind memory that the library made for itself. */
-  public static TrackedRegistration behind(OwnedMemory memory) {
-    return ((RegistrationHandle) memory).open;
+    throw new IllegalArgumentException(
+        registration.getClass().getName() + " is not one of mkey4j's registrations");
   }
 
   @Override
@@ -79,31 +74,29 @@ public class RegistrationHandle implements Registration, LocalKey {
 
   @Override
   public Grant grant(long offset, long length, Access access) {
-    requireNonNull(access, "access");
-    return open.exact(keys -> keys.grant("grant", offset, length, access));
+    return open.beginGrant("grant", offset, length, access, key -> {}).await();
   }
 
   @Override
   public Grant rebased(long offset, long length, Access access, long iova) {
-    requireNonNull(access, "access");
-    return open.exact(keys -> keys.at("rebased-key", offset, length, access, iova));
+    return open.rebased("rebased-key", offset, length, access, iova);
   }
 
   @Override
   public Grant atomicKey() {
-    return open.derive(DerivedKeys::atomic);
+    return new DerivedKeys(open).atomic();
   }
 
   @Override
   public Grant symmetricKey(int slot, Access access, long iova) {
     requireNonNull(access, "access");
-    return open.derive(keys -> keys.symmetric(slot, iova, access));
+    return new DerivedKeys(open).symmetric(slot, iova, access);
   }
 
   @Override
   public ExportedKey export(Access access) {
     requireNonNull(access, "access");
-    return open.derive(keys -> keys.export(access));
+    return new DerivedKeys(open).export(access);
   }
 
   @Override

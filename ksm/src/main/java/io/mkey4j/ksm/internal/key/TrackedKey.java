@@ -1,31 +1,25 @@
 package io.mkey4j.ksm.internal.key;
 
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Janitor;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.internal.util.Iovas;
-import java.time.Duration;
 import org.jspecify.annotations.Nullable;
 
-/** A key that its domain tracks until it is closed. */
-public abstract class TrackedKey extends Resource implements MemoryKey {
-  private final @Nullable String reason;
+/** A range with rights, which its domain tracks until it is closed. */
+public abstract class TrackedKey extends Node {
+  final KeyContext context;
+  final @Nullable String reason;
   private final long madeAt = System.nanoTime();
-  private final long iova;
   private final long length;
   private final Access access;
-  private final int lkey;
-  private final int rkey;
 
-  protected TrackedKey(
-      @Nullable String reason, long iova, long length, Access access, int lkey, int rkey) {
+  TrackedKey(KeyContext context, @Nullable String reason, long length, Access access) {
+    this.context = context;
     this.reason = reason;
-    this.iova = iova;
     this.length = length;
     this.access = access;
-    this.lkey = lkey;
-    this.rkey = rkey;
   }
 
   /** Throws unless a key with these rights has an rkey. */
@@ -36,48 +30,31 @@ public abstract class TrackedKey extends Resource implements MemoryKey {
     }
   }
 
-  public final @Nullable String reason() {
-    return reason;
-  }
+  public abstract long iova();
 
-  public Duration age() {
-    return Duration.ofNanos(System.nanoTime() - madeAt);
-  }
-
-  /** What it is, for people. */
-  protected abstract String kind();
-
-  @Override
-  public final long iova() {
-    return iova;
-  }
-
-  @Override
   public final long length() {
     return length;
   }
 
-  @Override
   public final Access access() {
     return access;
   }
 
-  @Override
-  public int lkey() {
-    checkOpen();
-    return lkey;
+  public final KeyContext context() {
+    return context;
+  }
+
+  public final long nanosSinceMade() {
+    return System.nanoTime() - madeAt;
   }
 
   @Override
-  public final int rkey() {
-    checkOpen();
-    checkRemote(access);
-    return rkey;
+  public final Janitor janitor() {
+    return context.janitor();
   }
 
-  @Override
-  public final String toString() {
+  final String describe(String kind) {
     return "%s[reason=%s iova=%s length=%s access=%s]"
-        .formatted(kind(), KeyLog.field(reason), Iovas.shown(iova), length, access);
+        .formatted(kind, KeyLog.field(reason), Iovas.shown(iova()), length, access);
   }
 }

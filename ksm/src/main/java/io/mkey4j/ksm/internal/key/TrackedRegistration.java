@@ -4,8 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
-import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.pin.Registrar;
 import io.mkey4j.ksm.internal.plan.RecordedPlan;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
@@ -13,49 +11,60 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.util.Ranges;
-import java.util.List;
-import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /** A registration as its domain tracks it. */
-public class TrackedRegistration extends TrackedKey {
+public final class TrackedRegistration extends KeySource {
 
   private static final int PREFETCH_STEP = 1 << 30;
   private static final int PREFETCH_ATTEMPTS = 100;
 
-  private final KeyContext context;
-  private final PinnedRange pinned;
   private final RecordedPlan plan;
-  private Reaper.@Nullable Watch watch;
-  private volatile boolean abandoned;
+  private final int lkey;
+  private final int rkey;
+  private final Runnable afterwards;
+  private volatile Reaper.@Nullable Watch watch;
 
   // It keeps the memory's owner reachable, so it is dropped on release.
-  private @Nullable RegistrationSpec spec;
+  private volatile @Nullable RegistrationSpec spec;
 
-  public TrackedRegistration(KeyContext context, RegistrationSpec spec, Registrar.Outcome outcome) {
+  TrackedRegistration(
+      KeyContext context, RegistrationSpec spec, Registrar.Outcome outcome, Runnable afterwards) {
     super(
+        context,
         spec.reason(),
-        spec.iova(),
+        outcome.pinned(),
+        spec.address(),
         spec.length(),
         spec.access(),
-        outcome.pinned().lkey(),
-        outcome.pinned().rkey());
-    this.context = context;
-    this.pinned = outcome.pinned();
+        spec.grantOnly() == null ? spec.access() : spec.access().plus(spec.grantOnly()));
     this.plan = outcome.plan();
+    this.lkey = outcome.pinned().lkey();
+    this.rkey = outcome.pinned().rkey();
+    this.afterwards = afterwards;
     this.spec = spec;
   }
 
-  boolean belongsTo(Resource domain) {
-    return context.domain().equals(domain);
+  @Override
+  public long iova() {
+    return pinned().iova();
   }
 
-  public KeyContext context() {
-    return context;
+  public int lkey() {
+    checkOpen();
+    return lkey;
   }
 
-  public PinnedRange pinned() {
-    return pinned;
+  int rkey() {
+    checkOpen();
+    checkRemote(access());
+    return rkey;
+  }
+
+  /** One that the application has no handle of is not its to close. */
+  @Override
+  public boolean isVisible() {
+    return watch != null;
   }
 
   public RecordedPlan plan() {
@@ -70,7 +79,7 @@ public class TrackedRegistration extends TrackedKey {
             () -> {
               if (tryEnter()) {
                 try {
-                  abandon();
+                  Leaks.keep(this);
                   Leaks.report(this, context.domain(), site);
                 } finally {
                   exit();
@@ -79,16 +88,11 @@ public class TrackedRegistration extends TrackedKey {
             });
   }
 
-  private void abandon() {
-    abandoned = true;
-    Leaks.keep(this);
-  }
-
   void prefetch(long offset, long length) {
     Ranges.checkPart(offset, length, length());
     enter();
     try {
-      for (long done = 0; requireNonNull(spec).onDemand() && done < length; done += PREFETCH_STEP) {
+      for (long done = 0; isOnDemand() && done < length; done += PREFETCH_STEP) {
         prefetchStep(iova() + offset + done, (int) Math.min(length - done, PREFETCH_STEP));
       }
     } finally {
@@ -96,56 +100,34 @@ public class TrackedRegistration extends TrackedKey {
     }
   }
 
-  TrackedGrant exact(Function<ExactKeys, ExactKeys.Pending> maker) {
-    return whileOpen(() -> maker.apply(new ExactKeys(derivedKeys(), this)).await());
-  }
-
-  /** The caller has entered this. */
-  DerivedKeys derivedKeys() {
-    Access grantOnly = requireNonNull(spec).grantOnly();
-    return new DerivedKeys(
-        context, spec, pinned, grantOnly == null ? access() : access().plus(grantOnly));
+  @Override
+  RegistrationSpec spec() {
+    return requireNonNull(spec);
   }
 
   @Override
-  protected String kind() {
-    return "Registration";
-  }
-
-  @Override
-  protected void release() {
-    if (watch != null) {
-      watch.cancel();
+  protected void deallocate() {
+    Reaper.Watch leak = watch;
+    if (leak != null) {
+      leak.cancel();
     }
-    try {
-      context.registrar().release(pinned);
-    } catch (Throwable e) {
-      abandon();
-      throw e;
-    }
+    context.registrar().release(pinned());
+    // Only now: a key that could not be released still reaches the pages.
+    afterwards.run();
     spec = null;
-    if (abandoned) {
-      Leaks.forget(this);
-    }
+    Leaks.forget(this);
   }
 
-  <T extends TrackedGrant> T derive(Function<DerivedKeys, T> maker) {
-    return whileOpen(
-        () -> {
-          T key = maker.apply(derivedKeys());
-          key.closeWith(List.of(this));
-          return key;
-        });
+  @Override
+  public String toString() {
+    return describe("Registration");
   }
 
   // EAGAIN means that the kernel was moving the pages just then.
   private void prefetchStep(long iova, int length) {
     for (int attempt = 1; ; attempt++) {
       try {
-        context
-            .hca()
-            .pd()
-            .prefetch(pinned.lkey(), iova, length, access().includes(Access.LOCAL_WRITE));
+        context.hca().pd().prefetch(lkey, iova, length, access().includes(Access.LOCAL_WRITE));
         return;
       } catch (RdmaException e) {
         if (e.errno() != LibcAbi.EAGAIN || attempt == PREFETCH_ATTEMPTS) {

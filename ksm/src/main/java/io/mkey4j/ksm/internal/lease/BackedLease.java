@@ -3,15 +3,13 @@ package io.mkey4j.ksm.internal.lease;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.Grant;
-import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
-import io.mkey4j.ksm.Piece;
-import io.mkey4j.ksm.internal.key.ExactKeys;
-import io.mkey4j.ksm.internal.key.PieceSource;
+import io.mkey4j.ksm.internal.key.KeySource;
+import io.mkey4j.ksm.internal.key.TrackedGrant;
 import io.mkey4j.ksm.internal.key.TrackedKey;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Counted;
+import io.mkey4j.ksm.internal.lifecycle.Janitor;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
-import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.seam.LocalKey;
@@ -27,39 +25,28 @@ import java.util.List;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * The one implementation of {@link Lease}: a range of a {@link Backing}, with rights.
  *
- * <p>Closing marks it, revokes its keys and gives the bytes back, and holds no monitor. One word
- * has the state, so a lease that made no key and is under no request closes in one atomic step. If
- * a key cannot be revoked, the bytes are not given back until a later close succeeds. If a request
- * has retained them, the end of the last one gives them back.
+ * <p>Its calls are the requests that use it, and its references are its parts. Nothing of ours
+ * refers to an open lease, so it is no {@link Node}: it has its keys as its one child, and waits
+ * for them only once it closes. A lease that made no key and is under no request closes in one
+ * atomic step.
  */
-public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
-  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
-  private static final VarHandle STATE = Handles.field(MethodHandles.lookup(), "state", int.class);
+public class BackedLease extends Counted implements Lease, LocalKey, Retainable {
   private static final VarHandle KEYS =
       Handles.field(MethodHandles.lookup(), "keys", LeaseKeys.class);
-  private static final int CLOSED = 1;
-  private static final int HAS_KEYS = 2;
-  private static final int REVOKED = 4;
-  private static final int GIVING_FAILED = 8;
-  // The bits from here up count.
-  private static final int RETAINED = 16;
+  private static final int GIVEN_BACK = Backing.NO_TICKET - 1;
 
   private final long address;
   private final long length;
   private final Access access;
-  private final int ticket;
+  private int ticket;
+
   // Dropped once it is given back, so that a closed lease does not hide a later owner's leak.
   private @Nullable Backing backing;
   private @Nullable Object kept;
-
-  @SuppressWarnings("unused")
-  private volatile int state;
 
   @SuppressWarnings("unused")
   private volatile @Nullable LeaseKeys keys;
@@ -108,23 +95,23 @@ public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
   /** As {@link Lease#remoteAll}. */
   public static List<RemoteKey> remoteAll(List<? extends Lease> leases) {
     List<BackedLease> all = leases.stream().map(BackedLease::of).toList();
-    ExactKeys.@Nullable Pending[] begun = new ExactKeys.Pending[all.size()];
+    @Nullable TrackedGrant[] begun = new TrackedGrant[all.size()];
     List<RemoteKey> remote = new ArrayList<>(all.size());
     try {
       for (int i = 0; i < begun.length; i++) {
-        begun[i] = all.get(i).needsOwnKey() ? all.get(i).keys().beginRemote() : null;
+        begun[i] = all.get(i).needsOwnKey() ? all.get(i).ownKeys().beginRemote() : null;
       }
       for (int i = 0; i < begun.length; i++) {
-        ExactKeys.Pending pending = begun[i];
-        // From here on the lease may have it as its key.
-        begun[i] = null;
-        remote.add(pending == null ? all.get(i).remote() : all.get(i).keys().remote(pending));
+        TrackedGrant key = begun[i];
+        remote.add(key == null ? all.get(i).remote() : all.get(i).ownKeys().remote(key));
       }
       return List.copyOf(remote);
     } catch (Throwable e) {
-      for (ExactKeys.Pending pending : begun) {
-        if (pending != null) {
-          Teardown.undo(e, pending::cancel);
+      for (int i = 0; i < begun.length; i++) {
+        TrackedGrant key = begun[i];
+        LeaseKeys own = all.get(i).keys;
+        if (key != null && own != null) {
+          Teardown.undo(e, () -> own.cancel(key));
         }
       }
       throw e;
@@ -134,22 +121,16 @@ public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
   /** As {@link Lease#closeAll}. */
   public static void closeAll(Collection<? extends Lease> leases) {
     List<BackedLease> all = leases.stream().map(BackedLease::of).toList();
+    all.forEach(BackedLease::markClosed);
     Teardown teardown = new Teardown();
-    for (BackedLease lease : all) {
-      teardown.run(lease::beginClose);
-    }
     for (BackedLease lease : all) {
       teardown.run(lease::close);
     }
     teardown.finish();
   }
 
-  /**
-   * A lease on part of this one, whose bytes it keeps.
-   *
-   * @param afterwards runs once the part has been given back, unless this throws
-   */
-  public final Lease part(long offset, long partLength, Runnable afterwards) {
+  /** A lease on part of this one, which holds a reference on it. */
+  public final Lease part(long offset, long partLength) {
     Backing open = open();
     Backing beneath =
         partLength > 0
@@ -157,47 +138,43 @@ public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
             : new EmptyBacking(open.context(), open.owner(), open.grantable(access));
     Lease part =
         new BackedLease(
-            new PartBacking(this, beneath, afterwards),
+            new PartBacking(this, beneath, open.owner(), this::releaseAndClose),
             Backing.NO_TICKET,
             partLength > 0 ? address + offset : 0,
             partLength,
             access,
             null);
-    retain();
+    if (!tryRetain()) {
+      throw closedFailure();
+    }
     return part;
   }
 
   /**
-   * A lease on the same bytes over another backing, which keeps them as a {@link #part} does.
+   * A lease on the same bytes over another domain's backing, with whose owner it ends.
    *
    * @param beneath is called while the bytes are kept
+   * @param retains whether it holds a reference on this lease; if not, it also ends with it
    */
-  protected final BackedLease over(Supplier<Backing> beneath, Runnable afterwards) {
-    retain();
+  protected final Lease over(Supplier<Backing> beneath, boolean retains) {
+    Backing there = whileOpen(beneath);
+    Loan loan = new Loan(this);
     try {
+      loan.dependOn(there.owner());
+      if (retains) {
+        loan.retainLender();
+      } else {
+        loan.dependOn(keys());
+      }
       return new BackedLease(
-          new PartBacking(this, beneath.get(), afterwards),
+          new PartBacking(this, there, loan, loan::startClose),
           Backing.NO_TICKET,
           address,
           length,
           access,
           null);
     } catch (Throwable e) {
-      release();
-      throw e;
-    }
-  }
-
-  /** The same, for a lease that closes with this one. */
-  protected final Lease dependentOver(Supplier<Backing> beneath) {
-    LeaseKeys own = keys();
-    DependentLease dependent = new DependentLease();
-    BackedLease lease = over(beneath, dependent::givenBack);
-    try {
-      dependent.attach(lease, own);
-      return lease;
-    } catch (Throwable e) {
-      Teardown.undo(e, lease::close);
+      Teardown.undo(e, loan::close);
       throw e;
     }
   }
@@ -230,7 +207,7 @@ public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
   @Override
   public final int rkey() {
     if (needsOwnKey()) {
-      return keys().rkey();
+      return ownKeys().rkey();
     }
     PinnedRange pinned = open().pinned();
     return pinned == null ? 0 : pinned.rkey();
@@ -241,60 +218,90 @@ public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
     if (!needsOwnKey()) {
       return length == 0 ? RemoteKey.empty(access) : RemoteKey.of(address, length, rkey(), access);
     }
-    LeaseKeys own = keys();
+    LeaseKeys own = ownKeys();
     return own.remote(own.beginRemote());
   }
 
   @Override
   public final Grant grant(long offset, long partLength, Access rights) {
-    return keys().grant(offset, partLength, requireNonNull(rights, "access"));
+    return grant(offset, partLength, rights, key -> {});
   }
 
-  @Override
-  public final void addEntries(
-      Resource domain,
-      Piece piece,
-      Access rights,
-      Consumer<Resource> enter,
-      List<KeyLayout.Entry> entries) {
-    if (!open().context().domain().equals(domain)) {
-      throw new IllegalArgumentException(this + " does not belong to " + domain);
+  /** {@code scope} is given the key before it is made, and may refuse it. */
+  public final Grant grant(
+      long offset, long partLength, Access rights, Consumer<TrackedGrant> scope) {
+    Backing held = backing;
+    if (held != null && isOpen()) {
+      held.context().hca().pd().loss().check();
     }
-    LeaseKeys own = keys();
-    enter.accept(own);
-    own.addEntries(piece, rights, entries);
+    return keys().beginGrant("grant", offset, partLength, rights, scope).await();
+  }
+
+  /** The parent of its keys. */
+  public final KeySource keys() {
+    return ownKeys();
   }
 
   @Override
-  public final void retain() {
-    int seen;
-    do {
-      seen = state;
-      if ((seen & CLOSED) != 0) {
-        throw closed();
-      }
-    } while (!STATE.compareAndSet(this, seen, seen + RETAINED));
-  }
-
-  @Override
-  public final void release() {
-    int now = (int) STATE.getAndAdd(this, -RETAINED) - RETAINED;
-    if (now < RETAINED && (now & REVOKED) != 0) {
-      try {
-        giveBack();
-      } catch (RuntimeException e) {
-        LOG.warn("{} could not be given back after its last request", this, e);
-      }
+  public final void beginRequest() {
+    enter();
+    BackedLease whole = requireNonNull(backing).whole();
+    if (whole != null && !whole.tryEnter()) {
+      exit();
+      throw closedFailure();
     }
   }
 
+  @Override
+  public final void endRequest() {
+    BackedLease whole = requireNonNull(backing).whole();
+    exit();
+    if (whole != null) {
+      whole.exit();
+    }
+  }
+
+  /** Waits for its keys, but not for its requests: the last of those gives the bytes back. */
   @Override
   public final void close() {
-    if (STATE.compareAndSet(this, 0, CLOSED | REVOKED)) {
-      giveBack();
-    } else {
+    if (!closeIfUnused()) {
       closeInSteps();
     }
+  }
+
+  /** As {@link #close}, once no part is left. */
+  public final void closeWithLastPart() {
+    if (!closeIfUnused() && closeWhenUnreferenced()) {
+      closeInSteps();
+    }
+  }
+
+  @Override
+  public final void markClosed() {
+    super.markClosed();
+    Backing held = backing;
+    if (held != null) {
+      held.leaseClosed();
+    }
+    LeaseKeys own = keys;
+    if (own != null) {
+      own.markClosed();
+    }
+  }
+
+  @Override
+  public final void startClose() {
+    super.startClose();
+    LeaseKeys own = keys;
+    if (own != null) {
+      own.whenDeallocated(this::keysGone);
+      own.startClose();
+    }
+  }
+
+  @Override
+  public final @Nullable Janitor janitor() {
+    return requireNonNull(backing).context().janitor();
   }
 
   @Override
@@ -305,14 +312,36 @@ public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
   /** The backing, or an exception if this or the memory is closed. */
   protected final Backing open() {
     Backing open = backing;
-    if (open == null || (state & CLOSED) != 0 || !open.isAlive()) {
-      throw closed();
+    if (open == null || !isOpen() || !open.isAlive()) {
+      throw closedFailure();
     }
     return open;
   }
 
-  /** Runs after the backing has been given back, even if that threw. */
-  protected void givenBack() {}
+  @Override
+  protected void deallocate() {
+    Backing held = requireNonNull(backing);
+    try {
+      if (ticket == GIVEN_BACK) {
+        held.retryRelease();
+      } else {
+        held.giveBack(ticket, length);
+      }
+    } catch (Throwable e) {
+      ticket = GIVEN_BACK;
+      throw e;
+    }
+    backing = null;
+    // Even storing null costs a collector's barrier.
+    if (kept != null) {
+      kept = null;
+    }
+  }
+
+  @Override
+  protected final IllegalStateException closedFailure() {
+    return new IllegalStateException(this + ", its memory or its domain is closed");
+  }
 
   private boolean needsOwnKey() {
     Backing open = open();
@@ -320,67 +349,50 @@ public class BackedLease implements Lease, LocalKey, Retainable, PieceSource {
     return length > 0 && !open.context().trustsPeers();
   }
 
-  private LeaseKeys keys() {
+  private LeaseKeys ownKeys() {
     Backing open = open();
-    if (keys == null) {
-      LeaseKeys made = LeaseKeys.over(open, this, kept);
-      if (!KEYS.compareAndSet(this, null, made)) {
-        made.close();
-      }
-    }
-    LeaseKeys own = requireNonNull(keys);
-    // A close that comes later sees the flag, and one that came earlier is seen here.
-    int before = (int) STATE.getAndBitwiseOr(this, HAS_KEYS);
-    if ((before & CLOSED) == 0) {
+    LeaseKeys own = keys;
+    if (own != null) {
       return own;
     }
-    if ((before & HAS_KEYS) == 0) {
-      own.close();
+    LeaseKeys made = new LeaseKeys(open, this, kept);
+    enter();
+    try {
+      if (made.tryDependOn(open.owner())) {
+        setHasChildren(true);
+        KEYS.compareAndSet(this, (LeaseKeys) null, made);
+      }
+    } finally {
+      if (!made.equals(keys)) {
+        made.startClose();
+      }
+      // A close that came meanwhile may not have seen the keys.
+      if (!isOpen()) {
+        startClose();
+      }
+      exit();
     }
-    throw closed();
-  }
-
-  void beginClose() {
-    if (((int) STATE.getAndBitwiseOr(this, CLOSED) & HAS_KEYS) != 0) {
-      requireNonNull(keys).beginClose();
-    }
+    open();
+    return requireNonNull(keys);
   }
 
   private void closeInSteps() {
-    int before = (int) STATE.getAndBitwiseOr(this, CLOSED);
-    Backing held = backing;
-    if (held != null) {
-      held.leaseClosed();
-      if ((before & GIVING_FAILED) != 0) {
-        held.giveBackAgain();
+    markClosed();
+    LeaseKeys own = keys;
+    if (own != null) {
+      try {
+        own.close();
+      } catch (Throwable e) {
+        own.whenDeallocated(this::keysGone);
+        throw e;
       }
+      setHasChildren(false);
     }
-    if ((before & HAS_KEYS) != 0) {
-      requireNonNull(keys).close();
-    }
-    before = (int) STATE.getAndBitwiseOr(this, REVOKED);
-    if (before < RETAINED && (before & REVOKED) == 0) {
-      giveBack();
-    }
+    Teardown.rethrowIfAny(tryDeallocate());
   }
 
-  private void giveBack() {
-    try {
-      requireNonNull(backing).giveBack(ticket, length);
-      backing = null;
-      // Even storing null costs a collector's barrier.
-      if (kept != null) {
-        kept = null;
-      }
-    } catch (Throwable e) {
-      STATE.getAndBitwiseOr(this, GIVING_FAILED);
-      throw e;
-    } finally {
-      givenBack();
-    }
-  }
-
-  private IllegalStateException closed() {
-    return new IllegalStateException(this + ", its memory or its domain is closed");
+  private void keysGone() {
+    setHasChildren(false);
+    tryDeallocate();
   }
 }

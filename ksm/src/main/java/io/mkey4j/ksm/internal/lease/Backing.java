@@ -1,7 +1,7 @@
 package io.mkey4j.ksm.internal.lease;
 
 import io.mkey4j.ksm.internal.key.KeyContext;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import org.jspecify.annotations.Nullable;
@@ -13,8 +13,8 @@ public interface Backing {
 
   KeyContext context();
 
-  /** What would release the memory even under a lease. The lease's keys close before it. */
-  Resource owner();
+  /** What would release the memory even under a lease. The lease's keys are its children. */
+  Node owner();
 
   /** Null if there are no bytes. */
   @Nullable PinnedRange pinned();
@@ -22,11 +22,18 @@ public interface Backing {
   int lkey();
 
   /** Whether the memory is still registered. */
-  boolean isAlive();
+  default boolean isAlive() {
+    return owner().isOpen();
+  }
 
   /** The most that a grant may allow, on a lease with these rights. */
   default Access grantable(Access access) {
     return access;
+  }
+
+  /** The lease whose bytes these are, which a request must keep too; null if there is none. */
+  default @Nullable BackedLease whole() {
+    return null;
   }
 
   /**
@@ -35,9 +42,12 @@ public interface Backing {
    */
   default void leaseClosed() {}
 
-  /** Called once for each lease, when no key and no request reaches its bytes. */
+  /**
+   * Called once for each lease, when no key and no request reaches its bytes. It throws if that
+   * ends a registration, and its release is refused.
+   */
   void giveBack(int ticket, long length);
 
-  /** Called by each later close, if {@link #giveBack} threw. */
-  default void giveBackAgain() {}
+  /** Repeats that release, and throws as before. */
+  default void retryRelease() {}
 }

@@ -1,21 +1,22 @@
 package io.mkey4j.ksm.internal.lease;
 
 import io.mkey4j.ksm.internal.key.KeyContext;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import org.jspecify.annotations.Nullable;
 
-/** The backing of part of another lease, which it has retained. */
-record PartBacking(BackedLease whole, Backing beneath, Runnable afterwards) implements Backing {
+/**
+ * The backing of a lease on bytes of another lease.
+ *
+ * @param beneath has the keys: the whole's own backing, or a registration on another domain
+ * @param end is run in place of giving bytes back
+ */
+record PartBacking(BackedLease whole, Backing beneath, Node owner, Runnable end)
+    implements Backing {
   @Override
   public KeyContext context() {
     return beneath.context();
-  }
-
-  @Override
-  public Resource owner() {
-    return beneath.owner();
   }
 
   @Override
@@ -30,7 +31,7 @@ record PartBacking(BackedLease whole, Backing beneath, Runnable afterwards) impl
 
   @Override
   public boolean isAlive() {
-    return beneath.isAlive();
+    return owner.isOpen() && beneath.isAlive();
   }
 
   @Override
@@ -40,7 +41,6 @@ record PartBacking(BackedLease whole, Backing beneath, Runnable afterwards) impl
 
   @Override
   public void giveBack(int ticket, long length) {
-    whole.release();
-    afterwards.run();
+    end.run();
   }
 }

@@ -1,5 +1,6 @@
 package io.mkey4j.ksm.internal.lifecycle;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.verbs.internal.util.Threads;
 import java.lang.ref.PhantomReference;
@@ -19,8 +20,13 @@ public final class Reaper {
   private static final ReferenceQueue<Object> QUEUE = new ReferenceQueue<>();
 
   // A list of its own keeps watching cheap enough for every registration.
+  @GuardedBy("Reaper.class")
   private static @Nullable Watch newest;
+
+  @GuardedBy("Reaper.class")
   private static @Nullable Thread thread;
+
+  @GuardedBy("Reaper.class")
   private static long nextStart = System.nanoTime();
 
   /** One watched object. */
@@ -66,11 +72,12 @@ public final class Reaper {
     }
     if (idle != null && !idle.equals(Thread.currentThread())) {
       idle.interrupt();
-      Monitors.join(idle);
+      Waits.join(idle);
     }
   }
 
   // At a limit on threads, work goes on and only the clean-up waits.
+  @GuardedBy("Reaper.class")
   private static void start() {
     try {
       Thread started = Threads.daemon("mkey4j-reaper", Reaper::reap);

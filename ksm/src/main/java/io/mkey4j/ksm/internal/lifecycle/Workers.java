@@ -1,20 +1,15 @@
 package io.mkey4j.ksm.internal.lifecycle;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.verbs.internal.util.Teardown;
-import io.mkey4j.verbs.internal.util.Threads;
-import java.time.Duration;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
-import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.RejectedExecutionException;
-import java.util.concurrent.ScheduledThreadPoolExecutor;
+import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
-import java.util.function.BooleanSupplier;
 import java.util.function.IntConsumer;
 import org.jspecify.annotations.Nullable;
 
@@ -25,24 +20,17 @@ public final class Workers {
     void run(int index, int worker);
   }
 
-  private static final AtomicInteger THREAD_NUMBER = new AtomicInteger();
   private static final long SETTLING_NANOS = 50_000;
 
   private final int threads;
   private final ThreadPoolExecutor pool;
-  private final ScheduledThreadPoolExecutor timer;
-  private final Set<Thread> started = ConcurrentHashMap.newKeySet();
 
-  public Workers(int threads) {
+  public Workers(int threads, ThreadFactory factory) {
     this.threads = threads;
     pool =
         new ThreadPoolExecutor(
-            threads, threads, 1, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), this::newThread);
+            threads, threads, 1, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), factory);
     pool.allowCoreThreadTimeOut(true);
-    timer = new ScheduledThreadPoolExecutor(1, this::newThread);
-    timer.setKeepAliveTime(1, TimeUnit.SECONDS);
-    timer.allowCoreThreadTimeOut(true);
-    timer.setRemoveOnCancelPolicy(true);
   }
 
   public int threads() {
@@ -54,9 +42,14 @@ public final class Workers {
     pool.execute(work);
   }
 
-  /** Runs something brief after a while, unless the result is cancelled or the domain closes. */
-  public Future<?> later(Duration delay, Runnable work) {
-    return timer.schedule(work, delay.toNanos(), TimeUnit.NANOSECONDS);
+  /** Runs a wait for the application, with one more thread allowed meanwhile. */
+  public void whileBlocked(Runnable wait) {
+    resize(1);
+    try {
+      wait.run();
+    } finally {
+      resize(-1);
+    }
   }
 
   /** Says whether work was taken. A busy executor, or a limit on threads, is no failure. */
@@ -101,20 +94,8 @@ public final class Workers {
     teardown.finish();
   }
 
-  /** Ends the threads, waiting briefly: one may still be in an application's callback. */
   public void shutDown() {
     pool.shutdown();
-    timer.shutdownNow();
-    long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(1);
-    try {
-      for (Thread thread : started) {
-        if (!thread.equals(Thread.currentThread())) {
-          TimeUnit.NANOSECONDS.timedJoin(thread, deadline - System.nanoTime());
-        }
-      }
-    } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-    }
   }
 
   private void callHelpers(@Nullable Executor callers, Batch batch) {
@@ -131,11 +112,15 @@ public final class Workers {
     }
   }
 
-  private Thread newThread(Runnable work) {
-    Thread thread = Threads.daemon("mkey4j-worker-" + THREAD_NUMBER.incrementAndGet(), work);
-    started.removeIf(each -> each.getState() == Thread.State.TERMINATED);
-    started.add(thread);
-    return thread;
+  // The core size decides, and may never be above the maximum.
+  private synchronized void resize(int change) {
+    int size = pool.getCorePoolSize() + change;
+    pool.setMaximumPoolSize(Math.max(size, pool.getCorePoolSize()));
+    try {
+      pool.setCorePoolSize(size);
+    } catch (OutOfMemoryError noThread) {
+      // The size is set, and queued work waits for a thread.
+    }
   }
 
   /** Helpers that have not started by the end are not waited for, so no executor can block it. */
@@ -143,11 +128,18 @@ public final class Workers {
     private final int count;
     private final Task task;
     private final Thread owner = Thread.currentThread();
-    // Made beforehand, so that no failure can come between the work and the wait.
-    private final BooleanSupplier idle = this::isIdle;
+    private final CompletableFuture<@Nullable Void> done = new CompletableFuture<>();
+
+    @GuardedBy("this")
     private int next;
+
+    @GuardedBy("this")
     private int running;
+
+    @GuardedBy("this")
     private int helpers;
+
+    @GuardedBy("this")
     private @Nullable Throwable failure;
 
     Batch(int count, Task task) {
@@ -161,8 +153,8 @@ public final class Workers {
 
     void finish() {
       work(0);
+      done.join();
       synchronized (this) {
-        Monitors.await(this, idle);
         if (failure != null) {
           throw Teardown.rethrow(failure);
         }
@@ -185,9 +177,12 @@ public final class Workers {
           finished();
         }
       }
+      if (isIdle()) {
+        done.complete(null);
+      }
     }
 
-    private boolean isIdle() {
+    private synchronized boolean isIdle() {
       return running == 0;
     }
 
@@ -204,9 +199,7 @@ public final class Workers {
     }
 
     private synchronized void finished() {
-      if (--running == 0) {
-        notifyAll();
-      }
+      running--;
     }
   }
 }

@@ -6,7 +6,7 @@ import io.mkey4j.ksm.CacheEvent;
 import io.mkey4j.ksm.CacheEvent.Cause;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
-import io.mkey4j.ksm.internal.lifecycle.Callbacks;
+import io.mkey4j.ksm.internal.lifecycle.SerialExecutor;
 import java.util.EnumMap;
 import java.util.EnumSet;
 import java.util.List;
@@ -14,15 +14,24 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Counts one cache's events, logs them and tells its listeners. Call it with no lock held. */
+/**
+ * Counts one cache's events, logs them and queues them for its listeners. Call it with no lock
+ * held.
+ */
 public final class CacheEvents {
+  /** The most events that wait for one listener. */
+  private static final int MAX_BACKLOG = 1 << 16;
+
   private static final Set<Kind> KINDS = EnumSet.allOf(Kind.class);
 
   private record Event(
@@ -56,13 +65,18 @@ public final class CacheEvents {
       long bytes)
       implements CacheStats {}
 
+  private record Listener(
+      Consumer<CacheEvent> target, SerialExecutor calls, AtomicBoolean overflowed) {}
+
   private final String name;
+  private final Executor callbacks;
   private final Logger log;
   private final Map<Kind, LongAdder> counts = new EnumMap<>(Kind.class);
-  private final List<Consumer<CacheEvent>> listeners = new CopyOnWriteArrayList<>();
+  private final List<Listener> listeners = new CopyOnWriteArrayList<>();
   private volatile boolean heard;
 
-  public CacheEvents(String name) {
+  public CacheEvents(String name, Executor callbacks) {
+    this.callbacks = callbacks;
     this.name = name;
     this.log = LoggerFactory.getLogger("io.mkey4j.cache." + name);
     KINDS.forEach(kind -> counts.put(kind, new LongAdder()));
@@ -73,13 +87,25 @@ public final class CacheEvents {
   }
 
   public synchronized void addListener(Consumer<CacheEvent> listener) {
-    listeners.add(requireNonNull(listener, "listener"));
+    requireNonNull(listener, "listener");
+    listeners.add(new Listener(listener, new SerialExecutor(callbacks), new AtomicBoolean()));
     heard = true;
   }
 
   public synchronized void removeListener(Consumer<CacheEvent> listener) {
-    listeners.remove(listener);
+    listeners.stream()
+        .filter(each -> each.target.equals(listener))
+        .findFirst()
+        .ifPresent(listeners::remove);
     heard = !listeners.isEmpty();
+  }
+
+  public CompletableFuture<Void> whenDelivered() {
+    return CompletableFuture.allOf(
+            listeners.stream()
+                .map(each -> each.calls.whenDone())
+                .toArray(CompletableFuture<?>[]::new))
+        .whenCompleteAsync((done, never) -> {}, callbacks);
   }
 
   public void event(Kind kind, long key, long size) {
@@ -115,11 +141,6 @@ public final class CacheEvents {
         bytes);
   }
 
-  /** Logs a failure that no caller asked to hear of. */
-  public void warn(String message, Throwable failure) {
-    log.warn("cache {}: {}", name, message, failure);
-  }
-
   /** Whether a listener or the log would hear of an event. */
   public boolean wanted() {
     return heard || log.isTraceEnabled();
@@ -134,12 +155,23 @@ public final class CacheEvents {
         new Event(
             kind, name, Thread.currentThread().getName(), key, size, Optional.ofNullable(cause));
     log.trace("{}", event);
-    for (Consumer<CacheEvent> listener : listeners) {
-      try {
-        Callbacks.run(() -> listener.accept(event));
-      } catch (Throwable e) {
-        warn("a listener failed on " + event, e);
+    for (Listener listener : listeners) {
+      if (listener.calls.backlog() < MAX_BACKLOG) {
+        listener.calls.execute(() -> tell(listener, event));
+      } else if (listener.overflowed.compareAndSet(false, true)) {
+        log.warn(
+            "cache {}: a listener is {} events behind, and misses new ones while it is",
+            name,
+            MAX_BACKLOG);
       }
+    }
+  }
+
+  private void tell(Listener listener, Event event) {
+    try {
+      listener.target.accept(event);
+    } catch (Throwable e) {
+      log.warn("cache {}: a listener failed on {}", name, event, e);
     }
   }
 }

@@ -15,8 +15,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.LongAdder;
-import java.util.function.Supplier;
-import org.jspecify.annotations.Nullable;
 
 /** What a domain has done so far. Safe across threads. */
 public final class DomainCounters {
@@ -52,9 +50,8 @@ public final class DomainCounters {
     private final LongAdder count = new LongAdder();
     private final LongAdder nanos = new LongAdder();
 
-    /** {@code start} is from {@link System#nanoTime}. */
-    public void endedSince(long start) {
-      nanos.add(System.nanoTime() - start);
+    public void add(long elapsedNanos) {
+      nanos.add(elapsedNanos);
       count.increment();
     }
 
@@ -104,15 +101,6 @@ public final class DomainCounters {
 
   public synchronized void fellBack(Fallback fallback) {
     fallbacks.merge(fallback.toString(), 1L, Long::sum);
-  }
-
-  public <T extends @Nullable Object> T countingFailure(Supplier<T> call) {
-    try {
-      return call.get();
-    } catch (RdmaException e) {
-      failed(e);
-      throw e;
-    }
   }
 
   public synchronized DomainStats snapshot(

@@ -83,7 +83,7 @@ public final class FileMapper {
       }
       return pin.apply(mapping, pages, whyCopied);
     } catch (Throwable e) {
-      Teardown.undo(e, mapping::release);
+      Teardown.undo(e, mapping::close);
       throw e;
     }
   }
@@ -97,7 +97,7 @@ public final class FileMapper {
       // A shortage says nothing, and the whole attempt will make room.
       return e.errno() != LibcAbi.EFAULT;
     } finally {
-      page.release();
+      page.close();
     }
   }
 }

@@ -2,13 +2,17 @@ package io.mkey4j.ksm.internal.pin;
 
 import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
+import io.mkey4j.ksm.internal.lifecycle.Counted;
+import io.mkey4j.ksm.internal.lifecycle.Janitor;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.OpenFile;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.HashMap;
@@ -16,9 +20,13 @@ import java.util.Map;
 import java.util.NavigableMap;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.function.LongSupplier;
+import org.jspecify.annotations.Nullable;
 
-/** A mapping of our own. Its addresses stay reserved while any view of it is reachable. */
-public final class OwnedMapping {
+/**
+ * A mapping of our own. Its pages stay while it has references, and its addresses while any view of
+ * it is reachable.
+ */
+public final class OwnedMapping extends Counted {
   private static final long MAX_LENGTH = 1L << 56;
 
   // The ends of released mappings that views keep reserved, by their starts.
@@ -32,9 +40,24 @@ public final class OwnedMapping {
   private final boolean readOnly;
 
   // Views are slices of these, so that a dropped one costs nothing but its own garbage.
+  @GuardedBy("this")
   private final Map<Long, ByteBuffer> roots = new HashMap<>();
-  private int views;
-  private boolean released;
+
+  private final Addresses addresses = new Addresses();
+
+  /** Each root view is a reference. */
+  private final class Addresses extends Counted {
+    @Override
+    public @Nullable Janitor janitor() {
+      return null;
+    }
+
+    @Override
+    protected void deallocate() {
+      RESERVED.remove(base);
+      unmap(base, size);
+    }
+  }
 
   private OwnedMapping(long base, long size, long address, boolean readOnly) {
     this.base = base;
@@ -136,21 +159,28 @@ public final class OwnedMapping {
   private ByteBuffer root(long offset, int length) {
     ByteBuffer root = Libc.view(address + offset, length);
     // Slices and duplicates keep this buffer reachable.
-    Reaper.watch(root, this::viewGone);
-    views++;
+    Reaper.watch(root, addresses::releaseAndClose);
+    addresses.retain(1);
     return root;
   }
 
-  /** Gives the pages back now. Call it after the key is gone. */
-  public synchronized void release() {
-    if (released) {
-      return;
+  /** Gives the pages back, now or with the last reference. Call it after the key is gone. */
+  public void close() {
+    if (closeWhenUnreferenced()) {
+      markClosed();
+      Teardown.rethrowIfAny(tryDeallocate());
     }
-    released = true;
+  }
+
+  @Override
+  public @Nullable Janitor janitor() {
+    return null;
+  }
+
+  @Override
+  protected synchronized void deallocate() {
     roots.clear();
-    if (views == 0) {
-      unmap(base, size);
-    } else {
+    if (addresses.refCount() > 0) {
       RESERVED.put(base, base + size);
       Libc.mmap(
           base,
@@ -160,12 +190,8 @@ public final class OwnedMapping {
           -1,
           0);
     }
-  }
-
-  private synchronized void viewGone() {
-    if (--views == 0 && released) {
-      RESERVED.remove(base);
-      unmap(base, size);
+    if (addresses.closeWhenUnreferenced()) {
+      addresses.startClose();
     }
   }
 }

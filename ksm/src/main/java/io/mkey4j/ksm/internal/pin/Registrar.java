@@ -7,6 +7,7 @@ import io.mkey4j.ksm.Plan.Strategy;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.device.Diagnosis;
 import io.mkey4j.ksm.internal.device.Hca;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.JfrEvents;
@@ -34,6 +35,7 @@ public final class Registrar {
   // With so many chunks a thread, a separate pass over the pages costs more than its balance gains.
   private static final int CHUNKS_TO_BALANCE = 4;
 
+  private final Node domain;
   private final Hca hca;
   private final Workers workers;
   private final Planner planner;
@@ -41,7 +43,9 @@ public final class Registrar {
   private final HugePageAdvice hugePages;
   private final boolean budgeted;
 
-  public Registrar(Hca hca, Workers workers, SettingValues settings, Prefault.Kernel kernel) {
+  public Registrar(
+      Node domain, Hca hca, Workers workers, SettingValues settings, Prefault.Kernel kernel) {
+    this.domain = domain;
     this.hca = hca;
     this.budgeted = settings.get(CoreSettings.MEMORY_BUDGET) && hca.pd().faultsPages();
     this.workers = workers;
@@ -62,9 +66,10 @@ public final class Registrar {
     try {
       return JfrEvents.isOn() ? recorded(task) : attempt(task);
     } catch (Throwable e) {
+      task.stopListener();
       PinnedRange made = task.pinned;
       if (made != null) {
-        Teardown.undo(e, () -> undo(made));
+        Teardown.undo(e, () -> abandon(made, () -> {}));
       }
       if (!(e instanceof RdmaException failure)) {
         throw e;
@@ -115,6 +120,7 @@ public final class Registrar {
     } finally {
       unreserve(reserved);
     }
+    task.awaitListener(workers);
     if (spec.memoryKind().equals(MemoryKind.HOST)
         && (task.pages == Pages.NEW || report.strategy() != Strategy.DIRECT)) {
       requireNonNull(spec.placement())
@@ -190,6 +196,44 @@ public final class Registrar {
       undo(pinned);
     }
     hca.counters().released(System.nanoTime() - start);
+  }
+
+  /** Releases what a failure has left with no other holder, if anything, and then runs the step. */
+  public void abandon(@Nullable PinnedRange pinned, Runnable afterwards) {
+    if (pinned == null) {
+      afterwards.run();
+    } else {
+      new Remains(pinned, afterwards).discard();
+    }
+  }
+
+  /** A node, so that a refused release is tried again, and its domain waits for it. */
+  private final class Remains extends Node {
+    private final PinnedRange pinned;
+    private final Runnable afterwards;
+
+    Remains(PinnedRange pinned, Runnable afterwards) {
+      this.pinned = pinned;
+      this.afterwards = afterwards;
+    }
+
+    void discard() {
+      // A domain that is closing waits for this all the same.
+      boolean unused = tryDependOn(domain);
+      close();
+    }
+
+    @Override
+    protected void deallocate() {
+      undo(pinned);
+      afterwards.run();
+    }
+
+    @Override
+    public String toString() {
+      return "what is left of registering %s bytes at 0x%x"
+          .formatted(pinned.length(), pinned.address());
+    }
   }
 
   private void undo(PinnedRange pinned) {

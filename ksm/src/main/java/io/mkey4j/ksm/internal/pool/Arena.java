@@ -1,12 +1,13 @@
 package io.mkey4j.ksm.internal.pool;
 
-import io.mkey4j.ksm.OwnedMemory;
+import io.mkey4j.ksm.internal.key.MemoryHandle;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
+import io.mkey4j.ksm.internal.key.TrackedRegistration;
 
 /** One registration of a pool. The pool's lock guards it. */
 final class Arena {
-  final OwnedMemory memory;
-  final OtherDomains elsewhere;
+  final MemoryHandle memory;
+  final TrackedRegistration registration;
 
   /** Whether it was made for no buffer in particular. */
   final boolean forAnySize;
@@ -17,10 +18,10 @@ final class Arena {
   /** When it was last taken into use, in the order of all. */
   long age;
 
-  Arena(OwnedMemory memory, boolean forAnySize) {
+  Arena(MemoryHandle memory, boolean forAnySize) {
     this.memory = memory;
+    this.registration = RegistrationHandle.behind(memory);
     this.forAnySize = forAnySize;
-    this.elsewhere = new OtherDomains(RegistrationHandle.behind(memory));
     this.unusedFrom = memory.address();
   }
 }

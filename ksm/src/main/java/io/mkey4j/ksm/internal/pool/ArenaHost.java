@@ -14,6 +14,6 @@ public interface ArenaHost {
 
   KeyContext context();
 
-  /** The result closes with the arena, which the caller has entered, or with this domain. */
+  /** The arena, registered here once. That closes with the arena, or with this domain. */
   TrackedRegistration registerToo(TrackedRegistration arena, Access access);
 }

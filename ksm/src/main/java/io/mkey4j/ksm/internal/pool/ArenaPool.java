@@ -2,24 +2,23 @@ package io.mkey4j.ksm.internal.pool;
 
 import static java.util.Objects.requireNonNull;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.PoolStats;
 import io.mkey4j.ksm.PooledBuffer;
 import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.key.MemoryHandle;
 import io.mkey4j.ksm.internal.lease.EmptyBacking;
-import io.mkey4j.ksm.internal.lifecycle.Callbacks;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
-import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Reclaimer;
-import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Stripes;
@@ -52,7 +51,7 @@ import org.slf4j.LoggerFactory;
  *
  * <p>A cache's lock is taken before the pool's. Neither is held while an arena is made or released.
  */
-public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
+public final class ArenaPool extends Node implements BufferPool, Reclaimer {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
 
   private static final int GATHERS_BEFORE_GROWING = 8;
@@ -89,23 +88,33 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   private final AtomicInteger gathering = new AtomicInteger();
 
   private final Object lock = new Object();
-  private final FreeExtents free = new FreeExtents();
-  private final Map<Integer, Deque<Block[]>> depot = new HashMap<>();
-  private final Set<Extent> cut = new HashSet<>();
+  private final SingleFlight<ArenaPool> growth = new SingleFlight<>(lock);
   private final BlockCache uncached = new BlockCache();
+
+  /** Whether some buffers are a framework's, which may reach them by address after this closes. */
+  private volatile boolean shares;
+
+  @GuardedBy("lock")
+  private final FreeExtents free = new FreeExtents();
+
+  @GuardedBy("lock")
+  private final Map<Integer, Deque<Block[]>> depot = new HashMap<>();
+
+  @GuardedBy("lock")
+  private final Set<Extent> cut = new HashSet<>();
+
+  @GuardedBy("lock")
   private long depotBytes;
-  private int growing;
+
+  @GuardedBy("lock")
   private int gathersForRoom;
 
+  @GuardedBy("lock")
   private long leaks;
 
-  /**
-   * A pool that is among the {@link Reclaimers} while it is open.
-   *
-   * @param source gives memory of a length that closes with the pool
-   */
+  /** {@code source} gives memory of a length that closes with the pool. */
   public ArenaPool(
-      KeyContext context, PoolOptions options, BiFunction<Resource, Long, OwnedMemory> source) {
+      KeyContext context, PoolOptions options, BiFunction<Node, Long, MemoryHandle> source) {
     this.context = context;
     this.loss = context.hca().pd().loss();
     this.access = options.access();
@@ -117,7 +126,22 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     this.zeroes = peersRead && !context.trustsPeers();
 
     this.arenas = new Arenas(context, options, length -> source.apply(this, length));
-    Reclaimers.add(this);
+  }
+
+  /** The implementation behind a public pool. */
+  public static ArenaPool of(BufferPool pool) {
+    if (requireNonNull(pool, "pool") instanceof ArenaPool ours) {
+      return ours;
+    }
+    throw new IllegalArgumentException(pool.getClass().getName() + " is not one of mkey4j's pools");
+  }
+
+  /** A buffer whose pages outlast the pool. */
+  public BufferLease takeShared(long length) {
+    if (!shares) {
+      shares = true;
+    }
+    return takeAligned(length, SizeClasses.ALIGNMENT);
   }
 
   @Override
@@ -152,7 +176,7 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     }
   }
 
-  private PooledBuffer takeAligned(long length, int alignment) {
+  private BufferLease takeAligned(long length, int alignment) {
     checkOpen();
     loss.check();
     Block block =
@@ -185,7 +209,9 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
 
   @Override
   public long trim() {
-    return whileOpen(() -> gathered(() -> releaseEmptyArenas(Long.MAX_VALUE)));
+    checkOpen();
+    giveUpEmptyArenas(Long.MAX_VALUE);
+    return arenas.release(true);
   }
 
   @Override
@@ -203,17 +229,11 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
 
   @Override
   public boolean relieve(Shortage shortage, long amount) {
-    if (shortage == Shortage.WATCHES || !tryEnter()) {
+    if (shortage == Shortage.WATCHES) {
       return false;
     }
-    try {
-      return gathered(() -> releaseEmptyArenas(Long.MAX_VALUE)) > 0;
-    } catch (RdmaException refused) {
-      LOG.warn("an empty arena of {} could not be released", this, refused);
-      return false;
-    } finally {
-      exit();
-    }
+    giveUpEmptyArenas(amount);
+    return arenas.release(false) > 0;
   }
 
   @Override
@@ -239,15 +259,26 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     return "the buffer pool for " + access;
   }
 
+  // It comes before the arenas close. No block is cached from here on, so those that are cut are
+  // open.
   @Override
-  protected void release() {
-    Reclaimers.remove(this);
-    long open = sum(BlockCache::takes) - sum(BlockCache::closes);
-    gathered(() -> 0L);
+  protected void closing() {
+    gathering.incrementAndGet();
+    gathered(() -> 0);
     synchronized (lock) {
-      cut.forEach(extent -> requireNonNull(extent.leakWatch).cancel());
-      cut.clear();
+      for (Extent extent : cut) {
+        if (!shares) {
+          requireNonNull(extent.leakWatch).cancel();
+        } else if (!extent.retainsPages) {
+          extent.retainsPages = extent.arena.memory.mapping.tryRetain();
+        }
+      }
     }
+  }
+
+  @Override
+  protected void deallocate() {
+    long open = sum(BlockCache::takes) - sum(BlockCache::closes);
     if (open > 0) {
       LOG.warn("closing {} also ends the {} buffers that were still open", this, open);
     }
@@ -272,6 +303,9 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     synchronized (lock) {
       uncached.countClose(length);
       join(block);
+    }
+    if (!isOpen()) {
+      releasePages(block.extent);
     }
   }
 
@@ -328,18 +362,8 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     if (wanted.size() <= SizeClasses.MAX_CACHED) {
       joinStaleDepot();
     }
-    Block block = cutFree(wanted, false);
-    while (block == null) {
-      if (beginGrowing()) {
-        try {
-          return grow(wanted);
-        } finally {
-          endGrowing();
-        }
-      }
-      block = cutFree(wanted, false);
-    }
-    return block;
+    // Another thread's arena may serve this one too.
+    return growth.get(this, () -> cutFree(wanted, false), () -> grow(wanted));
   }
 
   // When the sizes in use change, blocks of the old ones would keep the new out of the oldest
@@ -360,33 +384,15 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     }
   }
 
-  /** Says false after waiting for another thread's arena, which may serve this one too. */
-  private boolean beginGrowing() {
-    synchronized (lock) {
-      // A listener may be running on behalf of that very thread.
-      if (growing > 0 && !Callbacks.inside()) {
-        Monitors.await(lock, () -> growing == 0);
-        return false;
-      }
-      growing++;
-      return true;
-    }
-  }
-
-  private void endGrowing() {
-    synchronized (lock) {
-      growing--;
-      lock.notifyAll();
-    }
-  }
-
   private Block grow(Wanted wanted) {
     Block block = isTooTight(wanted) ? null : gathered(() -> cutFree(wanted, false));
     if (block != null) {
       return block;
     }
-    releaseEmptyArenas(wanted.size());
-    OwnedMemory arena;
+    synchronized (lock) {
+      giveUp(free.emptyArenasBelow(wanted.size()));
+    }
+    MemoryHandle arena;
     try {
       arena = addArena(wanted.size(), wanted.length);
     } catch (RdmaException noRoom) {
@@ -416,28 +422,22 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
     }
   }
 
-  private Extent wholeOf(OwnedMemory arena, boolean forAnySize) {
+  private Extent wholeOf(MemoryHandle arena, boolean forAnySize) {
     try {
       return new Extent(
           new Arena(arena, forAnySize || arenas.areLargePages()), arena.address(), arena.length());
     } catch (Throwable e) {
-      Teardown.undo(
-          e,
-          () -> {
-            arenas.beginRelease();
-            arenas.release(List.of(arena));
-          });
+      Teardown.undo(e, arena::close);
       throw e;
     }
   }
 
-  private OwnedMemory addArena(long size, long length) {
-    // Another thread may be trimming, and its arenas count until they have gone.
-    arenas.awaitReleases();
-    OwnedMemory arena = arenas.add(size);
+  private MemoryHandle addArena(long size, long length) {
+    // Arenas that were given up count until they have gone.
+    arenas.release(false);
+    MemoryHandle arena = arenas.add(size);
     if (arena == null) {
-      gathered(() -> releaseEmptyArenas(Long.MAX_VALUE));
-      arenas.awaitReleases();
+      relieve(Shortage.MEMORY, Long.MAX_VALUE);
       arena = arenas.add(size);
     }
     if (arena != null) {
@@ -457,13 +457,34 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
                         + now.largestFreeBlock()));
   }
 
-  private long releaseEmptyArenas(long tooSmallFor) {
-    List<OwnedMemory> empty;
-    synchronized (lock) {
-      empty = free.takeEmptyArenas(tooSmallFor);
-      arenas.beginRelease();
+  private void giveUpEmptyArenas(long bytes) {
+    gathered(
+        () -> {
+          synchronized (lock) {
+            // Those of a closed pool go with it.
+            return giveUp(isOpen() ? free.emptyArenasFor(bytes) : List.of());
+          }
+        });
+  }
+
+  @GuardedBy("lock")
+  private int giveUp(List<Extent> emptyArenas) {
+    for (Extent whole : emptyArenas) {
+      arenas.giveUp(whole.arena);
+      free.removeEmptyArena(whole);
     }
-    return arenas.release(empty);
+    return emptyArenas.size();
+  }
+
+  private void releasePages(Extent extent) {
+    boolean retained;
+    synchronized (lock) {
+      retained = extent.retainsPages;
+      extent.retainsPages = false;
+    }
+    if (retained) {
+      extent.arena.memory.mapping.releaseAndClose();
+    }
   }
 
   /** Runs a step while no block is in a cache. */
@@ -489,11 +510,14 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
 
   private @Nullable Block cutFree(Wanted wanted, boolean anywhere) {
     synchronized (lock) {
+      // Closing has counted the open buffers.
+      checkOpen();
       Extent extent = free.take(wanted.size(), wanted.alignment, anywhere);
       return extent == null ? null : newBlock(extent, wanted.length);
     }
   }
 
+  @GuardedBy("lock")
   private Block newBlock(Extent extent, long length) {
     Block block;
     try {
@@ -510,9 +534,11 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
 
   private void join(Block block) {
     try {
-      if (cut.remove(block.extent)) {
-        requireNonNull(block.extent.leakWatch).cancel();
-        free.giveBack(block.extent);
+      synchronized (lock) {
+        if (cut.remove(block.extent)) {
+          requireNonNull(block.extent.leakWatch).cancel();
+          free.giveBack(block.extent);
+        }
       }
     } finally {
       Reference.reachabilityFence(block);
@@ -523,7 +549,9 @@ public final class ArenaPool extends Resource implements BufferPool, Reclaimer {
   private void dropped(Extent extent) {
     synchronized (lock) {
       leaks++;
+      cut.remove(extent);
     }
+    releasePages(extent);
     Leaks.report(
         "a pooled buffer of up to %s bytes at 0x%x".formatted(extent.size, extent.address),
         this,

@@ -1,17 +1,21 @@
 package io.mkey4j.ksm.internal.pool;
 
-import io.mkey4j.ksm.OwnedMemory;
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.key.KeyContext;
-import io.mkey4j.ksm.internal.lifecycle.Callbacks;
-import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.key.MemoryHandle;
+import io.mkey4j.ksm.internal.key.RegistrationHandle;
+import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.settings.Values;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.function.LongFunction;
 import org.jspecify.annotations.Nullable;
 
@@ -32,14 +36,22 @@ final class Arenas {
   private final long maxBytes;
   private final String limitName;
   private final long page;
-  private final LongFunction<OwnedMemory> source;
+  private final LongFunction<MemoryHandle> source;
 
+  @GuardedBy("this")
   private long count;
-  private long pinned;
-  private long reserved;
-  private int releasing;
 
-  Arenas(KeyContext context, PoolOptions options, LongFunction<OwnedMemory> source) {
+  @GuardedBy("this")
+  private long pinned;
+
+  @GuardedBy("this")
+  private long reserved;
+
+  /** Those that the pool has given up and that still count: under way, or refused. */
+  @GuardedBy("this")
+  private final Set<TrackedRegistration> releasing = new LinkedHashSet<>();
+
+  Arenas(KeyContext context, PoolOptions options, LongFunction<MemoryHandle> source) {
     this.context = context;
     this.maxBytes = options.maxBytes();
     this.limitName = options.limitName();
@@ -48,7 +60,7 @@ final class Arenas {
   }
 
   /** An arena of at least {@code size} bytes; null if the pool's limit leaves no room for one. */
-  @Nullable OwnedMemory add(long size) {
+  @Nullable MemoryHandle add(long size) {
     long least = Ranges.roundUp(size, page);
     long wanted =
         reserve(
@@ -62,7 +74,8 @@ final class Arenas {
     try {
       for (long length = wanted; ; length = Math.max(least, Ranges.roundUp(length / 2, page))) {
         try {
-          OwnedMemory arena = source.apply(length);
+          MemoryHandle arena = source.apply(length);
+          countUntilReleased(RegistrationHandle.behind(arena));
           made = length;
           return arena;
         } catch (RdmaException e) {
@@ -78,31 +91,26 @@ final class Arenas {
     }
   }
 
-  synchronized void beginRelease() {
-    releasing++;
+  synchronized void giveUp(Arena empty) {
+    releasing.add(empty.registration);
   }
 
-  // A listener may be running within one of those releases.
-  synchronized void awaitReleases() {
-    Monitors.await(this, () -> releasing == 0 || Callbacks.inside());
-  }
-
-  /** Releases the arenas that {@link #beginRelease} was told of, and returns their bytes. */
-  long release(List<OwnedMemory> empty) {
-    try {
-      Teardown teardown = new Teardown();
-      for (OwnedMemory arena : empty) {
-        teardown.run(
-            () -> {
-              arena.close();
-              account(-arena.length(), -arena.length());
-            });
-      }
-      teardown.finish();
-    } finally {
-      endRelease();
+  /** Releases all that were given up, or waits for whoever does, and returns their bytes. */
+  long release(boolean throwsRefusal) {
+    List<TrackedRegistration> all;
+    synchronized (this) {
+      all = List.copyOf(releasing);
     }
-    return empty.stream().mapToLong(OwnedMemory::length).sum();
+    Teardown teardown = new Teardown();
+    long bytes = 0;
+    for (TrackedRegistration arena : all) {
+      if (throwsRefusal) {
+        teardown.run(arena::close);
+      }
+      bytes += arena.isDeallocated() || (!throwsRefusal && arena.tryClose()) ? arena.length() : 0;
+    }
+    teardown.finish();
+    return bytes;
   }
 
   /** Throws at once for a length that no state of the pool could serve. */
@@ -136,9 +144,19 @@ final class Arenas {
     return pinned;
   }
 
-  private synchronized void endRelease() {
-    releasing--;
-    notifyAll();
+  private void countUntilReleased(TrackedRegistration arena) {
+    try {
+      arena.whenDeallocated(() -> released(arena));
+    } catch (Throwable e) {
+      Teardown.undo(e, arena::close);
+      throw e;
+    }
+  }
+
+  private synchronized void released(TrackedRegistration arena) {
+    Reclaimers.released();
+    releasing.remove(arena);
+    account(-arena.length(), -arena.length());
   }
 
   private synchronized long reserve(long least, Memlock memlock, long memory) {

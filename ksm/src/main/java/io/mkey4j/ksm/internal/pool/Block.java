@@ -1,12 +1,10 @@
 package io.mkey4j.ksm.internal.pool;
 
-import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.internal.key.KeyContext;
-import io.mkey4j.ksm.internal.key.RegistrationHandle;
+import io.mkey4j.ksm.internal.key.MemoryHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lease.Backing;
-import io.mkey4j.ksm.internal.lease.RegisteredBacking;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import java.nio.ByteBuffer;
@@ -33,7 +31,7 @@ final class Block implements Backing {
 
   /** It needs the pool's lock. */
   Block(ArenaPool pool, Extent extent) {
-    this.arena = RegistrationHandle.behind(extent.arena.memory);
+    this.arena = extent.arena.registration;
     this.lkey = arena.lkey();
     this.pool = pool;
     this.extent = extent;
@@ -75,7 +73,7 @@ final class Block implements Backing {
           "%s does not zero its buffers, because of ksm.trust_peers, but %s does not trust its peers"
               .formatted(pool, host.context().domain()));
     }
-    return new RegisteredBacking(extent.arena.elsewhere.on(host, pool.access()), pool.grantable);
+    return new OtherCardBacking(host.registerToo(arena, pool.access()), pool.grantable);
   }
 
   @Override
@@ -84,7 +82,7 @@ final class Block implements Backing {
   }
 
   @Override
-  public Resource owner() {
+  public Node owner() {
     return arena;
   }
 
@@ -114,7 +112,7 @@ final class Block implements Backing {
   }
 
   private ByteBuffer viewOfArena(long offset, int length) {
-    OwnedMemory memory = extent.arena.memory;
+    MemoryHandle memory = extent.arena.memory;
     return memory.view(address - memory.address() + offset, length);
   }
 }

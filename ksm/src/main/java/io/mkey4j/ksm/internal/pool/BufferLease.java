@@ -27,12 +27,12 @@ public final class BufferLease extends BackedLease implements PooledBuffer {
 
   @Override
   public Lease on(KeyDomain domain) {
-    return dependentOver(backingOn(domain));
+    return over(backingOn(domain), false);
   }
 
-  /** As {@link #on}, but the result outlasts this lease, and keeps its bytes as a part does. */
-  public Lease keptOn(KeyDomain domain, Runnable afterwards) {
-    return over(backingOn(domain), afterwards);
+  /** As {@link #on}, but the result holds a reference on this lease, as a part does. */
+  public Lease retainedOn(KeyDomain domain) {
+    return over(backingOn(domain), true);
   }
 
   private Supplier<Backing> backingOn(KeyDomain domain) {

@@ -17,6 +17,9 @@ final class Extent {
   /** While it is a {@link Block}. */
   Reaper.@Nullable Watch leakWatch;
 
+  /** Whether it holds a reference on the arena's pages, since its pool has closed. */
+  boolean retainsPages;
+
   /** Where it was last taken, if that is recorded. */
   volatile @Nullable Throwable site;
 

@@ -1,9 +1,10 @@
 package io.mkey4j.ksm.internal.pool;
 
-import io.mkey4j.ksm.OwnedMemory;
+import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import java.util.NavigableSet;
+import java.util.Objects;
 import java.util.TreeSet;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -93,22 +94,32 @@ final class FreeExtents {
   }
 
   /**
-   * Takes out the empty arenas that are smaller than {@code size}. Unless that is all of them, the
-   * smallest stays, so that small and large buffers in turn do not register each time.
+   * The empty arenas that are smaller than {@code size}. The smallest is left out, so that small
+   * and large buffers in turn do not register each time.
    */
-  List<OwnedMemory> takeEmptyArenas(long size) {
-    boolean keepsOne =
-        size != Long.MAX_VALUE
-            && !emptyArenas.isEmpty()
-            && emptyArenas.first().size <= Arenas.STANDARD_SIZE;
-    List<Extent> chosen =
-        emptyArenas.stream()
-            .skip(keepsOne ? 1 : 0)
-            .filter(
-                extent ->
-                    extent.size < size && (size == Long.MAX_VALUE || !extent.arena.forAnySize))
-            .toList();
-    return chosen.stream().map(extent -> unlist(extent).arena.memory).toList();
+  List<Extent> emptyArenasBelow(long size) {
+    boolean keepsOne = !emptyArenas.isEmpty() && emptyArenas.first().size <= Arenas.STANDARD_SIZE;
+    return emptyArenas.stream()
+        .skip(keepsOne ? 1 : 0)
+        .filter(extent -> extent.size < size && !extent.arena.forAnySize)
+        .toList();
+  }
+
+  /** Empty arenas that have so many bytes, as far as there are any, and few more. */
+  List<Extent> emptyArenasFor(long bytes) {
+    NavigableSet<Extent> left = new TreeSet<>(emptyArenas);
+    List<Extent> chosen = new ArrayList<>();
+    for (long missing = bytes; missing > 0 && !left.isEmpty(); ) {
+      Extent next = Objects.requireNonNullElse(bestFit(left, missing), left.last());
+      left.remove(next);
+      chosen.add(next);
+      missing -= next.size;
+    }
+    return chosen;
+  }
+
+  void removeEmptyArena(Extent whole) {
+    unlist(whole);
   }
 
   long largest() {

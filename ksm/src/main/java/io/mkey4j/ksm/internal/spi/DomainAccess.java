@@ -3,8 +3,9 @@ package io.mkey4j.ksm.internal.spi;
 import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.settings.SettingValues;
+import java.util.concurrent.Executor;
 
 /** What a module above {@code ksm} may use of a domain. */
 public interface DomainAccess {
@@ -20,12 +21,15 @@ public interface DomainAccess {
   SettingValues settings();
 
   /** The domain, as what must be open for work, and what others close with. */
-  Resource resource();
+  Node node();
+
+  /** Where the application's code runs. */
+  Executor callbacks();
 
   /**
    * Keys for another kind of memory, with a cache called {@code name}.
    *
-   * @param owner depends on the domain, and closes the result as it is released
+   * @param owner is a child of the domain; the result ends with it
    */
-  ForeignKeys foreignKeys(String name, Resource owner, ForeignKeys.Resolver resolver);
+  ForeignKeys foreignKeys(String name, Node owner, ForeignKeys.Resolver resolver);
 }

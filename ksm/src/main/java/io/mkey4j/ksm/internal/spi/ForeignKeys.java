@@ -7,7 +7,7 @@ import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.Registrations;
 import io.mkey4j.ksm.Request;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.verbs.Access;
 import java.util.List;
 import java.util.function.Predicate;
@@ -24,18 +24,13 @@ public interface ForeignKeys {
     default @Nullable Lease acquireIfOurs(long address, long length, Access access) {
       return null;
     }
-
-    /** Keeps the range from going until the result runs, where that is in the owner's power. */
-    default Runnable retain(long address, long length) {
-      return () -> {};
-    }
   }
 
   /** It keeps every entry, so the owner must {@link #dropStale} before it trusts one. */
   RegistrationCache cache();
 
-  /** Lets the domain's slots ask the resolver, which is now ready for that. */
-  void serveSlots();
+  /** Shows it to the domain's slots and statistics, once the resolver is ready for that. */
+  void start();
 
   /** Drops the entries in a range that were made over memory that is no longer there. */
   void dropStale(long address, long length, Predicate<CachedRange> stale);
@@ -50,11 +45,14 @@ public interface ForeignKeys {
   Registrations registerOnAll(List<? extends KeyDomain> domains, Request request);
 
   /** Registers a range, and lends its key to the cache until the result is closed. */
-  Resource lend(Request request);
+  Node lend(Request request);
 
   /** The quickest hit, and only on a key from {@link #lend}; null if there is more to be done. */
-  @Nullable Lease tryLent(long address, long length, Access access);
+  @Nullable Lease tryBorrowed(long address, long length, Access access);
 
-  /** Releases every cached key. Idempotent. */
-  void close();
+  /**
+   * Makes every key within a range close with {@code owner}, and its registrations hold references
+   * on that. If this throws, close the owner.
+   */
+  void own(long address, long length, Node owner);
 }

@@ -1,14 +1,14 @@
 package io.mkey4j.ksm.internal.watch;
 
+import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.ksm.internal.cache.DeferredActions;
 import io.mkey4j.ksm.internal.cache.RegionCache;
+import io.mkey4j.ksm.internal.entries.Deferred;
 import io.mkey4j.ksm.internal.pin.Watcher;
 import io.mkey4j.verbs.internal.os.PageEvents;
 import io.mkey4j.verbs.internal.os.Pagemap;
 import io.mkey4j.verbs.internal.os.Userfaultfd;
 import io.mkey4j.verbs.internal.util.Threads;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.jspecify.annotations.Nullable;
@@ -33,6 +33,8 @@ public final class MemoryWatcher implements Watcher {
   private final PageEvents events;
   private final WatchedRanges ranges;
   private final List<RegionCache> caches = new CopyOnWriteArrayList<>();
+
+  @GuardedBy("this")
   private @Nullable Thread drainer;
 
   MemoryWatcher(Userfaultfd kernel, PageEvents events, Pagemap pagemap) {
@@ -98,19 +100,19 @@ public final class MemoryWatcher implements Watcher {
   }
 
   private void drain() {
-    List<DeferredActions> after = new ArrayList<>();
-    events.drain(
-        new PageEvents.Listener() {
-          @Override
-          public void gone(long start, long end) {
-            caches.forEach(cache -> after.add(cache.pagesGone(start, end)));
-          }
+    try (Deferred after = new Deferred()) {
+      events.drain(
+          new PageEvents.Listener() {
+            @Override
+            public void gone(long start, long end) {
+              caches.forEach(cache -> cache.pagesGone(start, end, after));
+            }
 
-          @Override
-          public void arrived(long start, long end) {
-            ranges.unregisterUncovered(start, end);
-          }
-        });
-    DeferredActions.runQuietly(after);
+            @Override
+            public void arrived(long start, long end) {
+              ranges.unregisterUncovered(start, end);
+            }
+          });
+    }
   }
 }

@@ -1,6 +1,6 @@
 package io.mkey4j.ksm.internal.watch;
 
-import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.lifecycle.Waits;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
@@ -65,7 +65,7 @@ public final class WatchProbe {
         kernel.unregister(page, page + Libc.pageSize());
       }
     } finally {
-      discarders.forEach(Monitors::join);
+      discarders.forEach(Waits::join);
       Libc.munmap(page, Libc.pageSize());
     }
   }

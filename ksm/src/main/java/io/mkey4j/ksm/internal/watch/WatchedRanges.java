@@ -35,7 +35,7 @@ final class WatchedRanges {
 
   Watcher.@Nullable Watch watch(long start, long end) {
     if (isFull()) {
-      Reclaimers.relieve(Shortage.WATCHES, 1);
+      Reclaimers.relieve(Shortage.WATCHES, 1, null);
     }
     if (!ProcessBudget.MAPPINGS.tryHold(Watcher.MAPPINGS)) {
       return null;

@@ -12,6 +12,8 @@ import java.io.UncheckedIOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -24,6 +26,7 @@ final class WatcherStart {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
 
   private final Supplier<Optional<String>> probe;
+  private final Lock lock = new ReentrantLock();
   private final LogOnce logged = new LogOnce();
   // The reader's thread cannot be ended, so the next attempt goes on from what this one made.
   private @Nullable Userfaultfd kernel;
@@ -35,20 +38,25 @@ final class WatcherStart {
   }
 
   /** Null if it cannot be started now. */
-  synchronized @Nullable MemoryWatcher watcher() {
-    if (watcher == null) {
-      probe
-          .get()
-          .or(this::start)
-          .filter(logged::isNews)
-          .ifPresent(
-              obstacle ->
-                  LOG.warn(
-                      "cache.policy is watched, but acts as known, because memory cannot be watched"
-                          + " here: {}",
-                      obstacle));
+  @Nullable MemoryWatcher watcher() {
+    lock.lock();
+    try {
+      if (watcher == null) {
+        probe
+            .get()
+            .or(this::start)
+            .filter(logged::isNews)
+            .ifPresent(
+                obstacle ->
+                    LOG.warn(
+                        "cache.policy is watched, but acts as known, because memory cannot be"
+                            + " watched here: {}",
+                        obstacle));
+      }
+      return watcher;
+    } finally {
+      lock.unlock();
     }
-    return watcher;
   }
 
   private Optional<String> start() {

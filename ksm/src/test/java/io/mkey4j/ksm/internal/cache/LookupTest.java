@@ -2,23 +2,22 @@ package io.mkey4j.ksm.internal.cache;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
+import io.mkey4j.ksm.internal.cache.RegisteredEntry.Retention;
 import io.mkey4j.ksm.internal.hit.EntryRows;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.seam.Mr;
-import io.mkey4j.verbs.internal.seam.Shortage;
+import io.mkey4j.verbs.internal.util.Span;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
-import java.util.stream.LongStream;
 import net.jqwik.api.ForAll;
 import net.jqwik.api.Property;
 import org.junit.jupiter.api.Test;
 
-/** How entries are found, for a hit and for eviction. */
+/** How entries are found for a hit. */
 class LookupTest {
   @Property(seed = "5", tries = 60)
   void theHitTableFindsEachDisjointEntryAtEveryScaleAndForgetsItWhole(@ForAll long seed) {
@@ -92,32 +91,18 @@ class LookupTest {
         .containsOnly(EntryRows.MISS);
   }
 
-  @Test
-  void evictionLooksAtALeasedEntryOnce() {
-    EntryTable table =
-        new EntryTable(
-            new EntryIndex(), new LockFreeHits(this, 1, new SendQueues(), entry -> null), 0, 0);
-    List<Entry> leased = LongStream.range(0, 100).mapToObj(i -> entry(i, 1)).toList();
-    for (Entry entry : leased) {
-      table.publish(entry);
-      table.enqueue(entry);
-      entry.holds++;
-    }
-    assertThat(table.victim(Shortage.KEYS)).isNull();
-    assertThat(leased).noneMatch(entry -> entry.queued);
-  }
-
   private static EntryRef ref(long address, long length, int tag) {
-    return new EntryRef(new Hold(null, entry(address, length), false, null, null), null, tag);
+    return new EntryRef(new LeaseCount(entry(address, length), false, null, null), null, tag);
   }
 
-  private static Entry entry(long address, long length) {
+  private static RegisteredEntry entry(long address, long length) {
     PinnedRange pinned =
         new PinnedRange(
             RegistrationSpec.of(address, length, Access.REMOTE_READ),
             Chunking.none(address, length));
     pinned.add(0, new Region(1, 1));
-    return new Entry(pinned, Retention.KEPT, null);
+    return new RegisteredEntry(
+        null, null, new Span(address, address + length), pinned, Retention.CACHED, null);
   }
 
   private record Region(int lkey, int rkey) implements Mr {

@@ -101,9 +101,7 @@ class KeyPoolTest extends OnRig {
                         () -> {
                           await(start);
                           bindings.forEach(
-                              thread % 2 == 0
-                                  ? KeyPool.Binding::beginRevoke
-                                  : KeyPool.Binding::revoke);
+                              thread > 0 ? KeyPool.Binding::beginRevoke : KeyPool.Binding::revoke);
                         },
                         task -> new Thread(task).start()))
             .toList();

@@ -3,7 +3,7 @@ package io.mkey4j.ksm.internal.device;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.mkey4j.ksm.OnRig;
-import io.mkey4j.ksm.internal.lifecycle.Monitors;
+import io.mkey4j.ksm.internal.lifecycle.Waits;
 import io.mkey4j.mlx5.internal.command.DevxChannel;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.devx.Devx;
@@ -77,7 +77,7 @@ class ReuseGuardTest extends OnRig {
           return key(2, tag, () -> {});
         });
 
-    Monitors.join(destroyer);
+    Waits.join(destroyer);
     assertThat(freed).isTrue();
   }
 

@@ -110,16 +110,16 @@ public final class QueueConnection implements Connection {
 
   public static QueueConnection open(VerbsPd pd, QueuePath path, int depth) {
     // The rings count against the limit on locked memory.
-    for (int round = 1; ; round++) {
+    Reclaimers.Rounds rounds = new Reclaimers.Rounds(pd);
+    while (true) {
       try {
         return over(new QueuePair(pd, path, depth), pd, depth);
       } catch (RdmaException e) {
         Memlock memlock = pd.memlock();
         boolean locked = e.errno() == LibcAbi.ENOMEM && memlock.applies();
-        long wanted = round < Reclaimers.ROUNDS ? RING_BYTES << round : Long.MAX_VALUE;
+        long wanted = RING_BYTES << (rounds.count() + 1);
         if ((e.errno() != LibcAbi.ENOMEM && e.errno() != LibcAbi.EAGAIN)
-            || round > Reclaimers.ROUNDS
-            || !Reclaimers.relieve(locked ? Shortage.MEMLOCK : Shortage.KEYS, wanted, pd)) {
+            || !rounds.makeRoom(locked ? Shortage.MEMLOCK : Shortage.KEYS, wanted)) {
           throw !locked
                   || memlock.limit() - memlock.pinned()
                       > RING_BYTES + depth * RING_BYTES_PER_REQUEST
@@ -243,7 +243,7 @@ public final class QueueConnection implements Connection {
       return false;
     }
     if (transfer.local instanceof Retainable lease) {
-      lease.retain();
+      lease.beginRequest();
     }
     active.add(transfer);
     advance(transfer);
@@ -404,7 +404,7 @@ public final class QueueConnection implements Connection {
 
   private void releaseUnneeded() {
     for (Retainable lease; (lease = unneeded.poll()) != null; ) {
-      lease.release();
+      lease.endRequest();
     }
   }
 

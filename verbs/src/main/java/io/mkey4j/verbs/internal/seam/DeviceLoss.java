@@ -34,6 +34,10 @@ public final class DeviceLoss {
     }
   }
 
+  public boolean isKnown() {
+    return lost;
+  }
+
   /** Asks the device, unless the loss is known. */
   public boolean probe() {
     if (!lost && answersEio.getAsBoolean()) {

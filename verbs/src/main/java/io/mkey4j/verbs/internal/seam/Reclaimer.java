@@ -9,7 +9,7 @@ public interface Reclaimer {
 
   /**
    * Gives up so much if it can, or all that is idle for {@code Long.MAX_VALUE}, and says whether it
-   * released anything.
+   * released anything. It first waits for the releases that other threads have begun.
    */
   boolean relieve(Shortage shortage, long amount);
 }

@@ -5,16 +5,49 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.Predicate;
+import java.util.concurrent.atomic.AtomicLong;
+import org.jspecify.annotations.Nullable;
 
 /** Every {@link Reclaimer} of the process, whichever domain it belongs to. */
 public final class Reclaimers {
   /**
    * How often a call makes room before its refusal stands. The last time, all that is idle goes.
    */
-  public static final int ROUNDS = 16;
+  private static final int ROUNDS = 16;
 
   private static final Set<Reclaimer> ALL = ConcurrentHashMap.newKeySet();
+  private static final AtomicLong RELEASES = new AtomicLong();
+
+  /** One call's attempts to make room. It is made before the first. */
+  public static final class Rounds {
+    private final @Nullable Pd refused;
+    private long releasesBefore = RELEASES.get();
+    private int round;
+
+    /** {@code refused} is what runs short of keys or locked memory; null for the whole process. */
+    public Rounds(@Nullable Pd refused) {
+      this.refused = refused;
+    }
+
+    /** How often room has been asked for. */
+    public int count() {
+      return round;
+    }
+
+    /**
+     * Says whether another attempt is worthwhile: something idle has gone since the last one began,
+     * whichever thread released it.
+     */
+    public boolean makeRoom(Shortage shortage, long amount) {
+      if (++round > ROUNDS) {
+        return false;
+      }
+      boolean relieved = relieve(shortage, round < ROUNDS ? amount : Long.MAX_VALUE, refused);
+      long before = releasesBefore;
+      releasesBefore = RELEASES.get();
+      return relieved || releasesBefore != before;
+    }
+  }
 
   private Reclaimers() {}
 
@@ -26,21 +59,21 @@ public final class Reclaimers {
     ALL.remove(reclaimer);
   }
 
-  /** Makes room under a limit of the process, and says whether anything was released. */
-  public static boolean relieve(Shortage shortage, long amount) {
-    return relieve(shortage, amount, any -> true);
+  /** Comes when a reclaimer has released something, before it stops showing that as under way. */
+  public static void released() {
+    RELEASES.incrementAndGet();
   }
 
-  /** The same after {@code refused} ran short of keys or locked memory. */
-  public static boolean relieve(Shortage shortage, long amount, Pd refused) {
-    return relieve(shortage, amount, other -> refused.competesWith(other, shortage));
-  }
-
-  // Whoever has most gives way first, so that one domain's idle entries cannot starve another.
-  private static boolean relieve(Shortage shortage, long amount, Predicate<Pd> helps) {
+  /**
+   * Makes room once, and says whether anything was released. Whoever has most gives way first, so
+   * that one domain's idle entries cannot starve another.
+   *
+   * @param refused as for {@link Rounds}
+   */
+  public static boolean relieve(Shortage shortage, long amount, @Nullable Pd refused) {
     List<Map.Entry<Reclaimer, Long>> ranked = new ArrayList<>();
     for (Reclaimer each : ALL) {
-      if (helps.test(each.pd())) {
+      if (refused == null || refused.competesWith(each.pd(), shortage)) {
         ranked.add(Map.entry(each, each.reclaimable(shortage)));
       }
     }

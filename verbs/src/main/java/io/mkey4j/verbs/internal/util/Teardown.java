@@ -39,6 +39,12 @@ public final class Teardown {
     throw (T) thrown;
   }
 
+  public static void rethrowIfAny(@Nullable Throwable failure) {
+    if (failure != null) {
+      throw rethrow(failure);
+    }
+  }
+
   /** Runs one step. Safe from several threads. */
   public void run(Runnable step) {
     try {
@@ -50,9 +56,7 @@ public final class Teardown {
 
   /** Throws the first failure, if there was one. */
   public synchronized void finish() {
-    if (first != null) {
-      throw rethrow(first);
-    }
+    rethrowIfAny(first);
   }
 
   private synchronized void record(Throwable failure) {

@@ -3,8 +3,7 @@ package io.mkey4j.ksm.internal.cache;
 import io.mkey4j.ksm.KeySlots;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.key.KeyContext;
-import io.mkey4j.ksm.internal.key.Pinner;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.settings.CachePolicy;
@@ -16,7 +15,7 @@ import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.stream.IntStream;
 
 /** A cache of one entry, already filled, over regions that only count their releases. */
-final class StressedCache extends Resource implements Pinner {
+final class StressedCache extends Node implements Pinner {
   static final long FIRST = 4096;
 
   // One stripe, so that the threads also fight over slots.
@@ -24,6 +23,7 @@ final class StressedCache extends Resource implements Pinner {
       new RegionCache(
           "stress",
           this,
+          Runnable::run,
           this,
           null,
           new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, true, false, 1),
@@ -122,5 +122,5 @@ final class StressedCache extends Resource implements Pinner {
   }
 
   @Override
-  protected void release() {}
+  protected void deallocate() {}
 }

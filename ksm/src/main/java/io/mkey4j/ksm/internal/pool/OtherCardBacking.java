@@ -1,12 +1,13 @@
-package io.mkey4j.ksm.internal.lease;
+package io.mkey4j.ksm.internal.pool;
 
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
+import io.mkey4j.ksm.internal.lease.Backing;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 
-/** A registration that is there whether or not it is leased. */
-public record RegisteredBacking(TrackedRegistration owner, Access grantable) implements Backing {
+/** An arena's registration on another domain, which is there whether or not it is leased. */
+record OtherCardBacking(TrackedRegistration owner, Access grantable) implements Backing {
   @Override
   public KeyContext context() {
     return owner.context();
@@ -22,9 +23,10 @@ public record RegisteredBacking(TrackedRegistration owner, Access grantable) imp
     return owner.lkey();
   }
 
+  // The registration closes a moment after the loss is known.
   @Override
   public boolean isAlive() {
-    return owner.isOpen();
+    return owner.isOpen() && !context().hca().pd().loss().isKnown();
   }
 
   @Override

@@ -1,5 +1,6 @@
-package io.mkey4j.ksm.internal.key;
+package io.mkey4j.ksm.internal.cache;
 
+import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 

@@ -1,19 +1,17 @@
-package io.mkey4j.ksm.internal.domain;
+package io.mkey4j.ksm.internal.key;
 
 import io.mkey4j.ksm.OwnedMemory;
-import io.mkey4j.ksm.internal.key.RegistrationHandle;
-import io.mkey4j.ksm.internal.key.TrackedRegistration;
-import io.mkey4j.ksm.internal.lifecycle.Resource;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.OwnedMapping;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
 
 /** The one implementation of {@link OwnedMemory}. */
-final class MemoryHandle extends RegistrationHandle implements OwnedMemory {
-  private final Resource memory;
-  private final OwnedMapping mapping;
+public final class MemoryHandle extends RegistrationHandle implements OwnedMemory {
+  private final Node memory;
+  public final OwnedMapping mapping;
 
-  MemoryHandle(TrackedRegistration memory, OwnedMapping mapping) {
+  public MemoryHandle(TrackedRegistration memory, OwnedMapping mapping) {
     super(memory);
     this.memory = memory;
     this.mapping = mapping;

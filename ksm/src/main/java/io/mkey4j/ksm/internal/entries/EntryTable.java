@@ -1,25 +1,28 @@
-package io.mkey4j.ksm.internal.cache;
+package io.mkey4j.ksm.internal.entries;
 
 import io.mkey4j.ksm.CacheEvent.Cause;
-import io.mkey4j.ksm.internal.cache.Entry.Retention;
 import io.mkey4j.verbs.internal.seam.Shortage;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The entries of a cache: their index, their limits and the order of eviction. It needs the cache's
- * lock.
+ * monitor.
  *
- * <p>An evictable entry with no hold is in the queue. One that is found to be leased leaves it
- * until its last hold ends, so eviction never looks at the same open lease twice.
+ * <p>An evictable entry with no user is in the queue. One that is found in use leaves it until its
+ * last user has gone, so eviction never looks at the same open lease twice.
  */
 @SuppressWarnings(
     "EnumOrdinal") // An array of counts allocates nothing, so a change cannot fail halfway.
 final class EntryTable {
   private static final Shortage[] SHORTAGES = Shortage.values();
 
-  final Entries.Index index;
+  private final Entries.Index index;
+  private final Set<Entry> published = new LinkedHashSet<>();
   private final long[] weights = new long[SHORTAGES.length];
-  private final LockFreeHits hits;
+
   private final int maxRegions;
   private final long maxBytes;
   private @Nullable Entry oldest;
@@ -28,9 +31,9 @@ final class EntryTable {
   private long regions;
   private long bytes;
 
-  EntryTable(Entries.Index index, LockFreeHits hits, int maxRegions, long maxBytes) {
+  EntryTable(Entries.Index index, int maxRegions, long maxBytes) {
     this.index = index;
-    this.hits = hits;
+
     this.maxRegions = maxRegions;
     this.maxBytes = maxBytes;
   }
@@ -52,30 +55,36 @@ final class EntryTable {
     return weights[shortage.ordinal()];
   }
 
-  long maxBytes() {
-    return maxBytes;
+  long room() {
+    return maxBytes - bytes;
+  }
+
+  List<Entry> all() {
+    return List.copyOf(published);
   }
 
   void publish(Entry entry) {
     index.add(entry);
-    entry.published = true;
+    published.add(entry);
     account(entry, 1);
   }
 
-  /** Takes an entry out of the index, if it got there. Its holds then count every lease on it. */
-  void retire(Entry entry) {
-    hits.disable(entry);
-    if (entry.published) {
-      index.remove(entry);
-      dequeue(entry);
-      account(entry, -1);
-    }
+  /** Takes an entry out of the index, and says whether it was there. */
+  boolean retire(Entry entry) {
+    entry.countUsers();
     entry.retired = true;
+    if (!published.remove(entry)) {
+      return false;
+    }
+    index.remove(entry);
+    dequeue(entry);
+    account(entry, -1);
+    return true;
   }
 
-  /** Lets an entry whose last hold has ended be evicted. */
+  /** Lets an entry whose last user has gone be evicted. */
   void enqueue(Entry entry) {
-    if (entry.queued || !entry.retention.isEvictable()) {
+    if (entry.queued || !entry.isEvictable()) {
       return;
     }
     entry.older = newest;
@@ -89,18 +98,22 @@ final class EntryTable {
     queued++;
   }
 
-  /** An idle entry to evict, by second chance: one that was hit goes to the back of the queue. */
-  @Nullable Entry victim(Shortage shortage) {
+  /**
+   * An idle entry to evict, by second chance: one that was hit goes to the back of the queue.
+   *
+   * @param shortage what it must relieve; null for any entry
+   */
+  @Nullable Entry victim(@Nullable Shortage shortage) {
     // In the second round, a hit since the first no longer saves an entry.
     int round = queued;
     for (int chances = round; oldest != null && chances > -round; chances--) {
       Entry entry = oldest;
       dequeue(entry);
-      if (entry.weight(shortage) == 0 || (takeUsed(entry) && chances > 0)) {
+      if ((shortage != null && entry.weight(shortage) == 0) || (entry.takeUsed() && chances > 0)) {
         enqueue(entry);
       } else {
-        hits.disable(entry);
-        if (entry.holds == 0) {
+        entry.countUsers();
+        if (entry.node.refCount() == 0) {
           return entry;
         }
       }
@@ -108,21 +121,12 @@ final class EntryTable {
     return null;
   }
 
-  private static boolean takeUsed(Entry entry) {
-    boolean used = entry.used;
-    entry.used = false;
-    if (entry.shared != null) {
-      used |= entry.shared.takeUsed();
-    }
-    return used;
-  }
-
   private void account(Entry entry, int sign) {
-    if (entry.retention != Retention.LENT) {
+    if (entry.isOwned()) {
       regions += sign;
-      bytes += sign * entry.pinned.pageBytes();
+      bytes += sign * entry.bytes();
     }
-    if (entry.retention.isEvictable()) {
+    if (entry.isEvictable()) {
       for (Shortage shortage : SHORTAGES) {
         weights[shortage.ordinal()] += sign * entry.weight(shortage);
       }

@@ -1,0 +1,160 @@
+package io.mkey4j.ksm.internal.lifecycle;
+
+import com.google.errorprone.annotations.concurrent.GuardedBy;
+import io.mkey4j.ksm.KeyDomain;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Executor;
+import java.util.concurrent.Future;
+import java.util.concurrent.ScheduledThreadPoolExecutor;
+import java.util.concurrent.ThreadFactory;
+import java.util.concurrent.TimeUnit;
+import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Keeps a domain's time: its deadlines, refused releases and periodic checks.
+ *
+ * <p>Its own thread only hands work on, so it never waits. Our work goes to one set of threads and
+ * the application's code to another, and each set grows past the threads that are stalled.
+ */
+public final class Janitor {
+  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+  private static final long INTERVAL_NANOS = TimeUnit.SECONDS.toNanos(1);
+  private static final int MAX_RELEASE_THREADS = 256;
+  private static final int MAX_CALLBACK_THREADS = 4096;
+
+  private final DomainThreads threads = new DomainThreads();
+  private final ScheduledThreadPoolExecutor timer =
+      new ScheduledThreadPoolExecutor(1, threads.named("janitor"));
+  private final ElasticExecutor releases =
+      new ElasticExecutor(threads.named("release"), MAX_RELEASE_THREADS, timer, true);
+  private final ElasticExecutor callbacks =
+      new ElasticExecutor(threads.named("callback"), MAX_CALLBACK_THREADS, timer, false);
+  private final Set<Counted> refused = ConcurrentHashMap.newKeySet();
+  private final List<Check> checks = new CopyOnWriteArrayList<>();
+  private final Check retries = new Check(this::retryAll);
+
+  /** Something that is done once a second for as long as it is needed. */
+  public final class Check {
+    private final BooleanSupplier check;
+
+    @GuardedBy("this")
+    private @Nullable Future<?> next;
+
+    @GuardedBy("this")
+    private boolean requested;
+
+    private Check(BooleanSupplier check) {
+      this.check = check;
+    }
+
+    /** Comes before something is kept, so it makes the check run twice more at least. */
+    public synchronized void request() {
+      requested = true;
+      schedule();
+    }
+
+    private synchronized void cancel() {
+      if (next != null && next.cancel(false)) {
+        next = null;
+      }
+    }
+
+    @GuardedBy("this")
+    private void schedule() {
+      try {
+        next = next != null ? next : after(INTERVAL_NANOS, this::run);
+      } catch (OutOfMemoryError noThread) {
+        // The next request tries again.
+      }
+    }
+
+    private void run() {
+      boolean again;
+      synchronized (this) {
+        again = requested;
+        requested = false;
+      }
+      try {
+        again |= check.getAsBoolean();
+      } catch (Throwable e) {
+        LOG.warn("a periodic check failed", e);
+        again = true;
+      }
+      synchronized (this) {
+        next = null;
+        if (again || requested) {
+          schedule();
+        }
+      }
+    }
+  }
+
+  public Janitor() {
+    timer.setKeepAliveTime(1, TimeUnit.SECONDS);
+    timer.allowCoreThreadTimeOut(true);
+    timer.setRemoveOnCancelPolicy(true);
+  }
+
+  /** {@code check} says whether there is still anything to check. */
+  public Check check(BooleanSupplier check) {
+    Check made = new Check(check);
+    checks.add(made);
+    return made;
+  }
+
+  /** Runs work of ours after a while, unless the result is cancelled. */
+  public Future<?> after(long nanos, Runnable work) {
+    return timer.schedule(() -> releases.execute(work), nanos, TimeUnit.NANOSECONDS);
+  }
+
+  /** Runs work of ours, which may wait for the card or the kernel, but not for the application. */
+  public void execute(Runnable work) {
+    releases.execute(work);
+  }
+
+  /** Where the application's code runs. */
+  public Executor callbacks() {
+    return callbacks;
+  }
+
+  /** Makes threads that {@link #awaitThreads} knows of. */
+  public ThreadFactory threads(String job) {
+    return threads.named(job);
+  }
+
+  /** Ends the checks, and from now on each thread as soon as it is idle. Work is still taken. */
+  public void shutDown() {
+    checks.forEach(Check::cancel);
+    if (refused.stream().noneMatch(Counted::isRefused)) {
+      retries.cancel();
+    }
+    releases.shutDown();
+    callbacks.shutDown();
+    timer.setKeepAliveTime(1, TimeUnit.MILLISECONDS);
+  }
+
+  /** Waits for the threads to end, but only briefly: one may be in the application's code. */
+  public void awaitThreads() {
+    threads.await(INTERVAL_NANOS);
+  }
+
+  void retry(Counted thing, Throwable cause) {
+    boolean first = refused.add(thing);
+    retries.request();
+    if (first) {
+      LOG.warn("{} could not be released, which is tried again each second", thing, cause);
+    }
+  }
+
+  private boolean retryAll() {
+    refused.removeIf(each -> !each.isRefused());
+    refused.forEach(each -> releases.execute(each::startClose));
+    return !refused.isEmpty();
+  }
+}
