@@ -25,8 +25,8 @@ public final class RegisteredRootAllocator extends RootAllocator {
   private final Allocations allocations;
 
   /**
-   * The pool stays the caller's. Close it last: Arrow reaches memory by address, so using a buffer
-   * after its pool or domain has closed can crash the JVM.
+   * The pool stays the caller's. If it closes first, open buffers lose their keys but keep their
+   * bytes.
    */
   public RegisteredRootAllocator(BufferPool pool) {
     this(pool, new Allocations(Objects.requireNonNull(pool, "pool")));

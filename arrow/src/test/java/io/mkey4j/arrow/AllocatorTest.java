@@ -16,6 +16,7 @@ import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.util.List;
 import org.apache.arrow.memory.ArrowBuf;
@@ -42,6 +43,21 @@ class AllocatorTest extends OnSimulator {
                     .hasCauseInstanceOf(RdmaException.class));
     assertThat(allocationFailure(SimulatedDevice.builder(), LibcAbi.EIO))
         .isInstanceOf(RdmaException.class);
+  }
+
+  @Test
+  void aBufferKeepsItsBytesAfterItsDomainHasClosedUntilItIsReleased() {
+    long address;
+    try (ArrowBuf buffer = counting(allocator, 64)) {
+      address = buffer.memoryAddress();
+      domain.close();
+      System.gc();
+
+      assertThat(device.liveRegions()).isZero();
+      assertThat(buffer.getByte(63)).isEqualTo((byte) 63);
+      assertThatIllegalStateException().isThrownBy(() -> allocator.lease(buffer));
+    }
+    assertThat(Libc.isResident(address)).isFalse();
   }
 
   @Test

@@ -2,9 +2,14 @@ package io.mkey4j.bench;
 
 import java.io.File;
 import java.io.IOException;
+import java.lang.reflect.Method;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.function.UnaryOperator;
@@ -29,24 +34,54 @@ record Contender(String name, Callable<Map<String, Double>> measure) {
     return new Contender(name, () -> Map.of(TIME, runJmh(benchmark, method, shape)));
   }
 
-  /** The same with the newest release's classes in front, which {@code bench/run} has built. */
-  Contender onLastRelease() {
+  /**
+   * One of the {@link Loops}, in this JVM but in classes of its own, so that each side is compiled
+   * afresh for its own use.
+   *
+   * @param released whether the newest release's classes, which {@code bench/run} has built, come
+   *     first
+   */
+  static Contender loop(String name, String loop, String device, boolean released) {
     return new Contender(
         name,
         () -> {
           String release = System.getProperty("bench.release", "");
-          if (!Files.isDirectory(Path.of(release, "io"))) {
+          if (released && !Files.isDirectory(Path.of(release, "io"))) {
             throw new IOException("the release is not in this checkout's git history");
           }
-          // JMH gives its fork this property as the class path.
-          String ours = System.getProperty("java.class.path");
-          System.setProperty("java.class.path", release + File.pathSeparator + ours);
-          try {
-            return measure.call();
-          } finally {
-            System.setProperty("java.class.path", ours);
+          String path =
+              (released ? release + File.pathSeparator : "")
+                  + System.getProperty("java.class.path");
+          List<URL> urls = new ArrayList<>();
+          for (String entry : path.split(File.pathSeparator, -1)) {
+            urls.add(Path.of(entry).toUri().toURL());
+          }
+          try (URLClassLoader loader = new OwnClasses(urls)) {
+            Method time =
+                loader
+                    .loadClass(Loops.class.getName())
+                    .getMethod("time", String.class, String.class);
+            return Map.of(TIME, (Double) time.invoke(null, loop, device));
           }
         });
+  }
+
+  /** Loads mkey4j's classes itself, and shares the libraries beneath them. */
+  private static final class OwnClasses extends URLClassLoader {
+    OwnClasses(List<URL> urls) {
+      super(urls.toArray(URL[]::new), Contender.class.getClassLoader());
+    }
+
+    @Override
+    protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+      synchronized (getClassLoadingLock(name)) {
+        Class<?> loaded = findLoadedClass(name);
+        if (loaded != null) {
+          return loaded;
+        }
+        return name.startsWith("io.mkey4j.") ? findClass(name) : super.loadClass(name, resolve);
+      }
+    }
   }
 
   /** The one number that a C program prints. */

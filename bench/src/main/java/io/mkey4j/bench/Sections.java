@@ -19,7 +19,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.BiFunction;
 import java.util.function.Consumer;
-import java.util.function.Function;
 
 /** What is compared, section by section, with the targets. */
 final class Sections {
@@ -46,6 +45,7 @@ final class Sections {
     Map<String, Runnable> all = new LinkedHashMap<>();
     all.put("send", this::send);
     all.put("lease", this::lease);
+    all.put("release", this::release);
     all.put("pool", this::pool);
     all.put("key", this::key);
     all.put("sizes", this::sizes);
@@ -128,23 +128,31 @@ final class Sections {
   }
 
   private void lease() {
-    Function<String, Contender> leases =
-        name ->
-            Contender.jmh(
-                name,
-                LeaseBenchmark.class,
-                "byAddress",
-                options -> options.param("device", device));
-    String release = "the last release";
     results.accept(
         forked(
-                "Sends with a lease",
-                "64 open",
-                "ns",
-                leases.apply(OURS),
-                leases.apply(release).onLastRelease(),
-                Contender.program(UCX, "rcache_send", 64, 1))
-            .target(release, 1));
+            "Sends with a lease",
+            "64 open",
+            "ns",
+            Contender.jmh(
+                OURS,
+                LeaseBenchmark.class,
+                "byAddress",
+                options -> options.param("device", device)),
+            Contender.program(UCX, "rcache_send", 64, 1)));
+  }
+
+  private void release() {
+    String release = "the last release";
+    for (String loop : List.of("lease", "slot", "buffer", "netty", "key")) {
+      List<Contender> both =
+          List.of(
+              Contender.loop(OURS, loop, device, false),
+              Contender.loop(release, loop, device, true));
+      results.accept(
+          Comparison.measure(
+                  "Beside the last release, in one JVM", loop, "ns", 0, Math.min(rounds, 9), both)
+              .target(release, 1));
+    }
   }
 
   private void pool() {

@@ -27,6 +27,21 @@ import org.junit.jupiter.params.provider.EnumSource;
 class LocalMemoryTest extends OnStandIns {
   @ParameterizedTest
   @EnumSource
+  void closingABufferEndsEveryKeyWithinIt(Flavour driver) {
+    open(driver);
+    GpuBuffer buffer = bridge.gpus(driver.vendor).get(0).allocate(MIB);
+    List<MemoryKey> keys =
+        List.of(bridge.acquire(buffer.address(), 8, RW), bridge.register(buffer.address(), 8, RW));
+    keys.forEach(MemoryKey::remote);
+
+    buffer.close();
+
+    keys.forEach(key -> assertThatIllegalStateException().isThrownBy(key::lkey));
+    assertThat(rig.liveRegions()).isZero();
+  }
+
+  @ParameterizedTest
+  @EnumSource
   void anInteriorPointerReachesItsBytesAndNoOthers(Flavour driver) {
     open(driver);
     long base = allocate(5 * MIB);

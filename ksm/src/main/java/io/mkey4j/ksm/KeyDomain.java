@@ -258,8 +258,9 @@ public interface KeyDomain extends AutoCloseable {
   /**
    * Stops registrations under way, closes every key that is still open and logs it, then frees the
    * protection domain unless it is borrowed. Idempotent, from any thread or callback. It then waits
-   * up to a second for callbacks that are under way. If it throws, what was refused is tried again
-   * each second, and by the next close.
+   * up to a second for callbacks that are under way. A release that is refused is thrown, and tried
+   * again each second. If queue pairs still use the protection domain it throws too: destroy them,
+   * and close again.
    */
   @Override
   void close();

@@ -73,7 +73,7 @@ class AsyncTest extends OnRig {
                         && result.isCancelled()
                         && device.liveRegions() == 0));
     canceller.start();
-    while (canceller.isAlive() && canceller.getState() != Thread.State.WAITING) {
+    while (canceller.isAlive() && canceller.getState() != Thread.State.TIMED_WAITING) {
       Thread.onSpinWait();
     }
     assertThat(result).isNotDone();

@@ -171,7 +171,7 @@ class CacheConcurrencyTest extends OnRig {
                     small::flush)
                 .get(how));
     dropping.start();
-    while (dropping.isAlive() && dropping.getState() != Thread.State.WAITING) {
+    while (dropping.isAlive() && dropping.getState() != Thread.State.TIMED_WAITING) {
       Thread.onSpinWait();
     }
     boolean waited = dropping.isAlive();

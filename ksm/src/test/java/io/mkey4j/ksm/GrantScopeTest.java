@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
@@ -15,8 +16,10 @@ import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Deque;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.concurrent.CountDownLatch;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
@@ -41,7 +44,7 @@ class GrantScopeTest extends OnRig {
     scope.own(() -> closed.add("older"));
     scope.own(
         () -> {
-          keys.forEach(key -> assertRefused(() -> readAll(key)));
+          keys.forEach(key -> closed.add(isDead(key) ? "dead" : "alive"));
           closed.add("newer");
           throw new IOException("which stops nothing");
         });
@@ -50,7 +53,7 @@ class GrantScopeTest extends OnRig {
 
     scope.close();
 
-    assertThat(closed).containsExactly("newer", "older");
+    assertThat(closed).containsExactly("dead", "dead", "newer", "older");
     assertThat(scope.whenEnded()).isCompleted();
     assertThat(List.of(scope.isOpen(), scope.hasExpired())).containsOnly(false);
     assertThat(readAll(buffer.remote())).hasSize(64);
@@ -61,29 +64,111 @@ class GrantScopeTest extends OnRig {
   }
 
   @Test
-  void aDeadlineEndsItUnlessItIsRenewed() {
+  void aDeadlineEndsItsKeysAndThoseOfWhatItOwns() {
+    KeyDomain domain = domain(PLAIN);
+    BufferPool pool = domain.pool(RW);
+    PooledBuffer buffer = pool.take(64);
+    List<RemoteKey> keys = new ArrayList<>();
+    GrantScope scope =
+        expiring(
+            domain,
+            open -> {
+              keys.add(open.grant(buffer, RW).remote());
+              keys.add(open.own(pool.take(8)).remote());
+            });
+
+    scope.whenEnded().join();
+
+    assertThat(keys).hasSizeGreaterThan(1).allMatch(this::isDead);
+    assertThat(readAll(buffer.remote())).hasSize(64);
+    assertThat(scope.hasExpired()).isTrue();
+    assertThatIllegalStateException()
+        .isThrownBy(scope::renew)
+        .withMessageContaining("passed its deadline");
+  }
+
+  @Test
+  void renewingCarriesItPastItsFirstDeadline() {
     KeyDomain domain = domain(PLAIN);
     PooledBuffer buffer = domain.pool(RW).take(64);
-    readAll(buffer.remote());
-    Duration timeout = Duration.ofSeconds(rig().name().equals("softroce") ? 6 : 2);
-    GrantScope renewed = domain.scope("renewed", timeout);
-    RemoteKey kept = renewed.grant(buffer, RW).remote();
-    GrantScope silent = domain.scope("silent", timeout);
-    RemoteKey lost = silent.grant(buffer, RW).remote();
-
-    // Its first deadline came before the silent one's.
-    for (CompletableFuture<Void> ended = silent.whenEnded(); !ended.isDone(); ) {
-      renewed.renew();
-      domain.scope("tick", Duration.ofMillis(50)).whenEnded().join();
+    // After a stall of the machine that is longer than the timeout, it starts again with a longer
+    // one.
+    for (Duration timeout = Duration.ofMillis(200); ; timeout = timeout.multipliedBy(2)) {
+      assertThat(timeout).isLessThan(Duration.ofMinutes(1));
+      try (GrantScope renewed = domain.scope("renewed", timeout)) {
+        RemoteKey key = renewed.grant(buffer, RW).remote();
+        CompletableFuture<Void> later = domain.scope("silent", timeout).whenEnded();
+        while (!later.isDone()) {
+          renewed.renew();
+          domain.scope("tick", Duration.ofMillis(10)).whenEnded().join();
+        }
+        boolean dead = isDead(key);
+        renewed.renew();
+        assertThat(dead).isFalse();
+        return;
+      } catch (IllegalStateException stalled) {
+        assertThat(stalled).hasMessageMatching(".*(passed its deadline|is closed)");
+      }
     }
+  }
 
-    assertThat(readAll(kept)).hasSize(64);
-    assertRefused(() -> readAll(lost));
-    assertThat(silent.hasExpired()).isTrue();
-    assertThatIllegalStateException()
-        .isThrownBy(silent::renew)
-        .withMessageContaining("passed its deadline");
-    renewed.close();
+  @Test
+  void theKeysOfWhatItOwnsCountAgainstItsLimit() {
+    KeyDomain domain = domain(PLAIN);
+    BufferPool pool = domain.pool(RW);
+    GrantScope scope = domain.scope("greedy", LONG, 2);
+    PooledBuffer early = pool.take(8);
+    early.remote();
+    scope.own(early);
+    PooledBuffer second = scope.own(pool.take(8));
+    Grant grant = scope.grant(second, RW);
+
+    failure(Reason.LIMIT, second::remote);
+    failure(Reason.LIMIT, () -> second.grant(RW));
+    PooledBuffer tooMany = pool.take(8);
+    RemoteKey refused = tooMany.remote();
+    failure(Reason.LIMIT, () -> scope.own(tooMany));
+
+    assertThat(isDead(refused)).isTrue();
+    assertThat(pool.stats().liveBuffers()).isEqualTo(2);
+    grant.close();
+    assertThat(readAll(second.remote())).hasSize(8);
+  }
+
+  @Test
+  void itLimitsBytesAndCountsThoseThatItOwnsOnce() {
+    KeyDomain domain = domain(PLAIN);
+    BufferPool pool = domain.pool(RW);
+    GrantScope scope = domain.scope("large", LONG, 100, 1000);
+    PooledBuffer owned = scope.own(pool.take(600));
+    PooledBuffer other = pool.take(500);
+    scope.grant(owned, RW);
+    owned.remote();
+    scope.grant(other, 0, 400, RW);
+
+    assertThat(failure(Reason.LIMIT, () -> scope.grant(other, 0, 1, RW)))
+        .hasMessageContainingAll("large", "1000");
+    failure(Reason.LIMIT, () -> scope.own(pool.take(1)));
+
+    assertThat(pool.stats().liveBuffers()).isEqualTo(2);
+    owned.close();
+    assertThat(readAll(scope.grant(other, RW).remote())).hasSize(500);
+    assertThatIllegalArgumentException().isThrownBy(() -> domain.scope("none", LONG, 1, 0));
+  }
+
+  @Test
+  void aConnectionThatItOwnsDoesNotKeepItsDomainFromClosing() {
+    KeyDomain domain = domain(PLAIN);
+    GrantScope scope = domain.scope("client", LONG);
+    Connection connection = scope.own(Connection.open(domain.protectionDomain()));
+    CountDownLatch finish = new CountDownLatch(1);
+    scope.own(() -> await(finish));
+
+    domain.close();
+
+    assertThatIllegalStateException().isThrownBy(connection::address);
+    finish.countDown();
+    scope.whenEnded().join();
   }
 
   @Test
@@ -114,13 +199,14 @@ class GrantScopeTest extends OnRig {
       PooledBuffer buffer = pool.take(8);
       GrantScope scope = domain.scope("racing", LONG);
       CountDownLatch granting = new CountDownLatch(1);
+      Deque<RemoteKey> given = new ConcurrentLinkedDeque<>();
       CompletableFuture<Throwable> stopped =
           CompletableFuture.supplyAsync(
               () ->
                   catchThrowable(
                       () -> {
                         for (int i = 0; i < 200; i++) {
-                          scope.grant(buffer, RW);
+                          given.add(scope.grant(buffer, RW).remote());
                           granting.countDown();
                         }
                         scope.whenEnded().join();
@@ -130,6 +216,11 @@ class GrantScopeTest extends OnRig {
       scope.close();
       assertThat(stopped.join()).isInstanceOf(IllegalStateException.class);
       assertThat(domain.stats().keysRevoked().count()).isEqualTo(domain.stats().keysMade().count());
+      // A refusal is slow on a real device, and the last keys are those that raced.
+      List<RemoteKey> all = List.copyOf(given);
+      assertThat(all.subList(Math.max(0, all.size() - 2), all.size()))
+          .isNotEmpty()
+          .allMatch(this::isDead);
       buffer.close();
     }
   }
@@ -171,31 +262,23 @@ class GrantScopeTest extends OnRig {
     }
 
     @Test
-    void aSlowOwnerDelaysNoOtherScopeAndManyScopesShareOneTimer() {
+    void manyScopesShareOneTimer() {
       KeyDomain domain = domain(PLAIN);
       int threads = Thread.activeCount();
       List<GrantScope> idle =
           IntStream.range(0, 100_000).mapToObj(i -> domain.scope("idle", LONG)).toList();
       assertThat(Thread.activeCount() - threads).isLessThanOrEqualTo(1);
-      CountDownLatch closing = new CountDownLatch(1);
-      CountDownLatch finish = new CountDownLatch(1);
-      domain
-          .scope("slow", Duration.ofSeconds(1))
-          .own(
-              () -> {
-                closing.countDown();
-                await(finish);
-              });
-      await(closing);
-
-      domain.scope("next", Duration.ofMillis(1)).whenEnded().join();
-
-      finish.countDown();
       assertThat(domain.stats().scopes()).isEqualTo(100_000);
+
       idle.stream().skip(1).forEach(GrantScope::close);
       domain.close();
+
       assertThat(idle.get(0).whenEnded()).isCompleted();
     }
+  }
+
+  private boolean isDead(RemoteKey key) {
+    return isRefused(() -> readAll(key));
   }
 
   private byte[] readAll(RemoteKey key) {

@@ -10,6 +10,7 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.RdmaException;
 import java.lang.management.ManagementFactory;
+import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.Deque;
@@ -18,6 +19,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import org.junit.jupiter.api.AfterEach;
 
 /** A test on the chosen rig. Closing the rig afterwards fails on anything leaked or suspect. */
@@ -115,6 +117,35 @@ public abstract class OnRig {
 
   protected static void assertRefused(Runnable access) {
     failure(RdmaException.Reason.ACCESS_REFUSED, access);
+  }
+
+  protected static boolean isRefused(Runnable access) {
+    return catchThrowable(access::run) instanceof RdmaException e
+        && e.reason() == RdmaException.Reason.ACCESS_REFUSED;
+  }
+
+  /** A scope that is about to expire, and was filled in time however slow the machine is. */
+  protected static GrantScope expiring(KeyDomain domain, Consumer<GrantScope> fill) {
+    for (Duration timeout = Duration.ofMillis(100); ; timeout = timeout.multipliedBy(2)) {
+      GrantScope scope = domain.scope("expiring", timeout);
+      try {
+        fill.accept(scope);
+        return scope;
+      } catch (IllegalStateException e) {
+        if (!scope.hasExpired()) {
+          throw e;
+        }
+      }
+    }
+  }
+
+  /** For what nothing signals, such as the end of a key at a peer. */
+  protected static void awaitUntil(BooleanSupplier condition) {
+    long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(60);
+    while (!condition.getAsBoolean()) {
+      assertThat(System.nanoTime() - deadline).as("the condition came to hold").isNegative();
+      LockSupport.parkNanos(100_000);
+    }
   }
 
   protected static RdmaException failure(RdmaException.Reason reason, Runnable call) {

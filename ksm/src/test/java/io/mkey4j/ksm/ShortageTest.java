@@ -15,6 +15,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
@@ -207,6 +208,49 @@ class ShortageTest extends OnRig {
     closing(domain.cache().acquire(base, MIB, RW));
     assertThatThrownBy(() -> Connection.open(domain.protectionDomain()))
         .hasMessageContaining("ENOMEM");
+  }
+
+  @Test
+  void aShortageWaitsForAnIdleArenaThatAnotherThreadIsReleasing() throws InterruptedException {
+    SimulatedDevice device = simulate(SimulatedDevice.builder().memlock(8 * MIB));
+    KeyDomain domain = domain(CREATED);
+    BufferPool idle = domain.poolBuilder(RW).initialBytes(7 * MIB).build();
+    CountDownLatch releasing = new CountDownLatch(1);
+    CountDownLatch proceed = new CountDownLatch(1);
+    device.onRelease(
+        (address, length) -> {
+          releasing.countDown();
+          await(proceed);
+          return 0;
+        });
+    CompletableFuture<Long> trimmed = CompletableFuture.supplyAsync(idle::trim);
+    await(releasing);
+    CompletableFuture<OwnedMemory> served = new CompletableFuture<>();
+    Thread needy =
+        new Thread(
+            () -> served.completeAsync(() -> domain.allocate(2 * MIB, RW), Runnable::run).join());
+    needy.start();
+    awaitUntil(() -> served.isDone() || needy.getState() == Thread.State.TIMED_WAITING);
+
+    proceed.countDown();
+
+    assertThat(served.join().length()).isEqualTo(2 * MIB);
+    assertThat(trimmed.join()).isEqualTo(7 * MIB);
+    needy.join();
+  }
+
+  @Test
+  void aSmallShortfallTakesOneSmallArenaOfAnIdlePool() {
+    simulate(SimulatedDevice.builder().memlock(64 * MIB));
+    KeyDomain domain = domain(CREATED);
+    BufferPool idle = domain.pool(RW);
+    Lease.closeAll(IntStream.range(0, 32).mapToObj(i -> idle.take(MIB)).toList());
+    long pinned = idle.stats().pinnedBytes();
+    domain.register(base, domain.stats().budget().memlock().room(), RW);
+
+    domain.register(base, 4096, RW);
+
+    assertThat(pinned - idle.stats().pinnedBytes()).isEqualTo(2 * MIB);
   }
 
   @Test

@@ -52,11 +52,11 @@ final class ImportTable {
   }
 
   /** One entry's reference on a mapping. */
-  record Share(Mapping mapping, Runnable afterwards) implements IpcHandleCache.Handle {
+  record Share(Mapping mapping, Runnable unwatch) implements IpcHandleCache.Handle {
     @Override
     public void close() {
+      unwatch.run();
       mapping.releaseAndClose();
-      afterwards.run();
     }
   }
 
@@ -70,11 +70,11 @@ final class ImportTable {
   }
 
   /** Takes over freshly opened memory, even if this fails. The caller holds the driver's lock. */
-  Share add(ImportedMemory memory, Lock driverLock, Runnable afterwards) {
+  Share add(ImportedMemory memory, Lock driverLock, Runnable unwatch) {
     Mapping known = mappings.get(memory.base());
     if (known != null && known.tryRetain()) {
       memory.close();
-      return new Share(known, afterwards);
+      return new Share(known, unwatch);
     }
     Mapping mapping = new Mapping(memory, driverLock);
     try {
@@ -83,7 +83,7 @@ final class ImportTable {
       mapping.dependOn(bridge);
       keys.own(memory.base(), memory.size(), mapping);
       mappings.put(memory.base(), mapping);
-      return new Share(mapping, afterwards);
+      return new Share(mapping, unwatch);
     } catch (Throwable e) {
       mapping.startClose();
       throw e;

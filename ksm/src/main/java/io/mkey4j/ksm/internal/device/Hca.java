@@ -351,7 +351,13 @@ public final class Hca implements Reclaimer {
 
   @Override
   public boolean relieve(Shortage shortage, long amount) {
-    return (shortage == Shortage.KEYS || shortage == Shortage.MEMLOCK) && giveUpSpareKeys();
+    try {
+      return (shortage == Shortage.KEYS || shortage == Shortage.MEMLOCK) && giveUpSpareKeys();
+    } catch (RdmaException refused) {
+      // They stay spare, and it is no failure of whoever needs the room.
+      KeyLog.refused(name(), refused);
+      return false;
+    }
   }
 
   /** Releases idle pooled keys and placeholders, and says whether there were any. */

@@ -10,7 +10,6 @@ import io.mkey4j.mlx5.internal.devx.ScratchRegion;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.seam.Pd;
-import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.BitSet;
@@ -20,8 +19,10 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.NavigableMap;
+import java.util.Queue;
 import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
@@ -76,6 +77,10 @@ final class ReuseGuard {
   private final int[] freeIndexesWithTag = new int[TAGS];
   private final int[] creatingWithTag = new int[TAGS];
   private final BitSet creatingTags = new BitSet(TAGS);
+
+  /** Placeholders that firmware would not destroy. They go with the rest, in {@link #giveUp}. */
+  private final Queue<DevxKey> undestroyed = new ConcurrentLinkedQueue<>();
+
   private final Lock parking = new ReentrantLock();
 
   /** Completed when a creation or a placeholder has gone. */
@@ -200,7 +205,7 @@ final class ReuseGuard {
 
   /** The device's keys that placeholders take up. */
   synchronized int overhead() {
-    return placeholders + (scratch == null ? 0 : 1);
+    return placeholders + undestroyed.size() + (scratch == null ? 0 : 1);
   }
 
   /** Gives every parked index back to the device, and says whether there was any. */
@@ -212,20 +217,23 @@ final class ReuseGuard {
       synchronized (this) {
         indexes.values().forEach(index -> takePlaceholder(index, parked));
         region = scratch;
-        scratch = null;
         if (region == null) {
           return false;
         }
         noParkingUntil = created + TAGS;
         deviceFullUntil = noParkingUntil;
       }
-      Teardown teardown = new Teardown();
-      parked.forEach(key -> teardown.run(() -> dropPlaceholder(key)));
+      parked.forEach(this::dropPlaceholder);
       // Another thread may be destroying an expired one, which still points at the region.
       await(() -> placeholders == 0);
+      for (DevxKey key; (key = undestroyed.peek()) != null; undestroyed.remove()) {
+        free(key);
+      }
       setFree(region.lkey(), true);
-      teardown.run(region::close);
-      teardown.finish();
+      region.close();
+      synchronized (this) {
+        scratch = null;
+      }
       return true;
     } finally {
       parking.unlock();
@@ -393,6 +401,8 @@ final class ReuseGuard {
   private void dropPlaceholder(DevxKey key) {
     try {
       free(key);
+    } catch (RdmaException refused) {
+      undestroyed.add(key);
     } finally {
       synchronized (this) {
         placeholders--;

@@ -514,6 +514,13 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
     super.close();
     janitor.awaitThreads();
     Reaper.endIfIdle();
+    freePd();
+  }
+
+  private void freePd() {
+    if (ownsPd) {
+      hca.pd().close();
+    }
   }
 
   @Override
@@ -527,7 +534,13 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
     if (watcher != null) {
       watcher.unsubscribe(cache);
     }
-    Teardown.all(hca::close, ownsPd ? hca.pd()::close : () -> {});
+    hca.close();
+    try {
+      freePd();
+    } catch (RdmaException inUse) {
+      // The janitor must not repeat this: the application may be halfway through destroying its
+      // queues. Its next close does.
+    }
     workers.shutDown();
     janitor.shutDown();
   }

@@ -95,7 +95,7 @@ class LookupTest {
     return new EntryRef(new LeaseCount(entry(address, length), false, null, null), null, tag);
   }
 
-  private static RegisteredEntry entry(long address, long length) {
+  static RegisteredEntry entry(long address, long length) {
     PinnedRange pinned =
         new PinnedRange(
             RegistrationSpec.of(address, length, Access.REMOTE_READ),
