@@ -134,6 +134,8 @@ public interface KeyDomain extends AutoCloseable {
    *
    * @throws IllegalArgumentException if {@code access} writes, or the part is not within the file
    * @throws java.io.UncheckedIOException if the file cannot be opened
+   * @throws RdmaException with {@code UNSUPPORTED} if only a copy can be pinned, as before Linux
+   *     6.2, unless {@link Request#allowCopy(boolean)} or {@code files.immutable} allows that
    */
   OwnedMemory map(Path file, long offset, long length, Access access);
 

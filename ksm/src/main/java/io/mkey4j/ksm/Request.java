@@ -30,6 +30,7 @@ public final class Request {
     @Nullable ProgressListener progress;
     boolean relaxedOrdering;
     boolean onDemand;
+    boolean allowCopy;
     @Nullable Boolean hugePages;
     @Nullable Access grantOnly;
 
@@ -42,6 +43,7 @@ public final class Request {
       copy.progress = progress;
       copy.relaxedOrdering = relaxedOrdering;
       copy.onDemand = onDemand;
+      copy.allowCopy = allowCopy;
       copy.hugePages = hugePages;
       copy.grantOnly = grantOnly;
       return copy;
@@ -132,6 +134,19 @@ public final class Request {
    */
   public Request onDemand(boolean onDemand) {
     return with(changed -> changed.onDemand = onDemand);
+  }
+
+  /**
+   * Lets {@link KeyDomain#map} register a copy of the file, where the kernel will not pin its own
+   * pages. A copy does not show later writes to the file.
+   */
+  public Request allowCopy(boolean allow) {
+    return with(changed -> changed.allowCopy = allow);
+  }
+
+  /** Whether {@link KeyDomain#map} may register a copy. */
+  public boolean allowCopy() {
+    return options.allowCopy;
   }
 
   /**

@@ -154,7 +154,8 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
             sendQueues);
     caches.add(cache);
     FileMapper mapper = new FileMapper(hca);
-    this.memory = new MemoryFactory(context, cache, mapper);
+    this.memory =
+        new MemoryFactory(context, cache, mapper, settings.get(CoreSettings.FILES_IMMUTABLE));
 
     this.files = new MappedFiles(context, mapper, settings, idleCheck::request);
     try {

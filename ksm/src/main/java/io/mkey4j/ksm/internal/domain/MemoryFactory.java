@@ -39,14 +39,16 @@ final class MemoryFactory {
   private final KeyContext context;
   private final RegionCache cache;
   private final FileMapper mapper;
+  private final boolean immutableFiles;
 
   /** Other domains' arenas, and their registrations here. */
   private final Map<TrackedRegistration, TrackedRegistration> borrowed = new ConcurrentHashMap<>();
 
   private final SingleFlight<TrackedRegistration> borrowing = new SingleFlight<>(borrowed);
 
-  MemoryFactory(KeyContext context, RegionCache cache, FileMapper mapper) {
+  MemoryFactory(KeyContext context, RegionCache cache, FileMapper mapper, boolean immutableFiles) {
     this.mapper = mapper;
+    this.immutableFiles = immutableFiles;
     this.context = context;
     this.cache = cache;
   }
@@ -156,17 +158,30 @@ final class MemoryFactory {
                       own(
                           owner,
                           mapping,
-                          request,
+                          address -> checkCopy(request.apply(address), whyCopied),
                           pages,
                           whyCopied == null ? LibcAbi.EFAULT : 0,
                           Placement.ofThisThread());
                   if (whyCopied != null) {
-                    ((RecordedPlan) memory.plan()).note(whyCopied);
+                    context.hca().fellBack(Fallback.COPIED_FILE, whyCopied);
+                    ((RecordedPlan) memory.plan()).note(whyCopied + ", so its pages were copied");
                   }
                   return memory;
                 });
           }
         });
+  }
+
+  // The file cache proves each block of a copy, but nothing would tell this one's reader.
+  private Request checkCopy(Request request, @Nullable String whyCopied) {
+    if (whyCopied != null && !request.allowCopy() && !immutableFiles) {
+      throw new RdmaException(
+          RdmaException.Reason.UNSUPPORTED,
+          whyCopied
+              + ", and a copy would not show later writes. Serve it through files(); or if it does"
+              + " not change, pass request -> request.allowCopy(true) or set files.immutable=yes");
+    }
+    return request;
   }
 
   private MemoryHandle own(

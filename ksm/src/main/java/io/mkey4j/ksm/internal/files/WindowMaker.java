@@ -3,6 +3,7 @@ package io.mkey4j.ksm.internal.files;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.entries.Entries;
 import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.pin.FileMapper;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
@@ -99,6 +100,9 @@ final class WindowMaker {
         span.start,
         span.length(),
         (mapping, pages, whyCopied) -> {
+          if (whyCopied != null) {
+            context.hca().fellBack(Fallback.COPIED_FILE, whyCopied);
+          }
           // Pinning for writing copies every page now, so that no later fault changes the mapping.
           Access access =
               context

@@ -1,7 +1,6 @@
 package io.mkey4j.ksm.internal.pin;
 
 import io.mkey4j.ksm.internal.device.Hca;
-import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
@@ -27,10 +26,8 @@ public final class FileMapper {
   }
 
   private static final String UNPINNED =
-      "the kernel would not pin a shared mapping of the file, as before Linux 6.2, so its pages"
-          + " were copied";
-  private static final String UNSHARED =
-      "its file system has no shared mappings, so its pages were copied";
+      "the kernel would not pin a shared mapping of the file, as before Linux 6.2";
+  private static final String UNSHARED = "its file system has no shared mappings";
 
   private final Hca hca;
   // Only a hint to try one page first, which is cheap if it fails.
@@ -78,9 +75,6 @@ public final class FileMapper {
 
   private <T> T pinned(OwnedMapping mapping, Pages pages, @Nullable String whyCopied, Pin<T> pin) {
     try {
-      if (whyCopied != null) {
-        hca.fellBack(Fallback.COPIED_FILE, whyCopied);
-      }
       return pin.apply(mapping, pages, whyCopied);
     } catch (Throwable e) {
       Teardown.undo(e, mapping::close);

@@ -188,6 +188,14 @@ public final class CoreSettings {
           "Refuse to pin what the container's or the host's memory has no room for, beside the"
               + " heap.");
 
+  public static final Setting<Long> MAX_BYTES =
+      new Setting<>(
+          "ksm.max_bytes",
+          Values::parseSize,
+          "inf",
+          "The most host memory that this process may have registered, in all domains, for this"
+              + " domain to register more.");
+
   static final List<Setting<?>> ALL =
       List.of(
           DEVICE,
@@ -206,6 +214,7 @@ public final class CoreSettings {
           GRANTS,
           TRUST_PEERS,
           MEMORY_BUDGET,
+          MAX_BYTES,
           CACHE_POLICY,
           CACHE_MAX_REGIONS,
           CACHE_MAX_BYTES,
