@@ -56,10 +56,7 @@ final class Allocations implements AllocationManager.Factory {
   private SharedBuffer take(long size) {
     try {
       return SharedBuffer.take(pool, size);
-    } catch (RdmaException e) {
-      if (!e.isShortage() && e.reason() != RdmaException.Reason.TOO_LARGE) {
-        throw e;
-      }
+    } catch (RdmaException | IllegalStateException e) {
       throw new OutOfMemoryException(e.getMessage(), e);
     }
   }

@@ -17,7 +17,7 @@ import org.apache.arrow.memory.RootAllocator;
  * <p>A lease keeps its bytes until it closes, even if Arrow has released the buffer, as a vector
  * does when it grows. Close it once the card has finished.
  *
- * <p>When a limit, memory or the device leaves no room, allocating throws {@link
+ * <p>When the pool has no room, is closed or has lost its device, allocating throws {@link
  * OutOfMemoryException}. Its cause is the pool's exception.
  */
 public final class RegisteredRootAllocator extends RootAllocator {

@@ -27,7 +27,7 @@ import org.junit.jupiter.api.Test;
 
 class AllocatorTest extends OnSimulator {
   @Test
-  void everyLackOfRoomIsOutOfMemoryAndNoOtherFailureIs() {
+  void everyRefusalIsOutOfMemory() {
     assertThat(
             List.of(
                 allocationFailure(SimulatedDevice.builder().memlock(1 << 20), 0),
@@ -35,14 +35,13 @@ class AllocatorTest extends OnSimulator {
                 allocationFailure(SimulatedDevice.builder().ksm(false).maxMrSize(1 << 20), 0),
                 allocationFailure(SimulatedDevice.builder(), LibcAbi.ENOMEM),
                 allocationFailure(SimulatedDevice.builder(), LibcAbi.EAGAIN),
-                allocationFailure(SimulatedDevice.builder(), LibcAbi.ENOSPC)))
+                allocationFailure(SimulatedDevice.builder(), LibcAbi.ENOSPC),
+                allocationFailure(SimulatedDevice.builder(), LibcAbi.EIO)))
         .allSatisfy(
             thrown ->
                 assertThat(thrown)
                     .isInstanceOf(OutOfMemoryException.class)
                     .hasCauseInstanceOf(RdmaException.class));
-    assertThat(allocationFailure(SimulatedDevice.builder(), LibcAbi.EIO))
-        .isInstanceOf(RdmaException.class);
   }
 
   @Test
@@ -58,6 +57,9 @@ class AllocatorTest extends OnSimulator {
       assertThatIllegalStateException().isThrownBy(() -> allocator.lease(buffer));
     }
     assertThat(Libc.isResident(address)).isFalse();
+    assertThat(catchThrowable(() -> allocator.buffer(8)))
+        .isInstanceOf(OutOfMemoryException.class)
+        .hasCauseInstanceOf(IllegalStateException.class);
   }
 
   @Test

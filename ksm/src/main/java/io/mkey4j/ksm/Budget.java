@@ -17,7 +17,10 @@ public interface Budget {
     long room();
   }
 
-  /** The tightest limit on memory, in bytes. Its room is what is left after the heap's. */
+  /**
+   * The tightest limit on memory, in bytes, which may be {@code ksm.max_bytes}. Its room is what is
+   * left after the heap's.
+   */
   Limit memory();
 
   /** The limit on locked memory, in bytes. */

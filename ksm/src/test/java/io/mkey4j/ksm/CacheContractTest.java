@@ -113,7 +113,13 @@ class CacheContractTest extends OnRig {
     try (Mapping memory = Mapping.readOnlyFile(file);
         Registration registered = domain.register(memory.address(), FILE_SIZE, Access.REMOTE_READ);
         Lease leased = domain.cache().acquire(memory.address(), FILE_SIZE, Access.REMOTE_READ);
-        OwnedMemory mapped = domain.map(file, 5000, FILE_SIZE - 5000, Access.REMOTE_READ)) {
+        OwnedMemory mapped =
+            domain.map(
+                file,
+                5000,
+                FILE_SIZE - 5000,
+                Access.REMOTE_READ,
+                request -> request.allowCopy(true))) {
       for (MemoryKey key : List.of(registered, leased, mapped)) {
         assertShowsExactly(key, memory, FILE_SIZE - key.length());
         assertRefused(() -> write(key, 0, (byte) 1));
@@ -138,12 +144,18 @@ class CacheContractTest extends OnRig {
       ByteBuffer shared = channel.map(FileChannel.MapMode.READ_ONLY, 0, 4096);
       if (old) {
         assertThat(failure(Reason.BAD_ADDRESS, () -> domain.register(shared, Access.REMOTE_READ)))
-            .hasMessageContaining("KeyDomain.map");
+            .hasMessageContaining("KeyDomain.files");
+        assertThat(failure(Reason.UNSUPPORTED, () -> domain.map(file, 0, 4096, Access.REMOTE_READ)))
+            .hasMessageContaining("allowCopy");
       } else {
         domain.register(shared, Access.REMOTE_READ).close();
       }
     }
-    String plan = domain.map(file, 0, 4096, Access.REMOTE_READ).plan().explain();
+    String plan =
+        domain
+            .map(file, 0, 4096, Access.REMOTE_READ, request -> request.allowCopy(true))
+            .plan()
+            .explain();
     assertThat(plan.contains("pages were copied")).as(plan).isEqualTo(old);
   }
 

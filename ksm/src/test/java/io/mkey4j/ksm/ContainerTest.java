@@ -18,7 +18,6 @@ import java.nio.ByteBuffer;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -30,8 +29,9 @@ import org.junit.jupiter.api.Test;
  * A real kernel's links, file systems and cgroups. Each test changes the guest, and puts it back.
  */
 @Tag("softroce")
-class ContainerTest extends OnRig {
-  private static final String GROUP = "/sys/fs/cgroup/limited";
+class ContainerTest extends InGuest {
+  // Not where distributions mount it.
+  private static final String GROUP = "/run/groups/limited";
 
   @Test
   void aDeviceWhoseLinkIsUpIsPreferredAndANamedOneWorksRegardless() {
@@ -72,7 +72,9 @@ class ContainerTest extends OnRig {
         "umount /run/huge");
     Path file = Path.of("/run/huge/pool");
     for (long[] part : new long[][] {{0, 8 * MIB}, {4096, 4096}, {MIB, 3 * MIB}}) {
-      try (OwnedMemory memory = domain(PLAIN).map(file, part[0], part[1], Access.REMOTE_READ)) {
+      try (OwnedMemory memory =
+          domain(PLAIN.with("files.immutable", "yes"))
+              .map(file, part[0], part[1], Access.REMOTE_READ)) {
         assertThat(read(memory, part[1] - 1, 1)).containsExactly(0);
       }
     }
@@ -97,6 +99,38 @@ class ContainerTest extends OnRig {
     Lease.closeAll(buffers);
     pool.trim();
     assertThat(SystemFiles.line(free)).isEqualTo("2");
+  }
+
+  @Test
+  void aPoolFallsBackWhenTheCgroupsHugetlbQuotaIsUsedUp() {
+    shell("echo 4 >/proc/sys/vm/nr_hugepages", "echo 0 >/proc/sys/vm/nr_hugepages");
+    enterGroup();
+    write("hugetlb.2MB.max", "2M");
+    KeyDomain domain = domain(PLAIN);
+    BufferPool pool = domain.poolBuilder(RW).hugetlb(2 * MIB).build();
+    closing(pool.take(2 * MIB));
+    assertThat(domain.stats().fallbacks()).isEmpty();
+    assertThat(read(closing(pool.take(2 * MIB)), 0, 1)).containsExactly(0);
+    assertThat(domain.stats().fallbacks()).containsEntry("no_hugetlb", 1L);
+    assertThat(domain.stats().failures()).isEmpty();
+  }
+
+  @Test
+  void aCpusetThatHasOneNodeIsALimit() {
+    enterGroup();
+    write("cpuset.mems", "1");
+    assertThat(failure(Reason.LIMIT, () -> domain(PLAIN).allocate(2 * GIB, RW)))
+        .hasMessageContaining("nodes {1} of cpuset.mems");
+  }
+
+  @Test
+  void theHeapKeepsItsRoomAndARivalThatGrowsMeanwhileIsSeen() throws IOException {
+    makeGroup();
+    write("memory.max", "320M");
+    ProcessResult result =
+        ChildJvm.of(ContainerRivals.class, GROUP).jvmOption("-Xms96m").jvmOption("-Xmx96m").run();
+    assertThat(Files.readString(Path.of(GROUP, "memory.events"))).contains("oom_kill 0");
+    assertThat(result.exitCode()).as(result.stderr()).isZero();
   }
 
   @Test
@@ -183,10 +217,10 @@ class ContainerTest extends OnRig {
 
   private void makeGroup() {
     shell(
-        "mount -t cgroup2 none /sys/fs/cgroup && echo +rdma +pids +memory"
-            + " >/sys/fs/cgroup/cgroup.subtree_control && mkdir "
+        "mkdir -p /run/groups && mount -t cgroup2 none /run/groups && echo +rdma +pids +memory"
+            + " +cpuset +hugetlb >/run/groups/cgroup.subtree_control && mkdir "
             + GROUP,
-        "rmdir %s && umount /sys/fs/cgroup".formatted(GROUP));
+        "rmdir %s && umount /run/groups".formatted(GROUP));
   }
 
   private void enterGroup() {
@@ -194,8 +228,7 @@ class ContainerTest extends OnRig {
     makeGroup();
     shell(
         "echo %s >%s/cgroup.procs".formatted(pid, GROUP),
-        "echo $$ >/sys/fs/cgroup/cgroup.procs && echo %s >/sys/fs/cgroup/cgroup.procs"
-            .formatted(pid));
+        "echo $$ >/run/groups/cgroup.procs && echo %s >/run/groups/cgroup.procs".formatted(pid));
   }
 
   private static void write(String file, String value) {
@@ -217,16 +250,5 @@ class ContainerTest extends OnRig {
     if (up) {
       run("ip addr replace 192.0.2.1/24 dev rdma0");
     }
-  }
-
-  private void shell(String change, String undo) {
-    run(change);
-    closing(() -> run(undo));
-  }
-
-  private static void run(String script) {
-    ProcessResult result =
-        ProcessResult.of(new ProcessBuilder("bash", "-c", script), Duration.ofMinutes(2));
-    assertThat(result.exitCode()).as("%s: %s", script, result.stderr()).isZero();
   }
 }

@@ -172,15 +172,43 @@ class FileCacheTest extends OnRig {
     try (LogCapture log = LogCapture.of(KeyDomain.class.getName(), org.slf4j.event.Level.WARN)) {
       for (String name : List.of("first", "second")) {
         device.failRegistration(1, LibcAbi.EFAULT);
-        assertThat(closing(domain.map(file(name, 10), 0, 10, Access.REMOTE_READ)).plan().explain())
+        assertThat(
+                closing(
+                        domain.map(
+                            file(name, 10),
+                            0,
+                            10,
+                            Access.REMOTE_READ,
+                            request -> request.allowCopy(true)))
+                    .plan()
+                    .explain())
             .contains("pages were copied");
       }
-      assertThat(log.lines()).singleElement().asString().contains("pages were copied");
+      assertThat(log.lines()).singleElement().asString().contains("before Linux 6.2");
     }
     assertThat(closing(domain.map(file("third", 10), 0, 10, Access.REMOTE_READ)).plan().explain())
         .doesNotContain("copied");
     assertThat(domain.stats().failures()).isEmpty();
     assertThat(domain.stats().fallbacks()).isEqualTo(Map.of("copied_file", 2L));
+  }
+
+  @Test
+  void mapGivesACopyOnlyOfAFileThatIsVouchedFor() throws IOException {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    Path file = file("index", 10);
+    KeyDomain domain = domain(PLAIN);
+    device.failRegistration(1, LibcAbi.EFAULT);
+    assertThat(
+            failure(
+                RdmaException.Reason.UNSUPPORTED,
+                () -> domain.map(file, 0, 10, Access.REMOTE_READ)))
+        .hasMessageContainingAll("index", "allowCopy(true)", "files.immutable");
+    assertThat(device.liveRegions()).isZero();
+
+    KeyDomain vouching = domain(PLAIN.with("files.immutable", "yes"));
+    device.failRegistration(1, LibcAbi.EFAULT);
+    assertThat(closing(vouching.map(file, 0, 10, Access.REMOTE_READ)).plan().explain())
+        .contains("copied");
   }
 
   @ParameterizedTest

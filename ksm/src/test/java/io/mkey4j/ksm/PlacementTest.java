@@ -6,6 +6,7 @@ import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.testkit.Seccomp;
 import io.mkey4j.verbs.MemoryKey;
+import io.mkey4j.verbs.RdmaException;
 import java.util.concurrent.FutureTask;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Tag;
@@ -41,6 +42,23 @@ class PlacementTest extends OnRig {
             assertThat(nodesOf(closing(domain.register(given, SIZE, RW)))).containsOnly(node);
           });
     }
+  }
+
+  @Test
+  void theNodeThatAThreadOrAMappingIsBoundToIsALimit() throws Exception {
+    KeyDomain domain = domain(PLAIN);
+    long bound = untouched(2 * GIB).address();
+    Mapping.libc("syscall", MBIND, bound, 2 * GIB, BIND, new long[] {1}, 64L, 0L);
+    assertThat(failure(RdmaException.Reason.LIMIT, () -> domain.register(bound, 2 * GIB, RW)))
+        .hasMessageContaining("nodes {0} of the memory policy");
+    onProcessor(
+        0,
+        () -> {
+          Mapping.libc("syscall", SET_POLICY, BIND, new long[] {2}, 64L);
+          assertThat(failure(RdmaException.Reason.LIMIT, () -> domain.allocate(2 * GIB, RW)))
+              .hasMessageContaining("nodes {1} of the memory policy");
+        });
+    assertThat(domain.stats().budget().memory().name()).isEqualTo("the host's memory");
   }
 
   @ParameterizedTest

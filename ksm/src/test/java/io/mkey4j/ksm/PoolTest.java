@@ -146,6 +146,28 @@ class PoolTest extends OnRig {
     assertThat(domain.stats().registrations()).isEqualTo(3);
   }
 
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aBufferThatGrowsAgainAndAgainSettles(boolean doubles) {
+    simulate(SimulatedDevice.builder().faultPages(false));
+    KeyDomain domain = domain(PLAIN.with("ksm.prefault_threshold", "inf"));
+    BufferPool pool = closing(domain.pool(Access.LOCAL_WRITE));
+    long before = 0;
+    for (int round = 0; round < 4; round++) {
+      before = domain.stats().registrations();
+      PooledBuffer buffer = pool.take(64 * KIB);
+      while (buffer.length() < 128 * MIB) {
+        try (PooledBuffer old = buffer) {
+          buffer =
+              pool.take(old.length() + (doubles ? old.length() : Math.min(old.length(), 4 * MIB)));
+        }
+      }
+      buffer.close();
+    }
+    assertThat(domain.stats().registrations()).isEqualTo(before);
+    assertThat(pool.stats().pinnedBytes()).isLessThanOrEqualTo((doubles ? 3 : 6) * 128L * MIB);
+  }
+
   @Test
   void aRefusalSaysWhenFragmentationIsTheCause() {
     BufferPool pool = pool(PLAIN.with("pool.max_bytes", "1m"));

@@ -198,6 +198,26 @@ class ShortageTest extends OnRig {
   }
 
   @Test
+  void aProcessKeepsToItsShareInAllDomainsAndWhatIsIdleGivesWay() {
+    simulate(SimulatedDevice.builder());
+    KeyDomain other = domain(PLAIN.with("cache.policy", "manual"));
+    long before = domain(PLAIN.with("ksm.max_bytes", "1")).stats().budget().memory().held();
+    KeyDomain domain = domain(PLAIN.with("ksm.max_bytes", "" + (before + 8 * MIB)));
+    long base = untouched(16 * MIB).address();
+    other.cache().acquire(base, 4 * MIB, RW).close();
+    OwnedMemory first = domain.allocate(3 * MIB, RW);
+    assertThat(domain.stats().budget().memory().name()).isEqualTo("ksm.max_bytes");
+    assertThat(domain.stats().budget().memory().room()).isEqualTo(MIB);
+
+    closing(domain.register(base + 8 * MIB, 4 * MIB, RW));
+    assertThat(other.cache().stats().evictions()).isEqualTo(1);
+    assertThat(failure(Reason.LIMIT, () -> domain.allocate(2 * MIB, RW)))
+        .hasMessageContaining("ksm.max_bytes");
+    first.close();
+    domain.allocate(4 * MIB, RW).close();
+  }
+
+  @Test
   @Tag("standin")
   void openingAConnectionEvictsWhatIsIdle() {
     rig().set("MEMLOCK", MIB);

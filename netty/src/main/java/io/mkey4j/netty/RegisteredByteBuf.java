@@ -24,6 +24,7 @@ import org.jspecify.annotations.Nullable;
 final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   private static final ByteBuffer RELEASED = ByteBuffer.allocate(0);
   private static final int STREAM_CHUNK = 8192;
+  private static final int LINEAR_GROWTH = 4 << 20;
 
   private final ByteBufAllocator allocator;
   private final BufferPool pool;
@@ -50,9 +51,11 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   @Override
   public ByteBuf capacity(int newCapacity) {
     checkNewCapacity(newCapacity);
-    if (newCapacity != capacity) {
+    if (newCapacity >= capacity && newCapacity <= bytes.capacity()) {
+      capacity = newCapacity;
+    } else {
       SharedBuffer old = shared;
-      SharedBuffer moved = take(pool, newCapacity);
+      SharedBuffer moved = takeToGrow(newCapacity);
       bytes = view(moved).put(0, bytes, 0, Math.min(capacity, newCapacity));
       shared = moved;
       capacity = newCapacity;
@@ -335,6 +338,19 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
     _setMedium(index, Integer.reverseBytes(value) >>> 8);
   }
 
+  // Netty grows a large buffer by 4 MiB at a time, and to move it each time is quadratic.
+  private SharedBuffer takeToGrow(int newCapacity) {
+    long doubled = Math.min(Long.highestOneBit(newCapacity - 1L) * 2, maxCapacity());
+    if (newCapacity > capacity && newCapacity > LINEAR_GROWTH && doubled > newCapacity) {
+      try {
+        return SharedBuffer.take(pool, doubled);
+      } catch (RdmaException | IllegalStateException refused) {
+        // The exact size may fit, or else its refusal is the one to report.
+      }
+    }
+    return take(pool, newCapacity);
+  }
+
   private static ByteBuffer view(SharedBuffer shared) {
     return shared.buffer().view().order(ByteOrder.BIG_ENDIAN);
   }
@@ -342,10 +358,7 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   private static SharedBuffer take(BufferPool pool, int length) {
     try {
       return SharedBuffer.take(pool, length);
-    } catch (RdmaException e) {
-      if (!e.isShortage() && e.reason() != RdmaException.Reason.TOO_LARGE) {
-        throw e;
-      }
+    } catch (RdmaException | IllegalStateException e) {
       // On this error a channel that cannot allocate for a read closes, and does not retry at once.
       OutOfMemoryError full = new OutOfMemoryError(e.getMessage());
       full.initCause(e);

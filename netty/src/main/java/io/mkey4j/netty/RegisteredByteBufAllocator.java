@@ -20,11 +20,11 @@ import java.util.Objects;
  * Takes direct buffers from a {@link BufferPool}, and gives their keys. Only the methods with
  * "heap" in their names give other buffers, which have no keys. Safe across threads.
  *
- * <p>A change of capacity moves a buffer. A lease keeps the bytes that it was given until it
+ * <p>A change of capacity may move a buffer. A lease keeps the bytes that it was given until it
  * closes, even if the buffer has moved or been released, so close it once the card has finished.
  *
- * <p>When a limit, memory or the device leaves no room, allocating and growing throw {@link
- * OutOfMemoryError}, as with Netty's own allocators. Its cause is the pool's exception.
+ * <p>When the pool has no room, is closed or has lost its device, allocating and growing throw
+ * {@link OutOfMemoryError}, as with Netty's own allocators. Its cause is the pool's exception.
  */
 public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator
     implements ByteBufAllocatorMetricProvider {

@@ -18,7 +18,9 @@ import io.netty.buffer.ByteBufUtil;
 import io.netty.buffer.Unpooled;
 import io.netty.util.AsciiString;
 import java.nio.ByteBuffer;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 
@@ -34,7 +36,7 @@ class AllocatorTest {
   }
 
   @Test
-  void everyLackOfRoomIsOutOfMemoryAndNoOtherFailureIs() {
+  void everyRefusalIsOutOfMemory() {
     assertThat(
             List.of(
                 allocationFailure(SimulatedDevice.builder().memlock(1 << 20), 0),
@@ -42,14 +44,45 @@ class AllocatorTest {
                 allocationFailure(SimulatedDevice.builder().ksm(false).maxMrSize(1 << 20), 0),
                 allocationFailure(SimulatedDevice.builder(), LibcAbi.ENOMEM),
                 allocationFailure(SimulatedDevice.builder(), LibcAbi.EAGAIN),
-                allocationFailure(SimulatedDevice.builder(), LibcAbi.ENOSPC)))
+                allocationFailure(SimulatedDevice.builder(), LibcAbi.ENOSPC),
+                allocationFailure(SimulatedDevice.builder(), LibcAbi.EIO)))
         .allSatisfy(
             thrown ->
                 assertThat(thrown)
                     .isInstanceOf(OutOfMemoryError.class)
                     .hasCauseInstanceOf(RdmaException.class));
-    assertThat(allocationFailure(SimulatedDevice.builder(), LibcAbi.EIO))
-        .isInstanceOf(RdmaException.class);
+  }
+
+  @Test
+  void soIsALostDeviceAndAClosedPool() {
+    sim.device.lose();
+    sim.domain.whenLost().toCompletableFuture().join();
+    assertThat(catchThrowable(allocator::buffer))
+        .isInstanceOf(OutOfMemoryError.class)
+        .hasCauseInstanceOf(RdmaException.class);
+    sim.domain.close();
+    assertThat(catchThrowable(allocator::buffer))
+        .isInstanceOf(OutOfMemoryError.class)
+        .hasCauseInstanceOf(IllegalStateException.class);
+  }
+
+  @Test
+  void aBufferThatGrowsLargeMovesSeldomAndRegistersNothingTheThirdTime() {
+    try (SimulatedPool large = new SimulatedPool("256m")) {
+      long before = 0;
+      for (int message = 0; message < 3; message++) {
+        before = large.device.regionsCreated();
+        ByteBuf buffer = large.allocator.buffer(4 << 20);
+        Set<Long> addresses = new HashSet<>();
+        for (int piece = 0; piece < 64; piece++) {
+          addresses.add(buffer.writeByte(piece).writeZero((1 << 20) - 1).memoryAddress());
+        }
+        assertThat(buffer.getByte(37 << 20)).isEqualTo((byte) 37);
+        assertThat(addresses).hasSizeLessThanOrEqualTo(5);
+        buffer.release();
+      }
+      assertThat(large.device.regionsCreated()).isEqualTo(before);
+    }
   }
 
   @Test

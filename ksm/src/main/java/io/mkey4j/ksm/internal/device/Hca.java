@@ -62,6 +62,7 @@ public final class Hca implements Reclaimer {
 
   private final int numaNode;
   private final boolean showKeys;
+  private final long maxBytes;
   private final DomainCounters counters = new DomainCounters();
   private final LogOnce logged;
   private final KsmTrial ksmTrial;
@@ -73,6 +74,7 @@ public final class Hca implements Reclaimer {
 
   public Hca(Pd pd, SettingValues settings) {
     this.logged = LogOnce.about(pd);
+    this.maxBytes = settings.get(CoreSettings.MAX_BYTES);
     this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
 
     this.pd = pd;
@@ -158,7 +160,7 @@ public final class Hca implements Reclaimer {
 
   public DomainStats stats(Map<String, CacheStats> caches, List<PoolStats> pools) {
     return counters.snapshot(
-        ProcessBudget.snapshot(pd.memlock()),
+        ProcessBudget.snapshot(pd.memlock(), maxBytes),
         pinnedBytes.get(),
         regions.get(),
         keys.get(),

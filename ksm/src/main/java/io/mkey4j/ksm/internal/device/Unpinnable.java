@@ -20,6 +20,9 @@ final class Unpinnable {
   private static final Set<String> IN_MEMORY = Set.of("tmpfs", "hugetlbfs");
   private static final String DELETED = " (deleted)";
 
+  private static final String HUGETLB =
+      "check the free huge pages in /proc/meminfo, and the cgroup's hugetlb limits";
+
   private Unpinnable() {}
 
   static String cause(long address, long length, boolean write) {
@@ -40,6 +43,9 @@ final class Unpinnable {
     boolean shared = mapping.protection().charAt(3) == 's';
     try {
       Path file = Path.of(mapping.name());
+      if (mapping.name().startsWith("/anon_hugepage")) {
+        return "which has hugetlb pages: " + HUGETLB;
+      }
       boolean deleted = mapping.name().endsWith(DELETED);
       if (!deleted && !Files.isRegularFile(file)) {
         return "which is a device's memory";
@@ -56,7 +62,7 @@ final class Unpinnable {
             .formatted(store.type(), store.getTotalSpace());
       }
       if (store.type().equals("hugetlbfs") && (write || !shared)) {
-        return "which is on hugetlbfs: check the free huge pages in /proc/meminfo";
+        return "which is on hugetlbfs: " + HUGETLB;
       }
       if (shared && write && !deleted && !IN_MEMORY.contains(store.type())) {
         return "because a card may not write to a shared mapping of a file on %s: map it privately"
@@ -66,8 +72,8 @@ final class Unpinnable {
       // What the mapping itself shows may still explain it.
     }
     return shared && mapping.protection().charAt(1) != 'w'
-        ? "which is shared and read-only, as Linux before 6.2 refuses: map it privately, or use"
-            + " KeyDomain.map"
+        ? "which is shared and read-only, as Linux before 6.2 refuses: serve the file through"
+            + " KeyDomain.files"
         : null;
   }
 }

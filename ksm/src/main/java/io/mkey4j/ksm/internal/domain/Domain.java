@@ -18,7 +18,6 @@ import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.Registrations;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.Settings;
-import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.cache.CacheOptions;
 import io.mkey4j.ksm.internal.cache.Pinner;
 import io.mkey4j.ksm.internal.cache.RegionCache;
@@ -495,9 +494,7 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
   // So do files, and the rest of the process grows.
   private boolean checkWhileIdle() {
     files.sweep();
-    if (registrar.isBudgeted()) {
-      ProcessBudget.MEMORY.keepSlack(0);
-    }
+    registrar.keepSlack(0);
     return isOpen() && (files.stats().regions() > 0 || !pools.isEmpty());
   }
 

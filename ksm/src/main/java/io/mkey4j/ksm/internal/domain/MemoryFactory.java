@@ -66,10 +66,10 @@ final class MemoryFactory {
         node >= 0 ? Placement.on(node) : Placement.ofThisThread().orOn(context.hca().numaNode());
     return owner.whileOpen(
         () -> {
-          OwnedMapping huge = hugetlbSize == 0 ? null : hugetlb(length, hugetlbSize);
-          // Those have a pool of their own, and are no part of the budget.
+          MemoryHandle huge =
+              hugetlbSize == 0 ? null : hugetlb(owner, length, hugetlbSize, request, placement);
           return huge != null
-              ? own(owner, huge, request, Pages.NONE, 0, placement)
+              ? huge
               : own(owner, OwnedMapping.allocate(length), request, Pages.NEW, 0, placement);
         });
   }
@@ -93,7 +93,7 @@ final class MemoryFactory {
         owners,
         () ->
             context.register(
-                context.task(owners, spec).of(Pages.NONE),
+                context.task(owners, spec).of(Pages.PINNED),
                 () -> {},
                 made -> {
                   cache.borrow(made.pinned(), made);
@@ -103,21 +103,35 @@ final class MemoryFactory {
                 }));
   }
 
-  private @Nullable OwnedMapping hugetlb(long length, long pageSize) {
+  private @Nullable MemoryHandle hugetlb(
+      Node owner, long length, long pageSize, LongFunction<Request> request, Placement placement) {
+    OwnedMapping mapping;
     try {
-      return OwnedMapping.allocateHugetlb(length, pageSize);
+      mapping = OwnedMapping.allocateHugetlb(length, pageSize);
     } catch (RdmaException e) {
-      if (e.errno() != LibcAbi.ENOMEM && e.errno() != LibcAbi.EINVAL) {
-        throw e;
-      }
-      context
-          .hca()
-          .fellBack(
-              Fallback.NO_HUGETLB,
-              "the kernel has too few free pages of %s: see /sys/kernel/mm/hugepages"
-                  .formatted(Values.formatSize(pageSize)));
-      return null;
+      return withoutHugetlb(
+          e, e.errno() == LibcAbi.ENOMEM || e.errno() == LibcAbi.EINVAL, pageSize);
     }
+    try {
+      return own(owner, mapping, request, Pages.UNLIMITED, LibcAbi.EFAULT, placement);
+    } catch (RdmaException e) {
+      // A cgroup's quota, or a node's lack of pages, shows only when a page is faulted in.
+      return withoutHugetlb(e, e.errno() == LibcAbi.EFAULT, pageSize);
+    }
+  }
+
+  private @Nullable MemoryHandle withoutHugetlb(
+      RdmaException refusal, boolean lacksPages, long pageSize) {
+    if (!lacksPages) {
+      throw refusal;
+    }
+    context
+        .hca()
+        .fellBack(
+            Fallback.NO_HUGETLB,
+            "the kernel gives too few pages of %s: see /sys/kernel/mm/hugepages and the cgroup's hugetlb limits"
+                .formatted(Values.formatSize(pageSize)));
+    return null;
   }
 
   MemoryHandle map(

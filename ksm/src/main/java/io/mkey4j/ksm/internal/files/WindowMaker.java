@@ -1,6 +1,5 @@
 package io.mkey4j.ksm.internal.files;
 
-import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.entries.Entries;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.observe.Fallback;
@@ -42,9 +41,7 @@ final class WindowMaker {
   long limit() {
     Memlock memlock = context.hca().pd().memlock();
     long limit = Math.min(maxBytes, memlock.applies() ? memlock.limit() / 2 : Long.MAX_VALUE);
-    return context.registrar().isBudgeted()
-        ? Math.min(limit, ProcessBudget.MEMORY.capacity() / 2)
-        : limit;
+    return Math.min(limit, context.registrar().capacity() / 2);
   }
 
   /** A window of {@code wanted}, or of {@code least} if that has holes or is refused. */
@@ -149,8 +146,6 @@ final class WindowMaker {
     if (memlock.applies() && excess > 0) {
       Reclaimers.relieve(Shortage.MEMLOCK, excess, pd);
     }
-    if (context.registrar().isBudgeted()) {
-      ProcessBudget.MEMORY.keepSlack(bytes);
-    }
+    context.registrar().keepSlack(bytes);
   }
 }

@@ -180,7 +180,7 @@ public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
 
   /** Registers the bytes once more, which stands for this until an indirect key does. */
   final PinnedRange pin(RegistrationSpec spec) {
-    PinnedRange own = context.pin(this, spec, Pages.NONE);
+    PinnedRange own = context.pin(this, spec, Pages.PINNED);
     region = own;
     iova = spec.iova();
     lkey = own.lkey();

@@ -59,7 +59,7 @@ public final class FileMapper {
       }
       OwnedMapping copy = OwnedMapping.map(file, offset, length, false);
       return pinned(
-          copy, file.pageSize() > Libc.pageSize() ? Pages.NONE : Pages.NEW, whyCopied, pin);
+          copy, file.pageSize() > Libc.pageSize() ? Pages.UNLIMITED : Pages.NEW, whyCopied, pin);
     } catch (RdmaException e) {
       boolean unmappable = e.errno() == LibcAbi.ENODEV;
       throw Errno.explained(

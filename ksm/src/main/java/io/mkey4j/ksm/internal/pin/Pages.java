@@ -19,8 +19,10 @@ public enum Pages {
   NEW,
   /** A cached file's: all of them, although the kernel goes on counting them as reclaimable. */
   PAGE_CACHE,
-  /** Pinned already, or not the host's: nothing. */
-  NONE;
+  /** Those of another registration: nothing. */
+  PINNED,
+  /** Outside the limits on memory, as hugetlb pages and a GPU's are: nothing. */
+  UNLIMITED;
 
   // Below this, finding out what the memory is would cost more than pinning it.
   private static final long WORTH_A_LOOK = 1 << 20;
@@ -29,7 +31,7 @@ public enum Pages {
   /** Tells an application's mapping of a file from the rest of its memory. */
   Pages refinedFor(RegistrationSpec spec) {
     if (!spec.memoryKind().equals(MemoryKind.HOST)) {
-      return NONE;
+      return UNLIMITED;
     }
     // A card may not write to the page cache.
     return this == FOREIGN

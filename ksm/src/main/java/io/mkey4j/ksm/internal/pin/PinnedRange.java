@@ -2,7 +2,6 @@ package io.mkey4j.ksm.internal.pin;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
 import io.mkey4j.ksm.internal.plan.Chunking;
@@ -32,7 +31,7 @@ public final class PinnedRange implements CachedRange {
   private final @Nullable Executor executor;
   private final @Nullable Mr[] regions;
   private @Nullable DevxKey key;
-  private Pages held = Pages.NONE;
+  private Charge charge = Charge.NONE;
 
   /** Nothing yet: the registrar adds the parts before anyone else sees it. */
   public PinnedRange(RegistrationSpec spec, Chunking chunking) {
@@ -49,19 +48,14 @@ public final class PinnedRange implements CachedRange {
     regions[index] = region;
   }
 
-  /**
-   * Counts the pages in the process's budget until they are released, if they stay for our sake.
-   */
-  void hold(Pages pages) {
-    if (pages == Pages.NEW || pages == Pages.PAGE_CACHE) {
-      ProcessBudget.MEMORY.hold(pageBytes(), pages == Pages.PAGE_CACHE);
-      held = pages;
-    }
+  /** The range gives it back when it is released. */
+  void charged(Charge taken) {
+    charge = taken;
   }
 
   /** The bytes that the budget counts for it. */
   public long heldBytes() {
-    return held == Pages.NONE ? 0 : pageBytes();
+    return charge.held();
   }
 
   public long pageBytes() {
@@ -139,10 +133,8 @@ public final class PinnedRange implements CachedRange {
   /** Releases whatever is left, the key first, going on past failures. */
   void release(Hca hca, Workers workers) {
     releaseParts(hca, workers);
-    if (held != Pages.NONE) {
-      ProcessBudget.MEMORY.hold(-pageBytes(), held == Pages.PAGE_CACHE);
-      held = Pages.NONE;
-    }
+    charge.release();
+    charge = Charge.NONE;
   }
 
   private void releaseParts(Hca hca, Workers workers) {

@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.pin;
 
 import io.mkey4j.ksm.Phase;
+import io.mkey4j.ksm.internal.budget.MemoryBudget.Reservation;
 import io.mkey4j.ksm.internal.lifecycle.Workers;
 import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.plan.RecordedPlan;
@@ -39,7 +40,7 @@ public final class Prefault {
   }
 
   /** Does what it can, and says what that was. Pinning is left to judge a bad range. */
-  void run(RegistrationTask task, RecordedPlan report) {
+  void run(RegistrationTask task, Reservation room, RecordedPlan report) {
     RegistrationSpec spec = task.spec();
     if (workers.threads() == 1) {
       report.note("pages were not faulted in first, because ksm.threads is 1");
@@ -62,10 +63,8 @@ public final class Prefault {
           if (refusal.get() == 0) {
             long from = slices.start(index);
             long length = slices.length(index);
-            refusal.compareAndSet(
-                0,
-                spec.placing(
-                    () -> kernel.madvise(from, length, advice(spec, mappings, from, length))));
+            room.step(
+                length, () -> refusal.compareAndSet(0, faultIn(spec, mappings, from, length)));
           }
           task.advance(Phase.FAULT, slices.length(index));
         });
@@ -81,6 +80,30 @@ public final class Prefault {
                       + " access"
                   : ""));
     }
+  }
+
+  /** Runs the pin of part of a range. If that is more than a step, its pages come in first. */
+  void asSteps(RegistrationTask task, Reservation room, long address, long length, Runnable pin) {
+    if (!room.needsSteps(length)) {
+      room.step(length, pin);
+      return;
+    }
+    List<Mappings.Mapping> mappings = mappingsFor(task.spec());
+    Chunking slices = new Chunking(address, length, slice);
+    AtomicInteger refusal = new AtomicInteger();
+    for (long index = 0; index < slices.count() && refusal.get() == 0; index++) {
+      task.checkWanted();
+      long from = slices.start(index);
+      long bytes = slices.length(index);
+      room.step(bytes, () -> refusal.set(faultIn(task.spec(), mappings, from, bytes)));
+    }
+    pin.run();
+  }
+
+  /** Returns 0 or the errno. */
+  private int faultIn(
+      RegistrationSpec spec, List<Mappings.Mapping> mappings, long from, long length) {
+    return spec.placing(() -> kernel.madvise(from, length, advice(spec, mappings, from, length)));
   }
 
   static int adviceFor(RegistrationSpec spec, long address) {

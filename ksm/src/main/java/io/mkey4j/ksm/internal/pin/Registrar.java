@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.Plan.Strategy;
+import io.mkey4j.ksm.internal.budget.MemoryBudget.Reservation;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.device.Diagnosis;
 import io.mkey4j.ksm.internal.device.Hca;
@@ -24,6 +25,7 @@ import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.util.MemoryLimits.Binding;
 import io.mkey4j.verbs.internal.util.Teardown;
 import org.jspecify.annotations.Nullable;
 
@@ -42,12 +44,14 @@ public final class Registrar {
   private final Prefault prefault;
   private final HugePageAdvice hugePages;
   private final boolean budgeted;
+  private final long maxBytes;
 
   public Registrar(
       Node domain, Hca hca, Workers workers, SettingValues settings, Prefault.Kernel kernel) {
     this.domain = domain;
     this.hca = hca;
     this.budgeted = settings.get(CoreSettings.MEMORY_BUDGET) && hca.pd().faultsPages();
+    this.maxBytes = settings.get(CoreSettings.MAX_BYTES);
     this.workers = workers;
     this.planner =
         new Planner(
@@ -111,15 +115,7 @@ public final class Registrar {
     OwnedMapping.checkNotReleased(spec);
     Diagnosis.checkSupported(hca, spec);
     RecordedPlan report = new RecordedPlan(hca.name(), hca::isNews, planner.plan(spec));
-    Pages pages = pagesOf(task);
-    PinnedRange pinned;
-    long reserved = reserve(spec, pages);
-    try {
-      pinned = carryOut(task, report);
-      pinned.hold(pages);
-    } finally {
-      unreserve(reserved);
-    }
+    PinnedRange pinned = withinBudget(task, report);
     task.awaitListener(workers);
     if (spec.memoryKind().equals(MemoryKind.HOST)
         && (task.pages == Pages.NEW || report.strategy() != Strategy.DIRECT)) {
@@ -151,38 +147,63 @@ public final class Registrar {
     if (planner.worthPrefaulting(task.spec()) && !hca.lacksMemlock(task.spec())) {
       RecordedPlan unread =
           new RecordedPlan(hca.name(), hca::isNews, planner.whole(task.spec(), ""));
-      long reserved = reserve(task.spec(), pagesOf(task));
-      try {
+      try (Reservation room = reserve(task.spec(), pagesOf(task))) {
         hugePages.apply(task.spec(), false, unread);
-        prefault.run(task, unread);
-      } finally {
-        unreserve(reserved);
+        prefault.run(task, room, unread);
       }
     }
   }
 
-  /** Whether registrations count against the process's memory. */
-  public boolean isBudgeted() {
-    return budgeted;
+  /** The most that the process could hold, as far as this domain heeds it. */
+  public long capacity() {
+    return budgeted
+        ? Math.min(maxBytes, ProcessBudget.MEMORY.capacity(ProcessBudget.binding()))
+        : maxBytes;
+  }
+
+  /** Evicts what is idle, to leave the rest of the process room after {@code bytes} more. */
+  public void keepSlack(long bytes) {
+    if (budgeted) {
+      ProcessBudget.MEMORY.keepSlack(bytes, ProcessBudget.binding());
+    }
   }
 
   private Pages pagesOf(RegistrationTask task) {
-    return budgeted ? task.pages.refinedFor(task.spec()) : Pages.NONE;
+    return budgeted ? task.pages.refinedFor(task.spec()) : Pages.UNLIMITED;
   }
 
-  private static long reserve(RegistrationSpec spec, Pages pages) {
-    if (pages == Pages.NONE) {
-      return 0;
+  private PinnedRange withinBudget(RegistrationTask task, RecordedPlan report) {
+    RegistrationSpec spec = task.spec();
+    long registered =
+        spec.memoryKind().equals(MemoryKind.HOST) && task.pages != Pages.PINNED
+            ? spec.pageBytes()
+            : 0;
+    Pages pages = pagesOf(task);
+    ProcessBudget.REGISTERED.hold(registered, registered > 0 ? maxBytes : Long.MAX_VALUE);
+    try (Reservation room = reserve(spec, pages)) {
+      PinnedRange pinned = carryOut(task, room, report);
+      long held = pages == Pages.NEW || pages == Pages.PAGE_CACHE ? spec.pageBytes() : 0;
+      pinned.charged(new Charge(registered, held, pages == Pages.PAGE_CACHE));
+      ProcessBudget.MEMORY.hold(held, pages == Pages.PAGE_CACHE);
+      return pinned;
+    } catch (Throwable e) {
+      ProcessBudget.REGISTERED.release(registered);
+      throw e;
     }
-    return pages.seemInUse(spec) && ProcessBudget.MEMORY.reserveUnmeasured(spec.pageBytes())
-        ? spec.pageBytes()
-        : ProcessBudget.MEMORY.reserve(spec.pageBytes(), () -> pages.addedBytes(spec));
   }
 
-  private static void unreserve(long bytes) {
-    if (bytes > 0) {
-      ProcessBudget.MEMORY.unreserve(bytes);
-    }
+  private static Reservation reserve(RegistrationSpec spec, Pages pages) {
+    Binding binding = requireNonNull(spec.placement()).binding(spec.address());
+    boolean addsNothing =
+        pages == Pages.PINNED
+            || pages == Pages.UNLIMITED
+            || (pages.seemInUse(spec)
+                && ProcessBudget.MEMORY.hadRoomFor(spec.pageBytes(), binding));
+    return ProcessBudget.MEMORY.reserve(
+        addsNothing ? 0 : spec.pageBytes(),
+        () -> pages.addedBytes(spec),
+        pages == Pages.PAGE_CACHE,
+        binding);
   }
 
   public void release(PinnedRange pinned) {
@@ -240,7 +261,7 @@ public final class Registrar {
     pinned.release(hca, workers);
   }
 
-  private PinnedRange carryOut(RegistrationTask task, RecordedPlan report) {
+  private PinnedRange carryOut(RegistrationTask task, Reservation room, RecordedPlan report) {
     RegistrationSpec spec = task.spec();
     if (hca.relaxedOnly()) {
       report.note("ordering is relaxed, because this firmware has no other");
@@ -260,9 +281,9 @@ public final class Registrar {
           "pages are faulted in as their chunks are pinned, because there are enough chunks to keep"
               + " every thread busy");
     } else if (planner.worthPrefaulting(spec)) {
-      prefault.run(task, report);
+      prefault.run(task, room, report);
     }
-    PinnedRange pinned = pin(task, report);
+    PinnedRange pinned = pin(task, room, report);
     if (report.strategy() != Strategy.CHUNKED) {
       return pinned;
     }
@@ -283,7 +304,7 @@ public final class Registrar {
     report.switchTo(
         planner.whole(spec, "fell back to one memory region, because " + refusal.getMessage()));
     begin(task, report);
-    return pin(task, report);
+    return pin(task, room, report);
   }
 
   private static void begin(RegistrationTask task, RecordedPlan report) {
@@ -291,7 +312,7 @@ public final class Registrar {
     task.pinning = true;
   }
 
-  private PinnedRange pin(RegistrationTask task, RecordedPlan report) {
+  private PinnedRange pin(RegistrationTask task, Reservation room, RecordedPlan report) {
     long start = System.nanoTime();
     RegistrationSpec spec = task.spec();
     Chunking chunking = report.chunking();
@@ -308,20 +329,27 @@ public final class Registrar {
           pinned.regionCount(),
           (index, worker) -> {
             task.checkWanted();
-            pinned.add(
-                index,
-                hca.pin(
-                    chunk,
-                    chunking.start(index),
-                    chunking.length(index),
-                    chunking.start(index),
-                    checkWanted));
+            long from = chunking.start(index);
+            long length = chunking.length(index);
+            prefault.asSteps(
+                task,
+                room,
+                from,
+                length,
+                () -> pinned.add(index, hca.pin(chunk, from, length, from, checkWanted)));
             report.pinnedBy(index, worker);
             task.advance(Phase.PIN, chunking.length(index));
           });
       task.checkWanted();
     } else {
-      pinned.add(0, hca.pin(spec, spec.address(), spec.length(), spec.iova(), checkWanted));
+      prefault.asSteps(
+          task,
+          room,
+          spec.address(),
+          spec.length(),
+          () ->
+              pinned.add(
+                  0, hca.pin(spec, spec.address(), spec.length(), spec.iova(), checkWanted)));
       task.advance(Phase.PIN, spec.length());
     }
     task.pinning = false;

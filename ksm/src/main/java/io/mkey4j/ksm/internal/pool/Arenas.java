@@ -1,7 +1,6 @@
 package io.mkey4j.ksm.internal.pool;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
-import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.key.MemoryHandle;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
@@ -62,11 +61,7 @@ final class Arenas {
   /** An arena of at least {@code size} bytes; null if the pool's limit leaves no room for one. */
   @Nullable MemoryHandle add(long size) {
     long least = Ranges.roundUp(size, page);
-    long wanted =
-        reserve(
-            least,
-            context.hca().pd().memlock(),
-            context.registrar().isBudgeted() ? ProcessBudget.MEMORY.capacity() : Long.MAX_VALUE);
+    long wanted = reserve(least, context.hca().pd().memlock(), context.registrar().capacity());
     if (wanted == 0) {
       return null;
     }

@@ -2,9 +2,11 @@ package io.mkey4j.ksm.internal.pool;
 
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HashSet;
 import java.util.List;
 import java.util.NavigableSet;
 import java.util.Objects;
+import java.util.Set;
 import java.util.TreeSet;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -94,15 +96,18 @@ final class FreeExtents {
   }
 
   /**
-   * The empty arenas that are smaller than {@code size}. The smallest is left out, so that small
-   * and large buffers in turn do not register each time.
+   * The empty arenas that are smaller than {@code size}, but for the largest up to each power of
+   * two. Those serve a buffer that grows again, and together have less than three times the size.
    */
   List<Extent> emptyArenasBelow(long size) {
-    boolean keepsOne = !emptyArenas.isEmpty() && emptyArenas.first().size <= Arenas.STANDARD_SIZE;
-    return emptyArenas.stream()
-        .skip(keepsOne ? 1 : 0)
-        .filter(extent -> extent.size < size && !extent.arena.forAnySize)
-        .toList();
+    Set<Integer> kept = new HashSet<>();
+    List<Extent> needless = new ArrayList<>();
+    for (Extent extent : emptyArenas.descendingSet()) {
+      if (extent.size < size && !extent.arena.forAnySize && !kept.add(log(extent.size - 1))) {
+        needless.add(extent);
+      }
+    }
+    return needless;
   }
 
   /** Empty arenas that have so many bytes, as far as there are any, and few more. */

@@ -9,6 +9,7 @@ import io.mkey4j.ksm.Probe;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
 import io.mkey4j.ksm.internal.settings.Component;
 import io.mkey4j.ksm.internal.settings.Components;
+import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.spi.FeatureResult;
 import io.mkey4j.ksm.internal.watch.WatchProbe;
@@ -35,10 +36,11 @@ public final class FeatureProbe implements Features {
   private final List<Feature> all;
   private final Probe rdma;
   private final Optional<Memlock> memlock = readMemlock();
-  private final Optional<Budget> budget = memlock.map(ProcessBudget::snapshot);
+  private final Optional<Budget> budget;
   private final Optional<String> hugePageMode = HugePageMode.read();
 
-  private FeatureProbe(List<Feature> all, Probe rdma) {
+  private FeatureProbe(List<Feature> all, Probe rdma, long maxBytes) {
+    this.budget = memlock.map(limit -> ProcessBudget.snapshot(limit, maxBytes));
     this.all = all;
     this.rdma = rdma;
   }
@@ -57,7 +59,10 @@ public final class FeatureProbe implements Features {
 
   public static Features take(SettingValues settings) {
     Devices.Report rdma = Devices.SYSTEM.probe(settings);
-    return new FeatureProbe(NAMES.stream().map(name -> probe(name, rdma, settings)).toList(), rdma);
+    return new FeatureProbe(
+        NAMES.stream().map(name -> probe(name, rdma, settings)).toList(),
+        rdma,
+        settings.get(CoreSettings.MAX_BYTES));
   }
 
   @Override

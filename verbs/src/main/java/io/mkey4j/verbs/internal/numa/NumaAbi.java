@@ -11,6 +11,12 @@ final class NumaAbi {
   @InC("MPOL_PREFERRED")
   static final int MPOL_PREFERRED = 1;
 
+  @InC("MPOL_BIND")
+  static final int MPOL_BIND = 2;
+
+  @InC("MPOL_MODE_FLAGS")
+  static final int MPOL_MODE_FLAGS = 7 << 13;
+
   @InC("MPOL_LOCAL")
   static final int MPOL_LOCAL = 4;
 

@@ -2,13 +2,13 @@ package io.mkey4j.verbs.internal.numa;
 
 import io.mkey4j.verbs.internal.ffi.Library;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.util.MemoryLimits;
 import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.BitSet;
 import java.util.Optional;
 import java.util.function.Supplier;
-import java.util.regex.Pattern;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,7 +27,8 @@ public final class Placement {
 
   private static final Library LIBRARY = Library.libc(() -> C.class);
   private static final Path NODES = Path.of("/sys/devices/system/node");
-  private static final BitSet ONLINE = parseList(SystemFiles.line(NODES.resolve("online")));
+  private static final BitSet ONLINE =
+      SystemFiles.numbers(SystemFiles.line(NODES.resolve("online")));
 
   // The kernel's largest configurations have 1,024 nodes and 8,192 processors.
   private static final int NODE_WORDS = 16;
@@ -99,6 +100,24 @@ public final class Placement {
     return chosen || node < 0 ? this : on(node);
   }
 
+  /**
+   * The nodes that new pages at the address cannot leave, by their mapping's policy or else this.
+   */
+  public MemoryLimits.Binding binding(long address) {
+    if (ONLINE.cardinality() < 2) {
+      return MemoryLimits.Binding.NONE;
+    }
+    LIBRARY.require();
+    int[] ownMode = new int[1];
+    long[] ownNodes = new long[NODE_WORDS];
+    boolean hasOwn =
+        C.syscall(GET_POLICY, ownMode, ownNodes, MAX_NODE, address, NumaAbi.MPOL_F_ADDR) == 0
+            && ownMode[0] != NumaAbi.MPOL_DEFAULT;
+    return ((hasOwn ? ownMode[0] : mode) & ~NumaAbi.MPOL_MODE_FLAGS) == NumaAbi.MPOL_BIND
+        ? new MemoryLimits.Binding(BitSet.valueOf(hasOwn ? ownNodes : nodes), !hasOwn)
+        : MemoryLimits.Binding.NONE;
+  }
+
   /** Runs a call that faults pages in, and that does not block in Java. */
   public <T> T around(Supplier<T> call) {
     if (mode == NumaAbi.MPOL_DEFAULT || Thread.currentThread().equals(source)) {
@@ -164,7 +183,8 @@ public final class Placement {
         preferred < 0
             ? own
             : Arrays.copyOf(
-                parseList(SystemFiles.line(NODES.resolve("node" + preferred + "/cpulist")))
+                SystemFiles.numbers(
+                        SystemFiles.line(NODES.resolve("node" + preferred + "/cpulist")))
                     .toLongArray(),
                 CPU_WORDS);
     if (C.sched_getaffinity(0, size, own) != 0 || C.sched_setaffinity(0, size, theirs) != 0) {
@@ -182,20 +202,6 @@ public final class Placement {
     nodes[node / Long.SIZE] = 1L << node;
     return new Placement(
         /* mode= */ NumaAbi.MPOL_PREFERRED, nodes, /* preferred= */ node, source, chosen);
-  }
-
-  /** Such as {@code 0-3,8}. */
-  private static BitSet parseList(String text) {
-    BitSet all = new BitSet();
-    Pattern.compile("(\\d+)(?:-(\\d+))?")
-        .matcher(text)
-        .results()
-        .forEach(
-            run ->
-                all.set(
-                    Integer.parseInt(run.group(1)),
-                    Integer.parseInt(run.group(run.group(2) == null ? 1 : 2)) + 1));
-    return all;
   }
 
   private static final class C {

@@ -5,7 +5,9 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
+import java.util.BitSet;
 import java.util.List;
+import java.util.regex.Pattern;
 
 /** Reads procfs and sysfs, which a container may hide. */
 public final class SystemFiles {
@@ -19,6 +21,20 @@ public final class SystemFiles {
   /** The first line, or none. */
   public static String line(Path file) {
     return text(file).lines().findFirst().orElse("");
+  }
+
+  /** The numbers of a list such as {@code 0-3,8}. */
+  public static BitSet numbers(String list) {
+    BitSet all = new BitSet();
+    Pattern.compile("(\\d+)(?:-(\\d+))?")
+        .matcher(list)
+        .results()
+        .forEach(
+            run ->
+                all.set(
+                    Integer.parseInt(run.group(1)),
+                    Integer.parseInt(run.group(run.group(2) == null ? 1 : 2)) + 1));
+    return all;
   }
 
   /** A file in the sysfs that libibverbs reads. */
