@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 enum { DEVICES = 2, PAGE = 4096, HANDLE_SIZE = 64 };
+#define DEVICE_BYTES (16ULL << 30)  // what a device reports; allocations are not held to it
 enum vendor { CUDA, HIP, ZE, VENDORS };
 enum counter { ALLOCATIONS, MAPPINGS, OPENS, CLOSES, DMABUF_EXPORTS, EXPORTED_BYTES, FLAG_CHANGES, FLUSHES, ASYNC_COPIES, CALLS, CONTEXTS,
                VIOLATIONS, COUNTERS };

@@ -93,6 +93,12 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
+  WITH_DEVICE(device);
+  *bytes = DEVICE_BYTES;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   WITH_DEVICE(device);
   switch (attribute) {

@@ -88,6 +88,12 @@ hipError_t hipDeviceGetUuid(hipUUID *uuid, hipDevice_t device) {
   return hipSuccess;
 }
 
+hipError_t hipDeviceTotalMem(size_t *bytes, hipDevice_t device) {
+  WITH_DEVICE(device);
+  *bytes = DEVICE_BYTES;
+  return hipSuccess;
+}
+
 static int memory_type(const struct block *block) { return block->kind == MANAGED ? TYPE_MANAGED : TYPE_DEVICE; }
 
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t *out, const void *pointer) {

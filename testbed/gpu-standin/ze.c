@@ -58,6 +58,19 @@ ze_result_t zeDeviceGetProperties(ze_device_handle_t device, ze_device_propertie
   return ZE_RESULT_SUCCESS;
 }
 
+// Two memories, so that a caller must add them up.
+ze_result_t zeDeviceGetMemoryProperties(ze_device_handle_t device, uint32_t *count, ze_device_memory_properties_t *out) {
+  INITIALISED;
+  NEED_DEVICE;
+  enum { MEMORIES = 2 };
+  for (uint32_t i = 0; out && i < *count && i < MEMORIES; i++) {
+    NEED_STYPE((out + i), DEVICE_MEMORY_PROPERTIES);
+    out[i].totalSize = DEVICE_BYTES / MEMORIES;
+  }
+  if (!*count || *count > MEMORIES) *count = MEMORIES;
+  return ZE_RESULT_SUCCESS;
+}
+
 ze_result_t zeDevicePciGetPropertiesExt(ze_device_handle_t device, ze_pci_ext_properties_t *out) {
   INITIALISED;
   NEED_DEVICE;

@@ -45,7 +45,8 @@ public interface GpuBridge extends AutoCloseable {
   /**
    * A cached key. Unless the range is {@link #attach attached}, each call checks the buffer ids, so
    * memory that was freed and allocated again never gets the old key. Keep the memory allocated
-   * until the lease is closed.
+   * until the lease is closed. The key stays cached only if its whole allocation fits {@code
+   * gpu.idle_percent}, so attach a large pool.
    *
    * @throws RdmaException with {@code BAD_ADDRESS} if the range is not all device memory, or {@code
    *     UNSUPPORTED} if neither dma-buf nor a peer-memory module can register it
@@ -117,12 +118,15 @@ public interface GpuBridge extends AutoCloseable {
   void copyToHost(ByteBuffer target, long pointer);
 
   /**
-   * Drops every cached key and handle that nothing uses. Until they are dropped, they keep freed
-   * GPU memory from being reused.
+   * Drops every cached key and handle that nothing uses. Without this call, those of freed memory
+   * go within a second.
    */
   void flush();
 
-  /** The cache of keys, named {@code gpu}. The {@code cache.max_*} settings bound it. */
+  /**
+   * The cache of keys, named {@code gpu}. The {@code cache.max_*} settings and {@code
+   * gpu.idle_percent} bound it.
+   */
   ObservableCache keyCache();
 
   /** A vendor's cache of exported and opened handles, named like {@code cuda-ipc}. */

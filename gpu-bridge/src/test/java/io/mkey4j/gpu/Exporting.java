@@ -3,9 +3,11 @@ package io.mkey4j.gpu;
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Drivers;
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.ChildJvm;
+import io.mkey4j.verbs.Access;
 import java.io.BufferedReader;
 import java.io.File;
 import java.io.IOException;
@@ -44,6 +46,11 @@ final class Exporting implements AutoCloseable {
   /** Frees the last allocation, makes another, and returns its address. MiB n holds first + n. */
   long allocate(int size, int first) {
     return Long.parseLong(call("allocate " + size + " " + first));
+  }
+
+  /** A further allocation, in which no byte is touched. Later calls mean that one. */
+  void allocateUntouched(int size) {
+    call("untouched " + size);
   }
 
   byte[] export(long offset, long length) {
@@ -91,6 +98,15 @@ final class Exporting implements AutoCloseable {
   /** The exporter's own view of one byte. */
   byte peek(long offset) {
     return Byte.parseByte(call("peek " + offset));
+  }
+
+  void free() {
+    call("free");
+  }
+
+  /** Attaches the first bytes of the allocation; with 0, ends that. */
+  void attach(int length) {
+    call("attach " + length);
   }
 
   void closeExports() {
@@ -157,6 +173,7 @@ final class Exporting implements AutoCloseable {
     GpuBridge bridge = GpuBridge.on(domain);
     List<GpuExport> exports = new ArrayList<>();
     long base = 0;
+    RegistrationCache.Attachment attached = null;
     BufferedReader in =
         new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line = in.readLine(); line != null; line = in.readLine()) {
@@ -188,6 +205,17 @@ final class Exporting implements AutoCloseable {
           answer = base;
         }
         case "remap" -> answer = Flavour.CUDA.call("vmm_remap", base + numbers[0]);
+        case "free" -> {
+          application.free(device, base);
+          base = 0;
+        }
+        case "untouched" -> base = application.allocate(device, numbers[0]);
+        case "attach" -> {
+          if (attached != null) {
+            attached.close();
+          }
+          attached = numbers[0] == 0 ? null : bridge.attach(base, numbers[0], Access.REMOTE_READ);
+        }
         case "exported" -> answer = Flavour.CUDA.count("exported_bytes");
         case "restart" -> {
           bridge.close();

@@ -153,7 +153,7 @@ class SharingTest extends OnStandIns {
       UnixSocket importer =
           closing(UnixSocket.connect(endpointOf(token), null, Duration.ofSeconds(30)));
       importer.send(token, UnixSocket.NO_DESCRIPTOR);
-      assertThat(importer.receive(64, false).bytes().remaining()).isEqualTo(12);
+      assertThat(importer.receive(64, false).bytes().remaining()).isEqualTo(36);
       importers.add(importer);
     }
 

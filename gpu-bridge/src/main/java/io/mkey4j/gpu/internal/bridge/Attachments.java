@@ -11,15 +11,19 @@ import java.util.Map;
 import java.util.NavigableMap;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.function.BiConsumer;
 import org.jspecify.annotations.Nullable;
 
 /** The ranges of one bridge whose memory is promised to stay, so that no driver need be asked. */
 final class Attachments {
   private final ForeignKeys keys;
+  private final BiConsumer<Long, Long> whenEnded;
   private final NavigableMap<Long, Attached> byStart = new ConcurrentSkipListMap<>();
 
-  Attachments(ForeignKeys keys) {
+  /** {@code whenEnded} is given the address and length of each that ends. */
+  Attachments(ForeignKeys keys, BiConsumer<Long, Long> whenEnded) {
     this.keys = keys;
+    this.whenEnded = whenEnded;
   }
 
   RegistrationCache.Attachment attach(Request request) {
@@ -36,7 +40,11 @@ final class Attachments {
     try {
       Node key = keys.lend(request);
       attached.key = key;
-      key.whenDeallocated(() -> byStart.remove(attached.start, attached));
+      key.whenDeallocated(
+          () -> {
+            byStart.remove(attached.start, attached);
+            whenEnded.accept(request.address(), request.length());
+          });
       return attached;
     } catch (Throwable e) {
       byStart.remove(attached.start);

@@ -81,7 +81,7 @@ public final class Bridge extends Node implements GpuBridge, Importer.Owner, For
     keys = domain.foreignKeys("gpu", this, this);
     String socketDir = domain.settings().get(GpuSettings.SOCKET_DIR);
     Path folder = socketDir.isEmpty() ? null : Path.of(socketDir);
-    attachments = new Attachments(keys);
+    attachments = new Attachments(keys, this::forget);
     exporter = new Exporter(folder);
     importer = new Importer(this, this, keys, folder);
   }
@@ -188,7 +188,12 @@ public final class Bridge extends Node implements GpuBridge, Importer.Owner, For
     return whileOpen(
         () -> {
           LocalMemory memory = exportable(pointer, length);
-          return exporter.export(handles(memory.backend().vendor()), memory, pointer, length);
+          return exporter.export(
+              handles(memory.backend().vendor()),
+              memory,
+              pointer,
+              length,
+              attachments.contains(pointer, length));
         });
   }
 
@@ -198,7 +203,11 @@ public final class Bridge extends Node implements GpuBridge, Importer.Owner, For
         () -> {
           LocalMemory memory = exportable(pointer, length);
           return exporter.exportForKeys(
-              handles(memory.backend().vendor()), memory, pointer, length);
+              handles(memory.backend().vendor()),
+              memory,
+              pointer,
+              length,
+              attachments.contains(pointer, length));
         });
   }
 
@@ -278,9 +287,9 @@ public final class Bridge extends Node implements GpuBridge, Importer.Owner, For
     keys.own(pointer, length, buffer);
   }
 
-  /** Drops the cached handles of memory that is about to be freed. */
-  void forget(Backend backend, long pointer, long length) {
-    exporter.forget(handles(backend.vendor()), pointer, length);
+  /** Drops the cached handles of memory that may be freed next. */
+  void forget(long pointer, long length) {
+    handles.values().forEach(each -> exporter.forget(each, pointer, length));
   }
 
   @Override

@@ -25,7 +25,10 @@ public final class GpuComponent implements Component {
     return Stream.concat(
             Stream.of(Vendor.values()).map(GpuSettings::of).flatMap(GpuSettings::all),
             Stream.of(
-                GpuSettings.CUDA_SYNCHRONIZED, GpuSettings.ZE_UNCOMPRESSED, GpuSettings.SOCKET_DIR))
+                GpuSettings.CUDA_SYNCHRONIZED,
+                GpuSettings.ZE_UNCOMPRESSED,
+                GpuSettings.SOCKET_DIR,
+                GpuSettings.IDLE_PERCENT))
         .toList();
   }
 

@@ -110,7 +110,7 @@ record GpuDevice(Bridge bridge, Backend backend, Driver.Device device, Path sysf
 
     @Override
     protected void deallocate() {
-      gpu.bridge.forget(gpu.backend, address, length);
+      gpu.bridge.forget(address, length);
       gpu.backend.driver().free(gpu.ordinal(), address);
     }
 

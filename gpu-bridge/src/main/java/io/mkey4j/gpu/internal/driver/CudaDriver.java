@@ -4,6 +4,9 @@ import static io.mkey4j.gpu.internal.driver.CudaAbi.*;
 
 import com.sun.jna.NativeLibrary;
 import io.mkey4j.gpu.Vendor;
+import io.mkey4j.gpu.internal.driver.Driver.Allocation;
+import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
+import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ffi.Structs;
@@ -23,7 +26,7 @@ final class CudaDriver implements Driver {
           List.of("libcuda.so.1"),
           """
           cuInit cuGetErrorName cuDeviceGetCount cuDeviceGet cuDeviceGetAttribute
-          cuDeviceGetPCIBusId cuDeviceGetUuid_v2 cuDevicePrimaryCtxRetain
+          cuDeviceGetPCIBusId cuDeviceGetUuid_v2 cuDeviceTotalMem_v2 cuDevicePrimaryCtxRetain
           cuDevicePrimaryCtxRelease_v2 cuCtxGetFlags cuCtxPushCurrent_v2 cuCtxPopCurrent_v2
           cuPointerGetAttribute cuPointerGetAttributes cuPointerSetAttribute cuMemGetAddressRange_v2 cuMemAlloc_v2
           cuMemFree_v2 cuMemcpyHtoD_v2 cuMemcpyDtoH_v2 cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2
@@ -62,9 +65,11 @@ final class CudaDriver implements Driver {
       byte[] uuid = new byte[UUID_SIZE];
       cuda.start("cuDeviceGet", handle, i);
       cuda.start("cuDeviceGetUuid_v2", uuid, handle[0]);
+      long[] memory = new long[1];
+      cuda.start("cuDeviceTotalMem_v2", memory, handle[0]);
       handles[i] = handle[0];
       String pci = Gpus.pciAddress(cuda, "cuDeviceGetPCIBusId", handle[0]);
-      found.add(new Device(i, Gpus.uuid(uuid, 0), pci));
+      found.add(new Device(i, Gpus.uuid(uuid, 0), pci, memory[0]));
     }
     devices = List.copyOf(found);
     contexts =

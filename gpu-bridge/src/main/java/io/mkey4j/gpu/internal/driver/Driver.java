@@ -19,7 +19,7 @@ public interface Driver extends AutoCloseable {
    *
    * @param pciAddress as sysfs spells it, {@code 0000:3b:00.0}; empty if unknown
    */
-  record Device(int ordinal, UUID uuid, String pciAddress) {}
+  record Device(int ordinal, UUID uuid, String pciAddress, long memoryBytes) {}
 
   /**
    * A device allocation, or one mapped segment of a virtual reservation. Two are equal only if they

@@ -4,6 +4,9 @@ import static io.mkey4j.gpu.internal.driver.HipAbi.*;
 
 import com.sun.jna.NativeLibrary;
 import io.mkey4j.gpu.Vendor;
+import io.mkey4j.gpu.internal.driver.Driver.Allocation;
+import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
+import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ffi.Structs;
@@ -25,7 +28,7 @@ final class HipDriver implements Driver {
           hipDeviceGetPCIBusId hipDeviceGetUuid hipPointerGetAttributes hipPointerGetAttribute
           hipMemGetAddressRange hipMalloc hipFree hipMemcpy hipMemcpyAsync hipStreamCreateWithFlags
           hipStreamSynchronize hipStreamDestroy hipIpcGetMemHandle hipIpcOpenMemHandle
-          hipIpcCloseMemHandle
+          hipIpcCloseMemHandle hipDeviceTotalMem
           """,
           "install ROCm 5.6 or later, and check rocminfo and access to /dev/kfd");
 
@@ -55,7 +58,10 @@ final class HipDriver implements Driver {
     for (int i = 0; i < count[0]; i++) {
       byte[] uuid = new byte[UUID_SIZE];
       hip.start("hipDeviceGetUuid", uuid, i);
-      found.add(new Device(i, Gpus.uuid(uuid, 0), Gpus.pciAddress(hip, "hipDeviceGetPCIBusId", i)));
+      long[] memory = new long[1];
+      hip.start("hipDeviceTotalMem", memory, i);
+      String pci = Gpus.pciAddress(hip, "hipDeviceGetPCIBusId", i);
+      found.add(new Device(i, Gpus.uuid(uuid, 0), pci, memory[0]));
     }
     devices = List.copyOf(found);
     streams =

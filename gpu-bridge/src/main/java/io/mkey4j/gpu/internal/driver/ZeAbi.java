@@ -128,6 +128,15 @@ final class ZeAbi {
   @InC("offsetof(ze_device_properties_t, uuid)")
   static final int DEVICE_UUID = 96;
 
+  @InC("ZE_STRUCTURE_TYPE_DEVICE_MEMORY_PROPERTIES")
+  static final int DEVICE_MEMORY = 0x07;
+
+  @InC("sizeof(ze_device_memory_properties_t)")
+  static final int DEVICE_MEMORY_SIZE = 296;
+
+  @InC("offsetof(ze_device_memory_properties_t, totalSize)")
+  static final int DEVICE_MEMORY_TOTAL = 32;
+
   @InC("ZE_INIT_FLAG_GPU_ONLY")
   static final int INIT_GPU_ONLY = 1;
 

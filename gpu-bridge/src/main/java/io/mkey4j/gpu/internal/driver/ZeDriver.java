@@ -6,6 +6,9 @@ import static java.util.Objects.requireNonNull;
 import com.sun.jna.Memory;
 import com.sun.jna.NativeLibrary;
 import io.mkey4j.gpu.Vendor;
+import io.mkey4j.gpu.internal.driver.Driver.Allocation;
+import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
+import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ffi.Structs;
@@ -19,6 +22,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -35,7 +39,7 @@ final class ZeDriver implements Driver {
           zeMemGetAllocProperties zeMemGetAddressRange zeMemAllocDevice zeMemFree
           zeCommandListCreateImmediate zeCommandListAppendMemoryCopy zeCommandListDestroy
           zeEventPoolCreate zeEventPoolDestroy zeEventCreate zeEventDestroy zeEventHostSynchronize
-          zeEventHostReset
+          zeEventHostReset zeDeviceGetMemoryProperties
           """,
           "install the Level Zero loader and Intel's GPU driver, and check access to /dev/dri");
 
@@ -132,7 +136,24 @@ final class ZeDriver implements Driver {
                   pci.getInt(PCI_DEVICE),
                   pci.getInt(PCI_FUNCTION));
     }
-    return new Device(ordinal, Gpus.uuid(properties, DEVICE_UUID), address);
+    return new Device(ordinal, Gpus.uuid(properties, DEVICE_UUID), address, memoryOf(handle));
+  }
+
+  /** A GPU lists one memory for each tile. */
+  private long memoryOf(long handle) {
+    int[] count = new int[1];
+    ze.start("zeDeviceGetMemoryProperties", handle, count, 0L);
+    if (count[0] == 0) {
+      return 0;
+    }
+    ByteBuffer all = Structs.of(count[0] * ZeAbi.DEVICE_MEMORY_SIZE);
+    for (int i = 0; i < count[0]; i++) {
+      all.putInt(i * ZeAbi.DEVICE_MEMORY_SIZE + ZeAbi.STYPE, ZeAbi.DEVICE_MEMORY);
+    }
+    ze.start("zeDeviceGetMemoryProperties", handle, count, Structs.bytes(all));
+    return IntStream.range(0, count[0])
+        .mapToLong(i -> all.getLong(i * ZeAbi.DEVICE_MEMORY_SIZE + ZeAbi.DEVICE_MEMORY_TOTAL))
+        .sum();
   }
 
   private long newContext(int driver) {

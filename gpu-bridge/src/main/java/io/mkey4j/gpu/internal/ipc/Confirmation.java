@@ -22,6 +22,8 @@ final class Confirmation implements AutoCloseable {
   private @Nullable UnixSocket connection;
   private @Nullable Dmabuf dmabuf;
 
+  private Reply.Terms terms = Reply.Terms.UNWATCHED;
+
   private Confirmation() {}
 
   /** Asks the token's exporter, in the folder if its socket is there. It may wait for seconds. */
@@ -43,6 +45,10 @@ final class Confirmation implements AutoCloseable {
       }
       throw explained(token, failure);
     }
+  }
+
+  Reply.Terms terms() {
+    return terms;
   }
 
   @Nullable Dmabuf dmabuf() {
@@ -83,6 +89,7 @@ final class Confirmation implements AutoCloseable {
     socket.send(token.encode(), UnixSocket.NO_DESCRIPTOR);
     Reply reply = Reply.receive(socket);
     dmabuf = reply.dmabuf();
+    terms = reply.terms();
     reply.check(token);
   }
 

@@ -17,8 +17,10 @@ import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Queue;
 import java.util.Set;
 import java.util.UUID;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
@@ -29,7 +31,7 @@ import org.slf4j.LoggerFactory;
 
 /**
  * The thread that answers importers. It never waits for one of them: a client that has not asked
- * yet has a deadline, and one that has stays connected, to learn when this process goes.
+ * yet has a deadline, and one that has stays connected, to learn when memory or this process goes.
  */
 final class ExportServer {
   private static final Logger LOG = LoggerFactory.getLogger(GpuBridge.class);
@@ -46,6 +48,8 @@ final class ExportServer {
   private final List<UnixSocket> listeners = new ArrayList<>(2);
   private final Map<UnixSocket, Long> deadlines = new LinkedHashMap<>();
   private final Set<UnixSocket> answered = new HashSet<>();
+  private final Queue<Notice> notices = new ConcurrentLinkedQueue<>();
+  private final Doorbell doorbell = new Doorbell();
   private final Thread thread = Threads.daemon("mkey4j-gpu-exports", this::serve);
   private volatile boolean stopped;
 
@@ -65,10 +69,16 @@ final class ExportServer {
     }
   }
 
+  /** Tells every importer, without waiting. */
+  void tell(Notice notice) {
+    notices.add(notice);
+    doorbell.ring();
+  }
+
   /** Call it once. */
   void stop() {
     stopped = true;
-    listeners.forEach(UnixSocket::shutDown);
+    doorbell.ring();
     Waits.join(thread);
     release();
   }
@@ -100,6 +110,7 @@ final class ExportServer {
       remove(file);
     }
     sockets().forEach(UnixSocket::close);
+    doorbell.close();
   }
 
   private List<UnixSocket> sockets() {
@@ -111,7 +122,8 @@ final class ExportServer {
   private void serve() {
     while (!stopped) {
       try {
-        for (UnixSocket ready : UnixSocket.awaitAny(sockets(), millisToDeadline())) {
+        for (UnixSocket ready :
+            doorbell.awaitAny(sockets(), notices.isEmpty() ? millisToDeadline() : 0)) {
           if (stopped) {
             return;
           }
@@ -123,6 +135,9 @@ final class ExportServer {
             answer(ready);
           }
         }
+        for (Notice notice; (notice = notices.poll()) != null; ) {
+          tellAll(notice);
+        }
         while (!deadlines.isEmpty() && (deadlines.size() > MAX_SILENT || millisToDeadline() == 0)) {
           UnixSocket oldest = deadlines.keySet().iterator().next();
           deadlines.remove(oldest);
@@ -132,6 +147,18 @@ final class ExportServer {
         LOG.debug("cannot accept an importer: {}", e.getMessage());
         // With no descriptor left, accept fails at once for as long as that lasts.
         LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(10));
+      }
+    }
+  }
+
+  private void tellAll(Notice notice) {
+    for (UnixSocket importer : List.copyOf(answered)) {
+      try {
+        notice.send(importer);
+      } catch (RdmaException fullOrGone) {
+        // It takes this for a notice about everything.
+        answered.remove(importer);
+        importer.close();
       }
     }
   }

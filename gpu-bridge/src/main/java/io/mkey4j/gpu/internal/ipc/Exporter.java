@@ -7,6 +7,7 @@ import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.gpu.internal.memory.LocalMemory;
 import io.mkey4j.ksm.internal.lifecycle.Node;
+import io.mkey4j.ksm.internal.spi.Footprint;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.ffi.Structs;
@@ -29,15 +30,51 @@ public final class Exporter {
   private static final SecureRandom RANDOM = new SecureRandom();
   private static final Map<UUID, Exporter> IN_THIS_PROCESS = new ConcurrentHashMap<>();
 
+  /** Importers may keep this memory idle only while it is cached here, where a free is noticed. */
   private static final class Shared implements IpcHandleCache.Handle {
     final LocalMemory memory;
     final ByteBuffer handle;
     volatile @Nullable Dmabuf dmabuf;
+    private final Footprint footprint;
+    private volatile boolean cached;
 
-    Shared(LocalMemory memory, ByteBuffer handle, @Nullable Dmabuf dmabuf) {
+    /** Set once an importer has asked for it. */
+    private volatile @Nullable Runnable tellImporters;
+
+    Shared(
+        LocalMemory memory,
+        boolean attached,
+        ByteBuffer handle,
+        Supplier<@Nullable Dmabuf> export) {
       this.memory = memory;
       this.handle = handle;
-      this.dmabuf = dmabuf;
+      this.footprint = attached ? memory.footprint().exempt() : memory.footprint();
+      this.dmabuf = export.get();
+    }
+
+    @Override
+    public Footprint footprint() {
+      return footprint;
+    }
+
+    @Override
+    public void setCached(boolean now) {
+      cached = now;
+      Runnable tell = tellImporters;
+      if (!now && tell != null) {
+        tell.run();
+      }
+    }
+
+    /** Either the terms say that it has left the cache, or {@code tell} runs when it does. */
+    Reply.Terms lend(Runnable tell) {
+      tellImporters = tell;
+      return cached
+          ? new Reply.Terms(
+              memory.device().memoryBytes(),
+              memory.segments().get(0).bufferId(),
+              footprint.idleLimit() == Footprint.EXEMPT ? 0 : footprint.bytes())
+          : Reply.Terms.UNWATCHED;
     }
 
     /** One that could not be had for an earlier export may be had now. */
@@ -59,7 +96,7 @@ public final class Exporter {
   private final @Nullable Path folder;
   private final UUID endpoint = randomId();
   private final Map<UUID, Export> bySecret = new ConcurrentHashMap<>();
-  private @Nullable ExportServer server;
+  private volatile @Nullable ExportServer server;
 
   /** Importers are also answered in {@code folder}, if there is one. */
   public Exporter(@Nullable Path folder) {
@@ -88,7 +125,8 @@ public final class Exporter {
   }
 
   /** Shares the allocation, with its IPC handle. The caller has entered the bridge. */
-  public GpuExport export(IpcHandleCache handles, LocalMemory memory, long pointer, long length) {
+  public GpuExport export(
+      IpcHandleCache handles, LocalMemory memory, long pointer, long length, boolean attached) {
     Allocation allocation = memory.segments().get(0);
     if (allocation.kind() == Driver.Kind.VIRTUAL) {
       throw new RdmaException(
@@ -116,13 +154,14 @@ public final class Exporter {
         () ->
             new Shared(
                 memory,
+                attached,
                 ByteBuffer.wrap(backend.driver().exportHandle(allocation)),
-                backend.dmabufForImporters(allocation)));
+                () -> backend.dmabufForImporters(allocation)));
   }
 
   /** Shares a dma-buf of the range alone. The caller has entered the bridge. */
   public GpuExport exportForKeys(
-      IpcHandleCache handles, LocalMemory memory, long pointer, long length) {
+      IpcHandleCache handles, LocalMemory memory, long pointer, long length, boolean attached) {
     return export(
         handles,
         new IpcHandleCache.Key(
@@ -132,10 +171,13 @@ public final class Exporter {
         length,
         () ->
             new Shared(
-                memory, ByteBuffer.allocate(Driver.HANDLE_SIZE), memory.export(pointer, length)));
+                memory,
+                attached,
+                ByteBuffer.allocate(Driver.HANDLE_SIZE),
+                () -> memory.export(pointer, length)));
   }
 
-  /** Drops what is cached of memory that is about to be freed. */
+  /** Drops what is cached of memory that may be freed next. */
   public void forget(IpcHandleCache handles, long pointer, long length) {
     handles.invalidate(
         new IpcHandleCache.Key(endpoint, pointer, length, 0, IpcHandleCache.Form.RANGE));
@@ -158,7 +200,7 @@ public final class Exporter {
       Supplier<Shared> share) {
     serve();
     Backend backend = memory.backend();
-    UUID device = backend.driver().devices().get(memory.segments().get(0).device()).uuid();
+    UUID device = memory.device().uuid();
     IpcHandleCache.Cached entry =
         handles.acquire(
             key,
@@ -207,17 +249,24 @@ public final class Exporter {
     if (export == null
         || !MessageDigest.isEqual(export.token.encode(), token.encode())
         || !export.tryEnter()) {
-      outcome.accept(new Reply(Reply.NOT_ISSUED, null));
+      outcome.accept(Reply.refusal(Reply.NOT_ISSUED));
       return;
     }
     try {
       Shared shared = (Shared) export.entry.handle;
       outcome.accept(
           shared.memory.isCurrent()
-              ? new Reply(Reply.VALID, shared.dmabuf)
-              : new Reply(Reply.FREED, null));
+              ? new Reply(Reply.VALID, shared.dmabuf, shared.lend(() -> tell(token)))
+              : Reply.refusal(Reply.FREED));
     } finally {
       export.exit();
+    }
+  }
+
+  private void tell(IpcToken token) {
+    ExportServer running = server;
+    if (running != null) {
+      running.tell(Notice.about(token));
     }
   }
 

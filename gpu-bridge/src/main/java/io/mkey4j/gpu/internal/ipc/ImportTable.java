@@ -1,6 +1,7 @@
 package io.mkey4j.gpu.internal.ipc;
 
 import io.mkey4j.ksm.internal.lifecycle.Node;
+import io.mkey4j.ksm.internal.spi.Footprint;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.util.Map;
@@ -52,10 +53,11 @@ final class ImportTable {
   }
 
   /** One entry's reference on a mapping. */
-  record Share(Mapping mapping, Runnable unwatch) implements IpcHandleCache.Handle {
+  record Share(Mapping mapping, ExporterWatch.Watch watch, @Nullable Footprint footprint)
+      implements IpcHandleCache.Handle {
     @Override
     public void close() {
-      unwatch.run();
+      watch.end();
       mapping.releaseAndClose();
     }
   }
@@ -69,12 +71,15 @@ final class ImportTable {
     this.keys = keys;
   }
 
-  /** Takes over freshly opened memory, even if this fails. The caller holds the driver's lock. */
-  Share add(ImportedMemory memory, Lock driverLock, Runnable unwatch) {
+  /**
+   * Takes over freshly opened memory, even if this fails, and gives its mapping with a reference.
+   * The caller holds the driver's lock.
+   */
+  Mapping add(ImportedMemory memory, Lock driverLock) {
     Mapping known = mappings.get(memory.base());
     if (known != null && known.tryRetain()) {
       memory.close();
-      return new Share(known, unwatch);
+      return known;
     }
     Mapping mapping = new Mapping(memory, driverLock);
     try {
@@ -83,7 +88,7 @@ final class ImportTable {
       mapping.dependOn(bridge);
       keys.own(memory.base(), memory.size(), mapping);
       mappings.put(memory.base(), mapping);
-      return new Share(mapping, unwatch);
+      return mapping;
     } catch (Throwable e) {
       mapping.startClose();
       throw e;

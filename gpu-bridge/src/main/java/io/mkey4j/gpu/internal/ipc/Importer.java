@@ -7,14 +7,13 @@ import io.mkey4j.gpu.GpuLease;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.gpu.internal.memory.Backend;
 import io.mkey4j.ksm.internal.lifecycle.Node;
+import io.mkey4j.ksm.internal.spi.Footprint;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
-import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.file.Path;
 import java.util.Set;
-import java.util.UUID;
 import java.util.concurrent.CopyOnWriteArraySet;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Supplier;
@@ -48,7 +47,7 @@ public final class Importer {
   private final ForeignKeys keys;
   private final @Nullable Path folder;
   private final ImportTable table;
-  private final ExporterWatch exporters = new ExporterWatch(this::exporterGone);
+  private final ExporterWatch exporters = new ExporterWatch();
 
   /** Exporters are also looked for in {@code folder}, if there is one. */
   public Importer(Owner bridge, Node node, ForeignKeys keys, @Nullable Path folder) {
@@ -76,9 +75,7 @@ public final class Importer {
           key.form() == IpcHandleCache.Form.MAPPED
               ? bridge.whileOpen(() -> deviceOf(token))
               : ImportedMemory.UNMAPPED;
-      try (Confirmation confirmation = confirm(token, token.keysOnly())) {
-        entry = bridge.whileOpen(() -> acquire(token, key, device, confirmation));
-      }
+      entry = ask(token, key, device);
     }
     return new Import(token, mappingOf(entry).memory.base() + token.offset(), entry);
   }
@@ -122,7 +119,11 @@ public final class Importer {
   }
 
   private static ImportTable.Mapping mappingOf(IpcHandleCache.Cached entry) {
-    return ((ImportTable.Share) entry.handle).mapping();
+    return shareOf(entry).mapping();
+  }
+
+  private static ImportTable.Share shareOf(IpcHandleCache.Cached entry) {
+    return (ImportTable.Share) entry.handle;
   }
 
   /** Stops watching exporters, once the handles have gone. */
@@ -164,11 +165,31 @@ public final class Importer {
     }
   }
 
+  private IpcHandleCache.Cached ask(IpcToken token, IpcHandleCache.Key key, int device) {
+    IpcHandleCache handles = bridge.handles(token.vendor());
+    ExporterWatch.Watch watch = exporters.begin(token, () -> handles.markStale(key));
+    IpcHandleCache.Cached entry = null;
+    try (Confirmation confirmation = confirm(token, token.keysOnly())) {
+      entry =
+          bridge.whileOpen(
+              () -> acquire(token, key, () -> share(token, device, confirmation, watch)));
+    } finally {
+      if (entry == null || !shareOf(entry).watch().equals(watch)) {
+        watch.end();
+      }
+    }
+    // The notice may have come before there was an entry to drop.
+    if (shareOf(entry).watch().isGone()) {
+      handles.markStale(key);
+    }
+    return entry;
+  }
+
   private IpcHandleCache.Cached acquire(
-      IpcToken token, IpcHandleCache.Key key, int device, Confirmation confirmation) {
+      IpcToken token, IpcHandleCache.Key key, Supplier<IpcHandleCache.Handle> opener) {
     ALL.add(this);
     IpcHandleCache handles = bridge.handles(token.vendor());
-    Supplier<IpcHandleCache.Handle> opener = () -> share(token, device, confirmation, handles);
+
     try {
       return handles.acquire(key, opener);
     } catch (RdmaException e) {
@@ -187,25 +208,14 @@ public final class Importer {
   }
 
   private ImportTable.Share share(
-      IpcToken token, int device, Confirmation confirmation, IpcHandleCache handles) {
-    Runnable unwatch = () -> exporters.release(token.endpoint());
-    exporters.retain(token.endpoint(), confirmation);
-    try {
-
-      ImportedMemory memory =
-          ImportedMemory.open(bridge.backend(token.vendor()), device, token, confirmation.dmabuf());
-      confirmation.keepDmabuf();
-      return table.add(memory, handles.driverLock, unwatch);
-    } catch (Throwable e) {
-      Teardown.undo(e, unwatch);
-      throw e;
-    }
-  }
-
-  private void exporterGone(UUID endpoint) {
-    for (Vendor vendor : Vendor.values()) {
-      bridge.handles(vendor).markStale(endpoint);
-    }
+      IpcToken token, int device, Confirmation confirmation, ExporterWatch.Watch watch) {
+    Backend backend = bridge.backend(token.vendor());
+    Footprint footprint = confirmation.terms().footprint(token, backend);
+    watch.listenOn(confirmation);
+    ImportedMemory memory = ImportedMemory.open(backend, device, token, confirmation.dmabuf());
+    confirmation.keepDmabuf();
+    return new ImportTable.Share(
+        table.add(memory, bridge.handles(token.vendor()).driverLock), watch, footprint);
   }
 
   private final class Import implements GpuImport {

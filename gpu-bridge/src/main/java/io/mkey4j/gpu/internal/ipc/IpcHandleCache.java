@@ -8,6 +8,7 @@ import io.mkey4j.ksm.internal.entries.Entries;
 import io.mkey4j.ksm.internal.entries.Entry;
 import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
+import io.mkey4j.ksm.internal.spi.Footprint;
 import io.mkey4j.verbs.internal.util.SpanTree;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
@@ -56,6 +57,13 @@ public final class IpcHandleCache {
   /** What an entry owns. */
   interface Handle {
     void close();
+
+    default @Nullable Footprint footprint() {
+      return null;
+    }
+
+    /** Tells that its entry has entered or left the cache. It runs under the cache's monitor. */
+    default void setCached(boolean cached) {}
   }
 
   /** A handle. Each user has a reference on it. */
@@ -67,6 +75,7 @@ public final class IpcHandleCache {
       super(entries, key.base, key.base + key.size);
       this.key = key;
       this.handle = handle;
+      this.footprint = handle.footprint();
     }
 
     private boolean use() {
@@ -76,11 +85,8 @@ public final class IpcHandleCache {
 
     void release() {
       try (Deferred after = new Deferred()) {
-        synchronized (entries) {
-          if (entries.release(this)) {
-            after.release(node);
-          }
-          entries.evictWhileOverLimit(after);
+        if (entries.release(this, after)) {
+          after.release(node);
         }
       }
     }
@@ -159,14 +165,6 @@ public final class IpcHandleCache {
   /** Takes the key's entry out. It closes when its last user has gone. */
   void markStale(Key key) {
     dropInPlaceOf(key, key::equals);
-  }
-
-  /** The same for all entries of an exporter. */
-  void markStale(UUID endpoint) {
-    drop(
-        new Key(endpoint, 0, Long.MAX_VALUE, 0, Form.RANGE),
-        entry -> entry.key.endpoint.equals(endpoint),
-        Kind.STALE);
   }
 
   /**
@@ -253,6 +251,7 @@ public final class IpcHandleCache {
         byPlace.put(added.key.place(), added);
         byAddress.add(added);
       }
+      added.handle.setCached(true);
     }
 
     @Override
@@ -262,6 +261,7 @@ public final class IpcHandleCache {
         byPlace.remove(removed.key.place());
         byAddress.remove(removed);
       }
+      removed.handle.setCached(false);
     }
   }
 }

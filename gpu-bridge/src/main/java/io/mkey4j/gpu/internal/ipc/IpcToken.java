@@ -40,7 +40,7 @@ public record IpcToken(
     ByteBuffer out =
         ByteBuffer.wrap(bytes)
             .putInt(MAGIC << 8 | (keysOnly ? KEYS_ONLY_VERSION : VERSION))
-            .putInt(BY_CODE.indexOf(vendor) + 1);
+            .putInt(codeOf(vendor));
     for (UUID id : List.of(device, endpoint, secret)) {
       out.putLong(id.getMostSignificantBits()).putLong(id.getLeastSignificantBits());
     }
@@ -84,6 +84,10 @@ public record IpcToken(
         offset,
         length,
         bytes[3] == KEYS_ONLY_VERSION);
+  }
+
+  static int codeOf(Vendor vendor) {
+    return BY_CODE.indexOf(vendor) + 1;
   }
 
   IpcHandleCache.Key key(boolean mapped) {

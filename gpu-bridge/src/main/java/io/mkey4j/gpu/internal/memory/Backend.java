@@ -64,6 +64,11 @@ public final class Backend {
     return dmabuf;
   }
 
+  /** How much idle entries may keep alive of a GPU with so much memory. */
+  public long idleLimit(long memoryBytes) {
+    return memoryBytes / 100 * values.get(GpuSettings.IDLE_PERCENT);
+  }
+
   public @Nullable Driver openDriver() {
     return driver;
   }

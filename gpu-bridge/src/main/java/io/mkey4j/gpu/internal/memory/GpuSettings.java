@@ -37,6 +37,14 @@ public record GpuSettings(
           "A folder in which exporters and importers also meet, across network namespaces; auto is"
               + " none.");
 
+  public static final Setting<Integer> IDLE_PERCENT =
+      new Setting<>(
+          "gpu.idle_percent",
+          text -> Values.parseCount(text, 0, 100),
+          "2",
+          "How much of a GPU's memory idle keys, exports and imports may keep alive, in whole"
+              + " allocations. Attachments do not count.");
+
   public static GpuSettings of(Vendor vendor) {
     String prefix = "gpu." + vendor + ".";
     Setting<Boolean> memcpyAsync =

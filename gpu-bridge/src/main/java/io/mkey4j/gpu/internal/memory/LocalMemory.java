@@ -1,9 +1,11 @@
 package io.mkey4j.gpu.internal.memory;
 
+import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Driver.Allocation;
 import io.mkey4j.gpu.internal.driver.Driver.Dmabuf;
 import io.mkey4j.ksm.internal.settings.Ternary;
 import io.mkey4j.ksm.internal.spi.CachedRange;
+import io.mkey4j.ksm.internal.spi.Footprint;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -58,8 +60,34 @@ public final class LocalMemory implements MemoryKind {
 
   /** Whether the range is still made of the same segments. */
   public boolean isCurrent() {
-    return segments.stream()
-        .allMatch(segment -> segment.equals(backend.driver().find(segment.base())));
+    return segments.stream().allMatch(this::isCurrent);
+  }
+
+  private boolean isCurrent(Allocation segment) {
+    return segment.equals(backend.driver().find(segment.base()));
+  }
+
+  public Driver.Device device() {
+    return backend.driver().devices().get(segments.get(0).device());
+  }
+
+  @Override
+  public Footprint footprint() {
+    return new Footprint(
+        device().uuid(),
+        backend.idleLimit(device().memoryBytes()),
+        segments.stream()
+            .map(segment -> new Footprint.Part(segment, segment.size(), () -> seemsFreed(segment)))
+            .toList());
+  }
+
+  // A free between two of the driver's calls fails the second, and to let go is always safe.
+  private boolean seemsFreed(Allocation segment) {
+    try {
+      return !isCurrent(segment);
+    } catch (RdmaException e) {
+      return true;
+    }
   }
 
   public Backend backend() {

@@ -20,6 +20,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.UUID;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -104,6 +105,7 @@ class PeerMemoryTest {
                     switch (method.getName()) {
                       case "find" ->
                           new Driver.Allocation(0, memory.address(), SIZE, 1, Driver.Kind.PLAIN);
+                      case "devices" -> List.of(new Driver.Device(0, new UUID(0, 0), "", 1L << 40));
                       case "prepareForRdma" -> true;
                       case "exportDmabuf" ->
                           new Driver.Dmabuf(Libc.openForReading(Path.of("/dev/null")), 0);

@@ -78,8 +78,7 @@ final class LeaseCount extends Node {
         }
         freeTag.run();
         endWhole(afterLast);
-        closed = entry.cache.release(entry);
-        entry.cache.evictWhileOverLimit(afterLast);
+        closed = entry.cache.release(entry, afterLast);
       }
     } finally {
       if (last) {

@@ -415,6 +415,10 @@ public final class RegionCache implements RegistrationCache {
 
     private EntryRef insert(RegisteredEntry entry, Miss miss) {
       try {
+        // Within an attachment or owned memory, it closes before that can be freed.
+        if (miss.parents.contains(entries.owner)) {
+          entry.footprint = entry.pinned.memoryKind().footprint();
+        }
         synchronized (entries) {
           EntryRef ref = entry.lease(false, true, buffer, site);
           entries.insert(entry, miss.parents, miss.spoiled ? null : madeUselessBy(entry), after);

@@ -30,6 +30,11 @@ public final class Deferred implements AutoCloseable {
     }
   }
 
+  /** Takes a step that needs other caches' monitors. */
+  void then(Runnable step) {
+    events.add(step);
+  }
+
   /** Hands the releases to a caller that will wait for them. */
   void forgetReleases() {
     closed.clear();
@@ -45,7 +50,8 @@ public final class Deferred implements AutoCloseable {
         events.get(i).run();
       } catch (RuntimeException | OutOfMemoryError e) {
         // The caller may have a lease to return, and must not lose it.
-        LoggerFactory.getLogger(KeyDomain.class).warn("a cache event could not be reported", e);
+        LoggerFactory.getLogger(KeyDomain.class)
+            .warn("a cache could not report an event, or evict", e);
       }
     }
   }

@@ -9,6 +9,7 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.ObservableCache;
 import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.observe.CacheEvents;
+import io.mkey4j.ksm.internal.spi.Footprint;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Reclaimer;
 import io.mkey4j.verbs.internal.seam.Reclaimers;
@@ -55,6 +56,9 @@ public final class Entries implements ObservableCache {
   /** Those that have no user and are not yet freed: under way, or refused. */
   @GuardedBy("this")
   private final Set<Entry> releasing = new LinkedHashSet<>();
+
+  @GuardedBy("this")
+  private @Nullable FreedSweep sweep;
 
   /** Listeners run on {@code callbacks}. */
   public Entries(
@@ -107,6 +111,10 @@ public final class Entries implements ObservableCache {
     for (Entry old : replaced) {
       retire(old, Kind.MERGE, null, after);
     }
+    if (FreedSweep.covers(entry)) {
+      sweep = sweep != null ? sweep : new FreedSweep(this);
+      sweep.request();
+    }
     table.publish(entry);
     if (entry.isOwned()) {
       after.report(this, Kind.INSERT, entry.start, entry.length(), null);
@@ -122,18 +130,23 @@ public final class Entries implements ObservableCache {
     }
   }
 
-  /** Drops a user's reference, and says whether that has closed the entry. */
-  public synchronized boolean release(Entry entry) {
+  /**
+   * Drops a user's reference, evicts what is then over a limit, and says whether that has closed
+   * the entry.
+   */
+  public synchronized boolean release(Entry entry, Deferred after) {
     boolean last = entry.node.release();
     if (last) {
       noteIdle(entry);
     } else if (entry.node.refCount() == 0 && !entry.retired) {
       table.enqueue(entry);
+      joinShare(entry, after);
     }
+    evictWhileOverLimit(after);
     return last;
   }
 
-  public synchronized void evictWhileOverLimit(Deferred after) {
+  private synchronized void evictWhileOverLimit(Deferred after) {
     for (Entry victim; table.overLimit() != null && (victim = table.victim(null)) != null; ) {
       retire(victim, Kind.EVICT, table.overLimit(), after);
     }
@@ -233,6 +246,19 @@ public final class Entries implements ObservableCache {
     }
   }
 
+  synchronized boolean takeUsed(Entry entry) {
+    return entry.takeUsed();
+  }
+
+  /** Takes an entry out of its {@link IdleShare}. If it is in use, its last user brings it back. */
+  synchronized void evictIfIdle(Entry entry, Deferred after) {
+    entry.countUsers();
+    entry.leaveShare();
+    if (entry.node.refCount() == 0) {
+      retire(entry, Kind.EVICT, Cause.MAX_BYTES, after);
+    }
+  }
+
   synchronized void freed(Entry entry) {
     if (entry.isOwned()) {
       Reclaimers.released();
@@ -248,6 +274,23 @@ public final class Entries implements ObservableCache {
       noteIdle(entry);
       after.release(entry.node);
     }
+  }
+
+  @GuardedBy("this")
+  private void joinShare(Entry entry, Deferred after) {
+    Footprint footprint = entry.footprint;
+    if (footprint == null || footprint.idleLimit() == Footprint.EXEMPT) {
+      return;
+    }
+    if (footprint.bytes() > footprint.idleLimit()) {
+      // It can never fit, so it must not push the others out.
+      evictIfIdle(entry, after);
+      return;
+    }
+    IdleShare share = IdleShare.of(footprint);
+    entry.share = share;
+    share.add(entry, footprint);
+    after.then(() -> share.trim(footprint.idleLimit()));
   }
 
   @GuardedBy("this")

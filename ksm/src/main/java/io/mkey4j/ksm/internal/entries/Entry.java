@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.entries;
 
 import io.mkey4j.ksm.internal.lifecycle.Janitor;
 import io.mkey4j.ksm.internal.lifecycle.Node;
+import io.mkey4j.ksm.internal.spi.Footprint;
 import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Span;
 import org.jspecify.annotations.Nullable;
@@ -18,6 +19,12 @@ public abstract class Entry extends Span {
   boolean retired;
 
   boolean freed;
+
+  /** What it keeps alive of a device's memory, if that counts. It is set before the insertion. */
+  public @Nullable Footprint footprint;
+
+  /** Where it counts as idle, if it does. */
+  @Nullable IdleShare share;
 
   /** Hit since eviction last looked. */
   protected boolean used;
@@ -60,6 +67,13 @@ public abstract class Entry extends Span {
     boolean was = used;
     used = false;
     return was;
+  }
+
+  final void leaveShare() {
+    if (share != null) {
+      share.remove(this);
+      share = null;
+    }
   }
 
   private final class EntryNode extends Node {

@@ -77,6 +77,7 @@ final class EntryTable {
       return false;
     }
     index.remove(entry);
+    entry.leaveShare();
     dequeue(entry);
     account(entry, -1);
     return true;

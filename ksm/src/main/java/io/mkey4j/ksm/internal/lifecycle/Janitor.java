@@ -37,10 +37,11 @@ public final class Janitor {
       new ElasticExecutor(threads.named("callback"), MAX_CALLBACK_THREADS, timer, false);
   private final Set<Counted> refused = ConcurrentHashMap.newKeySet();
   private final List<Check> checks = new CopyOnWriteArrayList<>();
-  private final Check retries = new Check(this::retryAll);
+  private final Check retries = new Check(INTERVAL_NANOS, this::retryAll);
 
-  /** Something that is done once a second for as long as it is needed. */
+  /** Something that is done at intervals for as long as it is needed. */
   public final class Check {
+    private final long intervalNanos;
     private final BooleanSupplier check;
 
     @GuardedBy("this")
@@ -49,7 +50,8 @@ public final class Janitor {
     @GuardedBy("this")
     private boolean requested;
 
-    private Check(BooleanSupplier check) {
+    private Check(long intervalNanos, BooleanSupplier check) {
+      this.intervalNanos = intervalNanos;
       this.check = check;
     }
 
@@ -57,6 +59,12 @@ public final class Janitor {
     public synchronized void request() {
       requested = true;
       schedule();
+    }
+
+    /** For one that ends before its domain. It is not to be requested again. */
+    public void end() {
+      checks.remove(this);
+      cancel();
     }
 
     private synchronized void cancel() {
@@ -68,7 +76,7 @@ public final class Janitor {
     @GuardedBy("this")
     private void schedule() {
       try {
-        next = next != null ? next : after(INTERVAL_NANOS, this::run);
+        next = next != null ? next : after(intervalNanos, this::run);
       } catch (OutOfMemoryError noThread) {
         // The next request tries again.
       }
@@ -101,9 +109,13 @@ public final class Janitor {
     timer.setRemoveOnCancelPolicy(true);
   }
 
-  /** {@code check} says whether there is still anything to check. */
+  /** One that runs each second. {@code check} says whether there is still anything to check. */
   public Check check(BooleanSupplier check) {
-    Check made = new Check(check);
+    return check(INTERVAL_NANOS, check);
+  }
+
+  public Check check(long intervalNanos, BooleanSupplier check) {
+    Check made = new Check(intervalNanos, check);
     checks.add(made);
     return made;
   }

@@ -4,6 +4,7 @@ import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.util.Optional;
+import org.jspecify.annotations.Nullable;
 
 /** What kind of memory a registration names, and so how a region of it is made. */
 public interface MemoryKind {
@@ -29,6 +30,11 @@ public interface MemoryKind {
   /** Present if the memory is never chunked. Only {@link #HOST} is prefaulted. */
   default Optional<String> whyOneRegion() {
     return Optional.empty();
+  }
+
+  /** What a cached key keeps alive; null if no device's memory. It calls no driver. */
+  default @Nullable Footprint footprint() {
+    return null;
   }
 
   /** The public type that registers it, for advice. */
