@@ -68,7 +68,7 @@ public interface GpuBridge extends AutoCloseable {
   /**
    * The same with a request's options, whose address is a device pointer.
    *
-   * @throws IllegalArgumentException if it is on demand
+   * @throws IllegalArgumentException if it is on demand, or names a dma-buf, which needs no bridge
    */
   Registration register(Request request);
 

@@ -200,6 +200,9 @@ class LargePoolTest extends OnStandIns {
         .isThrownBy(() -> bridge.register(Request.of(base, 8, RW).onDemand(true)))
         .withMessageContaining("host memory");
 
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> bridge.register(Request.ofDmabuf(0, 0, 8, RW)))
+        .withMessageContaining("KeyDomain.register");
     OwnedMemory header = domain.allocate(1, RW);
     Grant message =
         domain.gather(

@@ -5,7 +5,7 @@ import io.mkey4j.verbs.MemoryKey;
 
 /** Pinned memory under one key. Each has its own identity, whatever its range. */
 public interface Registration extends MemoryKey, AutoCloseable {
-  /** Where the first byte lies in this process. */
+  /** Where the first byte lies in this process, or in its {@link Request#ofDmabuf dma-buf}. */
   long address();
 
   /** How the memory was registered, and why. */

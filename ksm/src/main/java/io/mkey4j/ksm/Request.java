@@ -10,6 +10,7 @@ import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.OptionalInt;
 import java.util.concurrent.Executor;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -24,6 +25,7 @@ public final class Request {
   /** Changed only before a request's final field publishes it. */
   private static final class Options {
     long iova;
+    OptionalInt dmabuf = OptionalInt.empty();
     @Nullable String reason;
     List<Object> owners = List.of();
     @Nullable Executor executor;
@@ -37,6 +39,7 @@ public final class Request {
     Options copy() {
       Options copy = new Options();
       copy.iova = iova;
+      copy.dmabuf = dmabuf;
       copy.reason = reason;
       copy.owners = owners;
       copy.executor = executor;
@@ -77,6 +80,33 @@ public final class Request {
    */
   public static Request of(ByteBuffer buffer, Access access) {
     return of(DirectBuffers.addressOf(buffer, access), buffer.remaining(), access).owner(buffer);
+  }
+
+  /**
+   * Bytes of a dma-buf from any driver or process, for {@link KeyDomain}'s calls that register. No
+   * GPU library is needed. The memory has no address in this process, so {@link #address} is {@code
+   * offset}, and so is the {@link #iova} unless another is chosen.
+   *
+   * <p>The descriptor stays the caller's, and must be open during such a call. It may be closed as
+   * soon as the call returns, even {@link KeyDomain#registerAsync}: the registration has a
+   * duplicate. A descriptor that is closed, too short or no dma-buf fails that call with an {@code
+   * RdmaException}.
+   *
+   * @throws IllegalArgumentException if the descriptor or the offset is negative, or the range is
+   *     empty or overflows
+   */
+  public static Request ofDmabuf(int descriptor, long offset, long length, Access access) {
+    Ranges.checkLength(length);
+    if (descriptor < 0) {
+      throw new IllegalArgumentException(
+          "descriptor " + descriptor + " is negative, so it is no dma-buf");
+    }
+    if (offset < 0 || offset + length < 0) {
+      throw new IllegalArgumentException(
+          "offset %s and length %s are outside any dma-buf, such as descriptor %s"
+              .formatted(offset, length, descriptor));
+    }
+    return of(offset, length, access).with(changed -> changed.dmabuf = OptionalInt.of(descriptor));
   }
 
   /** Says what the memory is for, in logs. Any text is safe. */
@@ -133,6 +163,7 @@ public final class Request {
    * <p>Such memory cannot have an {@link #iova} of its own.
    */
   public Request onDemand(boolean onDemand) {
+    checkHostOption("onDemand", onDemand);
     return with(changed -> changed.onDemand = onDemand);
   }
 
@@ -141,6 +172,7 @@ public final class Request {
    * pages. A copy does not show later writes to the file.
    */
   public Request allowCopy(boolean allow) {
+    checkHostOption("allowCopy", allow);
     return with(changed -> changed.allowCopy = allow);
   }
 
@@ -155,6 +187,7 @@ public final class Request {
    * stays on the mapping, and replaces an earlier {@code MADV_NOHUGEPAGE}.
    */
   public Request hugePages(boolean hugePages) {
+    checkHostOption("hugePages", hugePages);
     return with(changed -> changed.hugePages = hugePages);
   }
 
@@ -180,7 +213,12 @@ public final class Request {
     return Optional.ofNullable(options.hugePages);
   }
 
-  /** Where the first byte lies in this process. */
+  /** The descriptor, if this came from {@link #ofDmabuf}. */
+  public OptionalInt dmabuf() {
+    return options.dmabuf;
+  }
+
+  /** Where the first byte lies in this process, or in its dma-buf. */
   public long address() {
     return address;
   }
@@ -228,6 +266,14 @@ public final class Request {
   /** Whether pages are brought in on demand, and not pinned. */
   public boolean onDemand() {
     return options.onDemand;
+  }
+
+  private void checkHostOption(String option, boolean on) {
+    if (on && options.dmabuf.isPresent()) {
+      throw new IllegalArgumentException(
+          "%s is for host memory, not for the dma-buf of descriptor %s, whose pages are its driver's"
+              .formatted(option, options.dmabuf.getAsInt()));
+    }
   }
 
   private Request with(Consumer<Options> change) {

@@ -254,18 +254,24 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
 
   @Override
   public Registration register(Request request) {
-    return register(RegistrationSpec.of(request), () -> false);
+    try (OpenRequest open = new OpenRequest(request)) {
+      return register(open.spec, () -> false);
+    }
   }
 
   @Override
   public PendingRegistration registerAsync(Request request) {
-    RegistrationSpec spec = RegistrationSpec.of(request);
-    return start(spec, cancelled -> register(spec, cancelled));
+    return new OpenRequest(request).startOn(this);
   }
 
-  /** Runs a registration, which is told whether it has been cancelled, on another thread. */
-  PendingRegistration start(RegistrationSpec spec, Function<BooleanSupplier, Registration> work) {
+  /**
+   * Runs a registration, which is told whether it has been cancelled, on another thread. {@code
+   * afterwards} follows even if it never starts.
+   */
+  PendingRegistration start(
+      RegistrationSpec spec, Function<BooleanSupplier, Registration> work, Runnable afterwards) {
     AsyncRegistration pending = new AsyncRegistration(context, work);
+    pending.whenDeallocated(afterwards);
     pending.start(workers, spec.executor());
     return pending;
   }
@@ -275,7 +281,7 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
         () ->
             context.register(
                 context.task(self, spec).cancelledIf(cancelled),
-                () -> {},
+                spec.memoryKind().retain(),
                 RegistrationHandle::new));
   }
 
@@ -387,7 +393,9 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
 
   @Override
   public Registrations registerSegments(Request request) {
-    return RegistrationGroup.segments(this, RegistrationSpec.of(request), RegistrationGroup.HOST);
+    try (OpenRequest open = new OpenRequest(request)) {
+      return RegistrationGroup.segments(this, open.spec, RegistrationGroup.HOST);
+    }
   }
 
   @Override

@@ -98,7 +98,7 @@ final class DomainForeignKeys implements ForeignKeys, SendQueues.Foreign {
   public PendingRegistration registerAsync(Request request) {
     RegistrationSpec spec = specOf(request);
     return domain.start(
-        spec, cancelled -> register(domain, spec, cancelled, RegistrationHandle::new));
+        spec, cancelled -> register(domain, spec, cancelled, RegistrationHandle::new), () -> {});
   }
 
   @Override

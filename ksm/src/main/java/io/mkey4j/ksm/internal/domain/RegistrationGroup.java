@@ -24,7 +24,9 @@ public record RegistrationGroup(List<Registration> list) implements Registration
       (domain, spec) -> domain.register(spec, () -> false);
 
   public static Registrations onAll(List<? extends KeyDomain> domains, Request request) {
-    return onAll(domains, RegistrationSpec.of(request), HOST);
+    try (OpenRequest open = new OpenRequest(request)) {
+      return onAll(domains, open.spec, HOST);
+    }
   }
 
   static Registrations onAll(

@@ -32,6 +32,11 @@ public interface MemoryKind {
     return Optional.empty();
   }
 
+  /** Keeps what {@link #register} needs, until the result is run once. */
+  default Runnable retain() {
+    return () -> {};
+  }
+
   /** What a cached key keeps alive; null if no device's memory. It calls no driver. */
   default @Nullable Footprint footprint() {
     return null;

@@ -29,8 +29,17 @@ public record RegistrationSpec(
     MemoryKind memoryKind,
     @Nullable Access grantOnly,
     @Nullable Placement placement) {
+  /** A request for memory that has an address. */
   public static RegistrationSpec of(Request request) {
-    requireNonNull(request, "request");
+    if (requireNonNull(request, "request").dmabuf().isPresent()) {
+      throw new IllegalArgumentException(
+          "the request names the dma-buf of descriptor %s, which has no address here: pass it to KeyDomain.register"
+              .formatted(request.dmabuf().getAsInt()));
+    }
+    return of(request, request.onDemand() ? MemoryKind.ON_DEMAND : MemoryKind.HOST);
+  }
+
+  public static RegistrationSpec of(Request request, MemoryKind memoryKind) {
     return new RegistrationSpec(
         request.address(),
         request.length(),
@@ -42,7 +51,7 @@ public record RegistrationSpec(
         request.progress().orElse(null),
         request.relaxedOrdering(),
         request.hugePages().orElse(null),
-        request.onDemand() ? MemoryKind.ON_DEMAND : MemoryKind.HOST,
+        memoryKind,
         request.grantOnly().orElse(null),
         Placement.ofThisThread());
   }
