@@ -8,6 +8,9 @@ public final class SocketAbi {
   @InC("EINTR")
   public static final int EINTR = 4;
 
+  @InC("ECONNRESET")
+  public static final int ECONNRESET = 104;
+
   @InC("ECONNREFUSED")
   public static final int ECONNREFUSED = 111;
 

@@ -47,11 +47,16 @@ public final class UnixSocket implements AutoCloseable {
    * Neither it nor the sockets that it accepts ever block. With a folder, it makes {@link #fileOf}.
    */
   public static UnixSocket listen(UUID endpoint, @Nullable Path folder) {
+    return listen(PREFIX + endpoint, folder);
+  }
+
+  /** The same under any name of ASCII characters. */
+  public static UnixSocket listen(String name, @Nullable Path folder) {
     return create(
         SocketAbi.SOCK_NONBLOCK,
         socket -> {
           withAddress(
-              endpoint,
+              name,
               folder,
               address -> call("bind", () -> C.bind(socket.fd, address, address.length)));
           call("listen", () -> C.listen(socket.fd, BACKLOG));
@@ -59,12 +64,16 @@ public final class UnixSocket implements AutoCloseable {
   }
 
   public static UnixSocket connect(UUID endpoint, @Nullable Path folder, Duration timeout) {
+    return connect(PREFIX + endpoint, folder, timeout);
+  }
+
+  public static UnixSocket connect(String name, @Nullable Path folder, Duration timeout) {
     return create(
         0,
         socket -> {
           socket.setTimeout(timeout);
           withAddress(
-              endpoint,
+              name,
               folder,
               address -> call("connect", () -> C.connect(socket.fd, address, address.length)));
         });
@@ -192,15 +201,15 @@ public final class UnixSocket implements AutoCloseable {
     }
   }
 
-  private static void withAddress(UUID endpoint, @Nullable Path folder, Consumer<byte[]> use) {
+  private static void withAddress(String name, @Nullable Path folder, Consumer<byte[]> use) {
     if (folder == null) {
-      use.accept(address("\0" + PREFIX + endpoint));
+      use.accept(address("\0" + name));
       return;
     }
     // An address has room for 108 bytes, which the folder's own path may exceed.
     int opened = Libc.openForReading(folder);
     try {
-      use.accept(address("/proc/self/fd/" + opened + "/" + PREFIX + endpoint));
+      use.accept(address("/proc/self/fd/" + opened + "/" + name));
     } finally {
       Libc.close(opened);
     }
