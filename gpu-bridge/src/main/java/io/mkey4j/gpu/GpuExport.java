@@ -1,6 +1,9 @@
 package io.mkey4j.gpu;
 
-/** A range that other processes may open while this is open. Its cache entry is not evicted. */
+/**
+ * A range that other processes may open while this is open. Its cache entry is not evicted, and
+ * keeps the allocation alive even if that is freed.
+ */
 public interface GpuExport extends AutoCloseable {
   /**
    * What {@link GpuBridge#open} takes. It holds a secret.
