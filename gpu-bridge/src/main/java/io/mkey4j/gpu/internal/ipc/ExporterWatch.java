@@ -83,6 +83,15 @@ final class ExporterWatch {
       }
     }
 
+    private void joinOpenLine() {
+      synchronized (ExporterWatch.this) {
+        Line open = byEndpoint.get(endpoint);
+        if (open != null) {
+          join(open);
+        }
+      }
+    }
+
     @GuardedBy("ExporterWatch.this")
     private void join(Line joined) {
       line = joined;
@@ -113,12 +122,7 @@ final class ExporterWatch {
    */
   Watch begin(IpcToken token, Runnable whenGone) {
     Watch watch = new Watch(token, whenGone);
-    synchronized (this) {
-      Line line = byEndpoint.get(token.endpoint());
-      if (line != null) {
-        watch.join(line);
-      }
-    }
+    watch.joinOpenLine();
     return watch;
   }
 
