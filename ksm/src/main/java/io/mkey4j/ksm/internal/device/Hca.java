@@ -58,6 +58,8 @@ public final class Hca implements Reclaimer {
 
   private static final int ROUNDS_BEFORE_GROWTH = 4;
 
+  final Leftovers leftovers = new Leftovers();
+
   private final Pd pd;
 
   private final int numaNode;
@@ -377,7 +379,8 @@ public final class Hca implements Reclaimer {
   public void close() {
     Reclaimers.remove(this);
     KeyPool pool = pool();
-    Teardown.all(pool == null ? () -> {} : pool::close, this::giveUpSpareKeys);
+    Teardown.all(
+        pool == null ? () -> {} : pool::close, this::giveUpSpareKeys, leftovers::releaseAll);
   }
 
   private DevxKey logged(

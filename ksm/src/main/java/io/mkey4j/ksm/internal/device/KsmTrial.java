@@ -74,7 +74,7 @@ final class KsmTrial {
       }
       try {
         KeyLog.key(hca.name(), "trial-key", 0, ScratchRegion.LENGTH, 0);
-        proof = proofOf(Devx.prove(hca.pd()));
+        proof = proofOf(Devx.prove(hca.pd(), hca.leftovers::release));
         problem = "";
         decided = true;
       } catch (RdmaException e) {

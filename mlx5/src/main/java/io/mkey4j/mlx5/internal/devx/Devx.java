@@ -14,6 +14,7 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Pd;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Indirect keys on one PD whose DevX has been proved to work. Safe across threads. */
@@ -22,6 +23,7 @@ public final class Devx {
   private final int pdn;
   private final Capabilities capabilities;
   private @Nullable RdmaException listRefusal;
+  private Consumer<Runnable> releaser = Runnable::run;
 
   Devx(DevxChannel channel) {
     firmware = new Firmware(channel);
@@ -35,7 +37,13 @@ public final class Devx {
    * @throws RdmaException saying why KSM keys cannot be had; after a shortage, try again
    */
   public static Devx prove(Pd pd) {
+    return prove(pd, Runnable::run);
+  }
+
+  /** The same, where {@code releaser} runs the releases of this and later trials. */
+  public static Devx prove(Pd pd, Consumer<Runnable> releaser) {
     Devx devx = new Devx(Mlx5.channel(pd));
+    devx.releaser = releaser;
     if (devx.capabilities.relaxedOnly()) {
       pd.relaxEveryRegion();
     }
@@ -43,7 +51,7 @@ public final class Devx {
       throw new RdmaException(
           RdmaException.Reason.UNSUPPORTED, "firmware lacks the fixed_buffer_size capability");
     }
-    try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ)) {
+    try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ, releaser)) {
       devx.create(scratch.layout(), Access.LOCAL_READ, 0, 0).destroy();
       try {
         devx.create(scratch.list(), Access.LOCAL_READ, 0, 0).destroy();
@@ -58,6 +66,11 @@ public final class Devx {
       throw Errno.explained(e, e.reason(), "a trial DevX key failed: " + e.getMessage() + hint);
     }
     return devx;
+  }
+
+  /** Releases what a trial has made. */
+  public void releaseTrial(Runnable release) {
+    releaser.accept(release);
   }
 
   // A shortage says nothing for or against the form of a command.
@@ -123,7 +136,7 @@ public final class Devx {
 
   /** Exports a trial key that has no rights, and throws if that fails. */
   public void proveExport(Pd pd) {
-    try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ)) {
+    try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_READ, releaser)) {
       DevxKey trial = create(scratch.layout(), Access.LOCAL_READ, 0, 0);
       try {
         export(trial.value());

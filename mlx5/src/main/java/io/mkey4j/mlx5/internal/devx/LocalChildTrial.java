@@ -25,7 +25,7 @@ public final class LocalChildTrial {
    * @throws RdmaException if the trial could not be finished, as with no active port
    */
   public static @Nullable RdmaException run(Pd pd, Devx devx) {
-    try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_WRITE)) {
+    try (ScratchRegion scratch = new ScratchRegion(pd, Access.LOCAL_WRITE, devx::releaseTrial)) {
       DevxKey key;
       try {
         key = devx.create(scratch.layout(), RIGHTS, 0, 0);

@@ -6,6 +6,7 @@ import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.util.List;
+import java.util.function.Consumer;
 
 /** Eight registered bytes that hold nothing, for keys that must point somewhere. */
 public final class ScratchRegion implements AutoCloseable {
@@ -13,8 +14,18 @@ public final class ScratchRegion implements AutoCloseable {
 
   private final long address;
   private final Mr mr;
+  private final Consumer<Runnable> releaser;
+
+  // Made beforehand, so that closing needs no memory.
+  private final Runnable release = this::release;
 
   public ScratchRegion(Pd pd, Access access) {
+    this(pd, access, Runnable::run);
+  }
+
+  /** {@code releaser} runs the release, and may keep one that is refused. */
+  ScratchRegion(Pd pd, Access access, Consumer<Runnable> releaser) {
+    this.releaser = releaser;
     address = Libc.mapAnonymous(LENGTH);
     try {
       mr = pd.register(address, LENGTH, address, access.verbsFlags());
@@ -39,13 +50,14 @@ public final class ScratchRegion implements AutoCloseable {
     return new KeyLayout(0, LENGTH, 0, List.of(new KeyLayout.Entry(LENGTH, mr.lkey(), address)));
   }
 
-  /** Call it once. */
+  /** Call it again only if it throws. */
   @Override
   public void close() {
-    try {
-      mr.release();
-    } finally {
-      Libc.munmap(address, LENGTH);
-    }
+    releaser.accept(release);
+  }
+
+  private void release() {
+    mr.release();
+    Libc.munmap(address, LENGTH);
   }
 }

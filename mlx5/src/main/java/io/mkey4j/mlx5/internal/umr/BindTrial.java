@@ -53,12 +53,13 @@ public final class BindTrial {
   /** Null if it passes. The poster's queue must be open. All that the trial makes is released. */
   public static @Nullable Failure run(Pd pd, Devx devx, UmrPoster poster) {
     BindTrial trial = new BindTrial(pd, devx, poster);
+    Runnable release = trial::release;
     try {
       Failure failure = trial.attempt();
-      trial.release();
+      devx.releaseTrial(release);
       return failure;
     } catch (Throwable e) {
-      Teardown.undo(e, trial::release);
+      Teardown.undo(e, () -> devx.releaseTrial(release));
       throw e;
     }
   }
@@ -144,7 +145,7 @@ public final class BindTrial {
   }
 
   private void release() {
-    Teardown.all(this::closePeer, this::destroyKey, this::unpin, this::unmap);
+    Teardown.all(this::closePeer, this::destroyKey, this::unpin);
   }
 
   private void closePeer() {
@@ -166,9 +167,6 @@ public final class BindTrial {
       region.release();
       region = null;
     }
-  }
-
-  private void unmap() {
     if (address != 0) {
       Libc.munmap(address, REGION_SIZE);
       address = 0;
