@@ -105,7 +105,9 @@ final class ScopeOwned {
         return List.of(lease.keys());
       } catch (IllegalStateException ended) {
         lease.startClose();
-        return List.of();
+        // Their revocation may be under way, or refused.
+        Node keys = lease.keysIfAny();
+        return keys == null ? List.of() : List.of(keys);
       }
     } else if (resource instanceof RegistrationHandle handle) {
       return List.of(RegistrationHandle.behind(handle));

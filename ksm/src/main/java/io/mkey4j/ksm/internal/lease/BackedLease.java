@@ -242,6 +242,11 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
     return ownKeys();
   }
 
+  /** The same if it has been made, open or not. */
+  public final @Nullable KeySource keysIfAny() {
+    return keys;
+  }
+
   @Override
   public final void beginRequest() {
     enter();
