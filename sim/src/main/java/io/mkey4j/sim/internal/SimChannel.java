@@ -65,6 +65,8 @@ final class SimChannel implements DevxChannel {
     }
     Arrays.fill(out, (byte) 0);
     synchronized (hca.keys()) {
+      // A loss since the last check has freed the keys that the command names.
+      pd.checkOpen();
       try {
         Key key =
             opcode == CREATE_MKEY
