@@ -153,7 +153,12 @@ public final class Janitor {
   }
 
   private boolean retryAll() {
-    refused.removeIf(each -> !each.isRefused());
+    for (Counted each : List.copyOf(refused)) {
+      // A refusal that came before the removal found it still listed, and did not add it.
+      if (!each.isRefused() && refused.remove(each) && each.isRefused()) {
+        refused.add(each);
+      }
+    }
     refused.forEach(each -> releases.execute(each::startClose));
     return !refused.isEmpty();
   }
