@@ -73,7 +73,7 @@ public final class TrackedRegistration extends KeySource {
 
   void reportWhenDropped(Object handle) {
     Throwable site = Leaks.site(context.recordsLeakSites());
-    watch =
+    Reaper.Watch started =
         Reaper.watch(
             handle,
             () -> {
@@ -86,6 +86,11 @@ public final class TrackedRegistration extends KeySource {
                 }
               }
             });
+    watch = started;
+    // An owner may have closed this before there was a watch to cancel.
+    if (!isOpen()) {
+      started.cancel();
+    }
   }
 
   void prefetch(long offset, long length) {
