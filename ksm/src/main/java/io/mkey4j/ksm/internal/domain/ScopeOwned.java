@@ -123,10 +123,14 @@ final class ScopeOwned {
     return added;
   }
 
-  // Once the scope has ended, a lease whose keys are dead has yet to be closed.
+  // Once the scope has ended, a lease whose keys are dead has yet to be closed. So has a
+  // part, whose reference outlasts its pool.
   private synchronized void forget(long place) {
     Owned thing = owned.get(place);
-    if (thing != null && scope.isOpen() && thing.nodes.stream().noneMatch(Node::isOpen)) {
+    if (thing != null
+        && scope.isOpen()
+        && thing.nodes.stream().noneMatch(Node::isOpen)
+        && !(thing.resource instanceof BackedLease lease && lease.isOpenPart())) {
       owned.remove(place);
     }
   }

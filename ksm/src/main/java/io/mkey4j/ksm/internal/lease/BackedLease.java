@@ -247,6 +247,11 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
     return keys;
   }
 
+  /** Whether it is an open {@link #part}, whose reference outlasts its keys. */
+  public final boolean isOpenPart() {
+    return isOpen() && backing instanceof PartBacking part && !(part.owner() instanceof Loan);
+  }
+
   @Override
   public final void beginRequest() {
     enter();
