@@ -294,7 +294,7 @@ public final class MappedFiles implements FileCache {
 
     @Override
     public @Nullable Boolean find() {
-      return shares && block.find(version) ? Boolean.FALSE : null;
+      return (shares && block.find(version)) ? Boolean.FALSE : null;
     }
 
     @Override
