@@ -91,7 +91,6 @@ public final class Torture {
     Settings settings =
         Settings.defaults()
             .withStrict("cache.policy", arguments[0])
-            .withStrict("ksm.trust_peers", "yes")
             .withStrict("cache.max_regions", "256");
     boolean watched = settings.get("cache.policy").equals("watched");
     try (Rig rig = Rig.open();
