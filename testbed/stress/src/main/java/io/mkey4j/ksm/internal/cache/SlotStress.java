@@ -1,6 +1,7 @@
 package io.mkey4j.ksm.internal.cache;
 
 import io.mkey4j.ksm.KeySlots;
+import io.mkey4j.verbs.Access;
 import java.util.concurrent.ThreadLocalRandom;
 import org.openjdk.jcstress.annotations.Actor;
 import org.openjdk.jcstress.annotations.Arbiter;
@@ -104,6 +105,49 @@ public final class SlotStress {
 
     @Arbiter
     public void afterwards(ZZ_Result result) {
+      result.r2 = stressed.eachKeyIsReleasedOnce();
+    }
+  }
+
+  /**
+   * A hit against the search for another entry, which finds the slot's block empty and skips it
+   * from then on. The search for the hit's own entry must still find the slot.
+   */
+  @JCStressTest
+  @State
+  @Outcome(id = SAFE, expect = Expect.ACCEPTABLE, desc = MEANING)
+  public static class SkippedBlock {
+    private static final long SECOND = 4 * StressedCache.FIRST;
+
+    private final StressedCache stressed = new StressedCache(2);
+    // A whole block, so that the search goes on for a while after it has passed the slot.
+    private final KeySlots slots =
+        stressed.cache.slots(1 << QueueSlots.BLOCK_BITS, Access.LOCAL_WRITE);
+    private int lkey;
+
+    public SkippedBlock() {
+      for (long address : new long[] {SECOND, SECOND, SECOND, StressedCache.FIRST}) {
+        slots.acquire(0, address, 64);
+        slots.release(0);
+      }
+    }
+
+    @Actor
+    public void user() {
+      StressedCache.linger(ThreadLocalRandom.current().nextInt(64));
+      lkey = slots.acquire(0, StressedCache.FIRST, 64);
+    }
+
+    @Actor
+    public void rival() {
+      stressed.cache.invalidate(SECOND, 1);
+    }
+
+    @Arbiter
+    public void afterwards(ZZ_Result result) {
+      stressed.cache.invalidate(StressedCache.FIRST, 1);
+      result.r1 = stressed.servesFirst(lkey);
+      slots.release(0);
       result.r2 = stressed.eachKeyIsReleasedOnce();
     }
   }

@@ -14,20 +14,11 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.stream.IntStream;
 
-/** A cache of one entry, already filled, over regions that only count their releases. */
+/** A cache that starts with one entry, over regions that only count their releases. */
 final class StressedCache extends Node implements Pinner {
   static final long FIRST = 4096;
 
-  // One stripe, so that the threads also fight over slots.
-  final RegionCache cache =
-      new RegionCache(
-          "stress",
-          this,
-          Runnable::run,
-          this,
-          null,
-          new CacheOptions(CachePolicy.MANUAL, 1, Long.MAX_VALUE, false, true, false, 1),
-          new SendQueues());
+  final RegionCache cache;
 
   private final AtomicInteger made = new AtomicInteger();
   private final AtomicLongArray releases = new AtomicLongArray(8);
@@ -42,6 +33,20 @@ final class StressedCache extends Node implements Pinner {
   }
 
   StressedCache() {
+    this(1);
+  }
+
+  StressedCache(int maxRegions) {
+    // One stripe, so that the threads also fight over slots.
+    cache =
+        new RegionCache(
+            "stress",
+            this,
+            Runnable::run,
+            this,
+            null,
+            new CacheOptions(CachePolicy.MANUAL, maxRegions, Long.MAX_VALUE, false, true, false, 1),
+            new SendQueues());
     // The miss, then the hit after which no other takes the lock.
     acquire(FIRST).close();
     acquire(FIRST).close();
