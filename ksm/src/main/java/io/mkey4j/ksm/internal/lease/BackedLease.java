@@ -242,6 +242,16 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
     return ownKeys();
   }
 
+  /** The same if it has been made, open or not. */
+  public final @Nullable KeySource keysIfAny() {
+    return keys;
+  }
+
+  /** Whether it is an open {@link #part}, whose reference outlasts its keys. */
+  public final boolean isOpenPart() {
+    return isOpen() && backing instanceof PartBacking part && !(part.owner() instanceof Loan);
+  }
+
   @Override
   public final void beginRequest() {
     enter();
