@@ -1,7 +1,6 @@
 package io.mkey4j.ksm;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.RemoteKey;
@@ -9,6 +8,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.FutureTask;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -109,7 +109,7 @@ class DeadlineTest extends OnRig {
               keys.add(open.grant(small, RW).remote());
               open.grant(slowToRelease, RW);
               keys.add(open.grant(small, RW).remote());
-              Thread maker = new Thread(() -> catchThrowable(() -> open.grant(slowToMake, RW)));
+              Thread maker = new Thread(new FutureTask<>(() -> open.grant(slowToMake, RW)));
               maker.start();
               awaitUntil(() -> stalled.getCount() < 2 || !maker.isAlive());
               open.renew();

@@ -27,7 +27,14 @@ public final class SingleFlight<P> {
     V load(P plan);
   }
 
-  private record Flight<P>(P plan, CompletableFuture<@Nullable Void> ended) {}
+  private static final class Flight<P> {
+    final P plan;
+    final CompletableFuture<@Nullable Void> ended = new CompletableFuture<>();
+
+    Flight(P plan) {
+      this.plan = plan;
+    }
+  }
 
   private final Object lock;
 
@@ -51,7 +58,7 @@ public final class SingleFlight<P> {
         }
         Flight<P> other = serving(loader);
         own = other == null;
-        flight = other != null ? other : new Flight<>(loader.plan(), new CompletableFuture<>());
+        flight = other != null ? other : new Flight<>(loader.plan());
         if (own) {
           flights.add(flight);
         }
