@@ -48,7 +48,7 @@ int umr_execute(uint32_t pdn, const uint8_t *request, size_t size) {
   int error = freed ? key_relist(key, NULL, 0, 0) : bind_list(key, request + LIST_AT, slots, start, length);
   if (error) return error;
   key->free = freed;
-  key->access = new_rights(key->access, mask, request[RIGHTS_AT]);
+  key->access = new_rights(key->access, mask, request[RIGHTS_AT]) | (breaks(POOLED_RIGHTS) ? key->access : 0);
   key->start = breaks(POOLED_HIGH_IOVA) ? start % (1ul << 57) : start;
   if (mask & SETS_TAG) key->value = (key->value & ~0xffu) | request[TAG_AT];
   char hex[2 * LOGGED_BYTES + 1] = "";

@@ -159,7 +159,9 @@ class SelftestCommandTest {
     "22, pooled-any-iova",
     "23, pooled-high-iova",
     "24, pooled-local-children",
-    "25, local-children"
+    "25, local-children",
+    "26, pooled-rights",
+    "27, pooled-query"
   })
   void firmwareThatBreaksARuleFailsItsCheck(String flaw, String rule) {
     ProcessResult result = ChildJvm.of(Main.class, "selftest").env("STANDIN_FLAW", flaw).run();
@@ -208,6 +210,15 @@ class SelftestCommandTest {
   void aFailedTrialOfPooledKeysFailsItsCheck() {
     ProcessResult result = ChildJvm.of(Main.class, "selftest").env("STANDIN_FLAW", "20").run();
     assertThat(result.stdout()).containsPattern("failed +key.pooled .*the trial of a pooled key");
+  }
+
+  @Test
+  @Tag("standin")
+  void firmwareThatRefusesTheQuerySkipsOnlyThatCheck() {
+    ProcessResult result =
+        ChildJvm.of(Main.class, "selftest", "--require", "ksm").env("STANDIN_NO_QUERY", "1").run();
+    assertThat(result.exitCode()).as(result.stdout()).isZero();
+    assertThat(result.stdout()).contains("skipped  firmware.pooled-query", "passed   key.pooled");
   }
 
   @Test
@@ -306,6 +317,11 @@ class SelftestCommandTest {
     DevxChannel channel = ((DevxChannel.Source) real).devx();
     DevxChannel faulty =
         new DevxChannel() {
+          @Override
+          public void query(Handle object, byte[] in, byte[] out) {
+            throw new UnsupportedOperationException();
+          }
+
           @Override
           public int pdn() {
             return channel.pdn();

@@ -46,8 +46,9 @@ public interface DomainStats {
 
   /**
    * How often it has taken each slower or weaker way, by name: {@code created_key}, {@code
-   * own_region}, {@code own_address}, {@code copied_file}, {@code no_hugetlb} or {@code
-   * other_plan}. The log gives the causes. Later releases may add names.
+   * own_region}, {@code own_address}, {@code copied_file}, {@code no_hugetlb}, {@code
+   * unfinished_trial} or {@code other_plan}. The log gives the causes. Later releases may add
+   * names.
    */
   Map<String, Long> fallbacks();
 

@@ -6,6 +6,7 @@ import com.sun.jna.NativeLibrary;
 import io.mkey4j.ksm.internal.settings.DeviceName;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.ProcessResult;
+import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Completion;
 import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -147,6 +148,22 @@ class FabricTest extends OnRig {
         .hasMessageContainingAll("compat_mode", "ksm.trust_peers");
     assertThat(domain(PLAIN.withStrict("ksm.trust_peers", "yes")).allocate(8, RW).length())
         .isEqualTo(8);
+  }
+
+  @ParameterizedTest
+  @Tag("standin")
+  @CsvSource({"0x626d74, siw", "0x15ad, PVRDMA"})
+  void aDriverThatIgnoresAnIovaGetsTheMemorysOwnAddress(int vendor, String name) {
+    rig().set("NO_DEVX", 1);
+    rig().set("VENDOR", vendor);
+    KeyDomain domain = domain(PLAIN);
+    PooledBuffer buffer = closing(closing(domain.pool(Access.REMOTE_WRITE)).take(100));
+
+    assertThat(buffer.remote().iova()).isEqualTo(buffer.address());
+    assertThat(domain.missingCapability(KeyKind.FLUSH).orElseThrow()).contains(name);
+    Request request = Request.of(untouched(MIB).address(), 8, Access.REMOTE_WRITE).iova(0);
+    assertThat(failure(Reason.UNSUPPORTED, () -> domain.register(request)))
+        .hasMessageContaining(name);
   }
 
   @Test

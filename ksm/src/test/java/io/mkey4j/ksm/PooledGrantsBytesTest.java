@@ -81,7 +81,7 @@ class PooledGrantsBytesTest {
       }
       pair.close();
 
-      UmrPoster poster = UmrPoster.on(pd, System::nanoTime);
+      UmrPoster poster = UmrPoster.on(pd, Runnable::run, System::nanoTime);
       assertThat(poster.obstacle()).isNull();
       List<UmrRequest> ours = new ArrayList<>(List.of(UmrRequest.invalidate(key)));
       for (Access access : RIGHTS) {

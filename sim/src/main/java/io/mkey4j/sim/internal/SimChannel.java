@@ -14,8 +14,10 @@ import java.util.Arrays;
 final class SimChannel implements DevxChannel {
   private static final String GENERAL = "mlx5dv_devx_general_cmd";
   private static final String CREATE = "mlx5dv_devx_obj_create";
+  private static final String QUERY = "mlx5dv_devx_obj_query";
   private static final int QUERY_HCA_CAP = 0x100;
   private static final int CREATE_MKEY = 0x200;
+  private static final int QUERY_MKEY = 0x201;
   private static final int CREATE_GENERAL_OBJECT = 0xa00;
   private static final int ALLOW_OTHER_VHCA_ACCESS = 0xb16;
   // An ioctl attribute's length has 16 bits.
@@ -70,10 +72,37 @@ final class SimChannel implements DevxChannel {
             opcode == CREATE_MKEY
                 ? hca.firmware().createKey(pd, ByteBuffer.wrap(in), ByteBuffer.wrap(out))
                 : hca.firmware().importKey(pd, ByteBuffer.wrap(in), ByteBuffer.wrap(out));
-        return () -> hca.kernel().remove(key);
+        return new Made(hca, key);
       } catch (Refusal refusal) {
         throw refused(CREATE, refusal, out);
       }
+    }
+  }
+
+  // The command must name the object itself (Linux, hw/mlx5/devx.c, devx_is_valid_obj_id).
+  @Override
+  public void query(Handle object, byte[] in, byte[] out) {
+    Key key = ((Made) object).key();
+    synchronized (hca.keys()) {
+      if (opcode(QUERY, in, out) != QUERY_MKEY
+          || key instanceof Alias
+          || !hca.keys().isLive(key)
+          || (ByteBuffer.wrap(in).getInt(8) & 0xffffff) != key.index()) {
+        throw Errno.failure(QUERY, EINVAL);
+      }
+      Arrays.fill(out, (byte) 0);
+      try {
+        SimFirmware.queryKey(key, ByteBuffer.wrap(out));
+      } catch (Refusal refusal) {
+        throw refused(QUERY, refusal, out);
+      }
+    }
+  }
+
+  private record Made(SimHca hca, Key key) implements Handle {
+    @Override
+    public void destroy() {
+      hca.kernel().remove(key);
     }
   }
 

@@ -5,6 +5,7 @@ import static io.mkey4j.sim.internal.command.Refusal.*;
 
 import io.mkey4j.sim.internal.command.CapabilityPages;
 import io.mkey4j.sim.internal.command.MkeyCommand;
+import io.mkey4j.sim.internal.command.MkeyReply;
 import io.mkey4j.sim.internal.command.Refusal;
 import io.mkey4j.sim.internal.command.Right;
 import io.mkey4j.sim.internal.command.Specification;
@@ -15,7 +16,10 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 
-/** The rules for creating, exporting and importing keys. Callers hold the key table's monitor. */
+/**
+ * The rules for creating, querying, exporting and importing keys. Callers hold the key table's
+ * monitor.
+ */
 public final class SimFirmware {
   private static final int MKEY_OBJECT = 0xff01;
   private static final int EXPORT_SIZE = 64;
@@ -70,6 +74,16 @@ public final class SimFirmware {
       keys.warn(key, "is atomic, and its length 0x%x is no multiple of 32".formatted(key.length));
     }
     return key;
+  }
+
+  // That the answer shows what a work request has set is inferred.
+  static void queryKey(Key key, ByteBuffer out) {
+    Key shown = key instanceof UmrKey pooled ? pooled.bound : key;
+    if (shown == null) {
+      MkeyReply.free(out);
+    } else {
+      MkeyReply.live(out, shown.access, shown.start, shown.length);
+    }
   }
 
   void exportKey(SimPd pd, ByteBuffer in) {

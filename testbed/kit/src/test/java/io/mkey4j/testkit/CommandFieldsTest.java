@@ -43,6 +43,15 @@ class CommandFieldsTest {
             "CreateKey.SIZE",
             "sizeof(struct mlx5_ifc_create_mkey_in_bits) / 8",
             Commands.CreateKey.SIZE)
+        .expect("QueryKey.OPCODE", "MLX5_CMD_OP_QUERY_MKEY", Commands.QueryKey.OPCODE)
+        .expect(
+            "QueryKey's size",
+            "sizeof(struct mlx5_ifc_query_mkey_in_bits) / 8",
+            Commands.Header.SIZE)
+        .expect(
+            "QueryKey.REPLY_SIZE",
+            "sizeof(struct mlx5_ifc_query_mkey_out_bits) / 8",
+            Commands.QueryKey.REPLY_SIZE)
         .expect("CreateKey.MODE_KLM", "MLX5_MKC_ACCESS_MODE_KLMS", Commands.CreateKey.MODE_KLM)
         .expect("CreateKey.MODE_KSM", "MLX5_MKC_ACCESS_MODE_KSM", Commands.CreateKey.MODE_KSM)
         .verify("gcc");

@@ -5,6 +5,7 @@ import io.mkey4j.ksm.ExportedKey;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.KeyKind;
+import io.mkey4j.ksm.Registration;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.mlx5.internal.devx.Devx;
@@ -58,7 +59,8 @@ final class FirmwareKeys {
             b -> pooled(b, 0, 4096, Access.REMOTE_READ, b.at(LibraryKeys.START))),
         rule("pooled-any-iova", b -> pooled(b, 5001, 9001, RW, FAR + 12345)),
         rule("pooled-high-iova", b -> pooled(b, 0, 4096, RW, HIGH + LibraryKeys.START)),
-        rule("pooled-local-children", FirmwareKeys::pooledOverLocal));
+        rule("pooled-local-children", FirmwareKeys::pooledOverLocal),
+        rule("pooled-rights", FirmwareKeys::rebound));
   }
 
   private static KeyCase rule(String name, Function<CheckFixture, Offer> make) {
@@ -158,6 +160,16 @@ final class FirmwareKeys {
       CheckFixture fixture, int offset, int length, Access access, long iova) {
     Grant grant = LibraryKeys.withPooledGrants(fixture).rebased(offset, length, access, iova);
     return LibraryKeys.derived(fixture, LibraryKeys.checkPooled(grant), LibraryKeys.START + offset);
+  }
+
+  private static Offer rebound(CheckFixture fixture) {
+    Registration local = LibraryKeys.localRegion(fixture, "pooled");
+    // The pool then has this one key.
+    LibraryKeys.checkPooled(local.grant(0, 4096, RW)).close();
+    return LibraryKeys.derived(
+        fixture,
+        LibraryKeys.checkPooled(local.grant(0, 64, Access.REMOTE_READ)),
+        LibraryKeys.START);
   }
 
   private static Offer pooledOverLocal(CheckFixture fixture) {

@@ -79,6 +79,10 @@ public record InferredRule(String name, String statement, List<String> checks) {
           checked(
               "pooled-local-children",
               "a peer reads and writes through a bound key whose child has only local write"),
+          checked("pooled-rights", "a bind takes away the rights of the bind before it"),
+          checked(
+              "pooled-query",
+              "QUERY_MKEY shows the bounds, rights and free bit that a work request has set"),
           new InferredRule(
               "relaxed-only",
               "firmware that has only relaxed ordering takes relaxed regions and keys, atomic ones"

@@ -12,6 +12,8 @@ import io.mkey4j.ksm.Plan;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.Request;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.mlx5.internal.umr.BindTrial;
+import io.mkey4j.mlx5.internal.umr.UmrPoster;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.qp.QueuePeer;
@@ -61,6 +63,7 @@ public final class LocalChecks {
     }
     check("firmware.placeholder-parking", "ksm", this::parking);
     check("firmware.pooled-tags", "ksm", this::pooledTags);
+    check("firmware.pooled-query", "ksm", this::pooledQuery);
     check("firmware.flush-key", "verbs", this::flush);
     check("lkey.direct", "verbs", fixture -> localKey(fixture, Plan.Strategy.DIRECT));
     check("lkey.chunked", "ksm", fixture -> localKey(fixture, Plan.Strategy.CHUNKED));
@@ -112,6 +115,30 @@ public final class LocalChecks {
     Registration pool = LibraryKeys.withPooledGrants(fixture);
     return revokedStayRefused(
         fixture, () -> LibraryKeys.checkPooled(pool.rebased(0, 64, Access.REMOTE_READ, 0)));
+  }
+
+  private String pooledQuery(CheckFixture fixture) {
+    LibraryKeys.checkPooled(
+            LibraryKeys.localRegion(fixture, "pooled").grant(0, 8, Access.REMOTE_READ))
+        .close();
+    UmrPoster poster = UmrPoster.on(pd, Runnable::run, System::nanoTime);
+    fixture.later(() -> poster.close("the check is over"));
+    String obstacle = poster.obstacle();
+    if (obstacle != null) {
+      throw new Skip(obstacle, false);
+    }
+    BindTrial.Failure failure =
+        BindTrial.run(
+            pd,
+            fixture.devx(),
+            poster,
+            refusal -> {
+              throw new Skip(String.valueOf(refusal.getMessage()), true);
+            });
+    if (failure != null) {
+      throw failure.wrongAnswer() ? new Failure(failure.why()) : new Skip(failure.why(), false);
+    }
+    return "firmware showed two binds and their invalidations";
   }
 
   // The keys have one address, so that only their values keep them apart.

@@ -19,15 +19,10 @@ import java.util.stream.Stream;
 
 /** Says why a registration fails, from facts that it checks. It never guesses. */
 public final class Diagnosis {
-  private static final int SIW_VENDOR = 0x626d74;
 
   private record Finding(Reason reason, String text) {}
 
   private Diagnosis() {}
-
-  static boolean ignoresIova(Hca hca) {
-    return hca.pd().attributes().vendorId() == SIW_VENDOR;
-  }
 
   public static void checkSupported(Hca hca, RegistrationSpec spec) {
     if (spec.onDemand()) {
@@ -39,10 +34,10 @@ public final class Diagnosis {
           Reason.UNSUPPORTED,
           hca.name() + " has no atomics (atomic_cap is NONE): register without REMOTE_ATOMIC");
     }
-    if (spec.iova() != spec.address() && ignoresIova(hca)) {
+    String noIova = DriverQuirks.whyNoIova(hca.pd());
+    if (spec.iova() != spec.address() && noIova != null) {
       throw new RdmaException(
-          Reason.UNSUPPORTED,
-          hca.name() + " is a siw device, which ignores an iova: register without one");
+          Reason.UNSUPPORTED, "on %s, register without an iova: %s".formatted(hca.name(), noIova));
     }
   }
 

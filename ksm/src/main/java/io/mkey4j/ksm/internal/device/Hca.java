@@ -8,6 +8,8 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.PoolStats;
 import io.mkey4j.ksm.internal.budget.PinTraffic;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
+import io.mkey4j.ksm.internal.lifecycle.Janitor;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.observe.DomainCounters;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.KeyLog;
@@ -36,6 +38,7 @@ import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.Lock;
@@ -50,8 +53,8 @@ import org.slf4j.LoggerFactory;
  * An adapter as {@code ksm} uses it: every region and key is made, counted and released here.
  *
  * <p>It takes no lock to make or release, so any number of threads may be in the kernel at once;
- * only {@link KsmTrial}, {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs
- * short, it asks the process's caches to evict and tries again.
+ * only the trials, {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs short,
+ * it asks the process's caches to evict and tries again.
  */
 public final class Hca implements Reclaimer {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
@@ -65,13 +68,16 @@ public final class Hca implements Reclaimer {
   private final DomainCounters counters = new DomainCounters();
   private final LogOnce logged;
   private final KsmTrial ksmTrial;
+  private final Reruns reruns;
   private final boolean relaxedOnly;
   private final Lock givingUp = new ReentrantLock();
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
 
-  public Hca(Pd pd, SettingValues settings) {
+  /** {@code domain} and its {@code janitor} serve only to repeat trials. */
+  public Hca(Pd pd, SettingValues settings, Node domain, Janitor janitor) {
+    this.reruns = new Reruns(domain, janitor);
     this.logged = LogOnce.about(pd);
     this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
 
@@ -115,6 +121,15 @@ public final class Hca implements Reclaimer {
   /** Only with KSM. */
   public Devx devx() {
     return requireNonNull(ksmTrial.proof()).devx();
+  }
+
+  Executor reruns() {
+    return reruns;
+  }
+
+  /** For a domain that has begun to close. */
+  public void interruptTrials() {
+    reruns.interrupt();
   }
 
   private ReuseGuard guard() {

@@ -11,6 +11,7 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayDeque;
 import java.util.Deque;
+import java.util.concurrent.Executor;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -40,20 +41,19 @@ public final class KeyPool {
 
   /** Nothing is made on the device before the first call of {@link #obstacle}. */
   KeyPool(Hca hca, ReuseGuard guard, boolean needsTrial) {
-    this(hca, guard, needsTrial, System::nanoTime);
+    this(hca, guard, needsTrial, hca.reruns(), System::nanoTime);
   }
 
-  KeyPool(Hca hca, ReuseGuard guard, boolean needsTrial, LongSupplier clock) {
+  KeyPool(Hca hca, ReuseGuard guard, boolean needsTrial, Executor background, LongSupplier clock) {
     this.hca = hca;
     this.guard = guard;
-    poster = UmrPoster.on(hca.pd(), clock);
-    trial = needsTrial ? new PoolTrial(hca, poster, clock) : null;
+    poster = UmrPoster.on(hca.pd(), background, clock);
+    trial = needsTrial ? new PoolTrial(hca, poster, background, clock) : null;
   }
 
   /**
    * Why a pooled key cannot show the entry now; null if it can, as far as is known. The same cause
-   * gives the same text. It opens the queue and runs the trial when they are due, and otherwise
-   * takes no lock.
+   * gives the same text. It waits only for the first attempt at the queue and at the trial.
    *
    * @param nested whether the entry names an indirect key
    */

@@ -46,7 +46,7 @@ public final class KeySupport {
     return Optional.ofNullable(
         switch (kind) {
           case GRANT -> null;
-          case REBASED, FLUSH -> Diagnosis.ignoresIova(hca) ? "a siw device ignores an iova" : null;
+          case REBASED, FLUSH -> DriverQuirks.whyNoIova(hca.pd());
           case ATOMIC -> hca.pd().attributes().atomics() ? null : "its atomic_cap is NONE";
           case GATHERED -> ksm == null ? noKsm : hca.whyNoKlm();
           case SYMMETRIC ->

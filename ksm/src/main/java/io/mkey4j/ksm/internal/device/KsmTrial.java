@@ -92,7 +92,7 @@ final class KsmTrial {
         guard,
         grants == GrantKeys.CREATED ? null : new KeyPool(hca, guard, grants == GrantKeys.AUTO),
         flaw("a trial KLM key", devx.listRefusal(), "each grant is a registration of its own"),
-        new ChildRights(hca, devx, System::nanoTime));
+        new ChildRights(hca, devx, hca.reruns(), System::nanoTime));
   }
 
   private void failed(RdmaException e) {

@@ -1,79 +1,69 @@
 package io.mkey4j.ksm.internal.device;
 
+import static java.util.Objects.requireNonNull;
+
+import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.internal.observe.KeyLog;
-import io.mkey4j.mlx5.internal.umr.Backoff;
 import io.mkey4j.mlx5.internal.umr.BindTrial;
 import io.mkey4j.mlx5.internal.umr.UmrPoster;
-import java.util.concurrent.locks.Lock;
-import java.util.concurrent.locks.ReentrantLock;
+import io.mkey4j.verbs.RdmaException;
+import java.util.concurrent.Executor;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
-/**
- * When {@link BindTrial} runs, and its verdict. A pass and a wrong answer of the card are final;
- * anything else, such as a shortage or a link that is down, is tried again after a pause.
- *
- * <p>The lock is held over a trial, so a trial evicts nothing. Threads wait for the first one, and
- * go on without pooled keys during a later one.
- */
-final class PoolTrial {
-  private final Lock lock = new ReentrantLock();
-  private final Hca hca;
+/** The verdict of {@link BindTrial}. Keys are pooled only once it has passed. */
+final class PoolTrial extends LoopbackTrial {
+  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+
   private final UmrPoster poster;
-  private final Backoff backoff;
-  private volatile @Nullable String problem;
-  private volatile boolean decided;
-  private volatile boolean running;
+  private volatile @Nullable String problem = "the trial of a pooled key has not run";
 
-  PoolTrial(Hca hca, UmrPoster poster, LongSupplier clock) {
-    this.hca = hca;
+  PoolTrial(Hca hca, UmrPoster poster, Executor background, LongSupplier clock) {
+    super(hca, background, clock);
     this.poster = poster;
-    this.backoff = new Backoff(clock);
   }
 
   /** Null once a trial has passed. Ask only while the poster has no obstacle. */
   @Nullable String obstacle() {
-    if (!decided && (problem == null || !(running || backoff.isPausing()))) {
-      runIfDue();
-    }
+    runIfDue();
     return problem;
   }
 
-  private void runIfDue() {
-    lock.lock();
-    try {
-      if (decided || backoff.isPausing()) {
-        return;
-      }
-      running = true;
-      try {
-        KeyLog.key(hca.name(), "trial-bind", 0, BindTrial.LENGTH, 0);
-        record(BindTrial.run(hca.pd(), hca.devx(), poster));
-      } finally {
-        running = false;
-      }
-    } finally {
-      lock.unlock();
-    }
-  }
-
-  private void record(BindTrial.@Nullable Failure failure) {
+  @Override
+  @Nullable Unfinished attempt() {
+    KeyLog.key(hca.name(), "trial-bind", 0, BindTrial.LENGTH, 0);
+    BindTrial.Failure failure = BindTrial.run(hca.pd(), hca.devx(), poster, this::unqueried);
     if (failure == null) {
       problem = null;
-      decided = true;
-      return;
+      return null;
+    } else if (!failure.wrongAnswer()) {
+      String why = "the trial of a pooled key could not be finished: " + failure.why();
+      problem = why;
+      return new Unfinished(why, failure.cause());
     }
-    if (failure.wrongAnswer()) {
-      String verdict = "the trial of a pooled key failed: " + failure.why();
-      problem = verdict;
-      decided = true;
-      poster.close(verdict);
-    } else {
-      problem = "the trial of a pooled key could not be finished: " + failure.why();
-      backoff.failed();
-    }
+    String verdict = "the trial of a pooled key failed: " + failure.why();
+    problem = verdict;
+    poster.close(verdict);
     if (failure.cause() != null) {
       KeyLog.refused(hca.name(), failure.cause());
+    }
+    return null;
+  }
+
+  @Override
+  void givenUp() {
+    poster.close(requireNonNull(problem));
+  }
+
+  private void unqueried(RdmaException refusal) {
+    if (hca.isNews("unqueried")) {
+      LOG.info(
+          "on {} the trial of a pooled key only moves bytes, and mkey4j selftest proves the rest:"
+              + " {}",
+          hca.name(),
+          refusal.getMessage());
     }
   }
 }

@@ -124,7 +124,7 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
     pd.loss().check();
     checkRights(pd, settings);
     pd.choosePath(CoreSettings.path(settings));
-    this.hca = new Hca(pd, settings);
+    this.hca = new Hca(pd, settings, this, janitor);
     this.ownsPd = ownsPd;
 
     this.settings = settings;
@@ -527,6 +527,7 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
   @Override
   protected void closing() {
     lost.cancel(false);
+    hca.interruptTrials();
   }
 
   @Override

@@ -9,6 +9,7 @@ public enum Fallback {
   OWN_ADDRESS("a peer's key has the memory's own address, in place of a random one"),
   COPIED_FILE("a file takes memory of its own"),
   NO_HUGETLB("a pool's arena has ordinary pages, in place of hugetlb ones"),
+  UNFINISHED_TRIAL("a trial of the card is repeated in the background, a few times at most"),
   OTHER_PLAN("a range is registered in another way than was planned");
 
   public final String description;

@@ -2,17 +2,22 @@ package io.mkey4j.ksm.internal.device;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.OnRig;
 import io.mkey4j.ksm.internal.domain.Domain;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.testkit.LogCapture;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Mr;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.IntStream;
@@ -21,6 +26,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.slf4j.event.Level;
 
 /** Batches, the trial and recovery, on a clock that the test moves. */
 class KeyPoolTest extends OnRig {
@@ -28,8 +34,10 @@ class KeyPoolTest extends OnRig {
 
   private final AtomicLong skipped = new AtomicLong();
   private final Mapping memory = random(8 * KIB);
+  private Hca hca;
   private Mr region;
   private KeyPool pool;
+  private Executor background = Runnable::run;
 
   @Test
   void manyKeysAreBoundWithOneDoorbellAndRevokedWithAnother() {
@@ -123,13 +131,13 @@ class KeyPoolTest extends OnRig {
     skipPause();
     assertThat(obstacle()).isNull();
 
-    assertThat(device.keyRequests()).isEqualTo(2);
+    assertThat(device.keyRequests()).isEqualTo(4);
     assertThat(device.pinnedBytes()).isEqualTo(pinned);
     assertNothingIsLeft();
   }
 
   @ParameterizedTest
-  @CsvSource({"1, the bind failed", "2, the invalidation failed"})
+  @CsvSource({"1, the bind failed", "2, the invalidation failed", "3, the bind failed"})
   void aRefusalInTheTrialIsFinal(int failing, String why) {
     SimulatedDevice device = simulate(SimulatedDevice.builder());
     create(true);
@@ -141,11 +149,12 @@ class KeyPoolTest extends OnRig {
   @ParameterizedTest
   @Tag("standin")
   @CsvSource({
-    "18, a read beside the key was allowed",
-    "20, a read after the invalidation was allowed",
+    "18, firmware shows other bounds",
+    "20, firmware shows the key as live after its invalidation",
     "22, a read through the key gave wrong bytes",
-    "23, a read through the key was refused",
-    "24, a read through the key was refused"
+    "23, firmware shows other bounds",
+    "24, a read through the key was refused",
+    "26, firmware shows other rights"
   })
   void aFlawedCardFailsTheTrialForGood(int flaw, String why) {
     create(true);
@@ -167,7 +176,7 @@ class KeyPoolTest extends OnRig {
 
     assertPasses(ofKeys ? "status 0xf" : "ENOMEM", () -> {});
 
-    assertThat(device.keyRequests()).as("the trial's and the test's").isEqualTo(4);
+    assertThat(device.keyRequests()).as("the trial's and the test's").isEqualTo(6);
   }
 
   @ParameterizedTest
@@ -183,6 +192,62 @@ class KeyPoolTest extends OnRig {
     rig().set(standinSwitch, value);
 
     assertPasses(why, () -> rig().set(standinSwitch, 0));
+  }
+
+  @Test
+  @Tag("standin")
+  void firmwareThatRefusesTheQueryStillGetsPooledKeys() {
+    rig().set("NO_QUERY", 1);
+    open(true);
+    bindAndRevoke(1);
+  }
+
+  @ParameterizedTest
+  @Tag("standin")
+  @ValueSource(strings = {"PORT_DOWN", "FAIL_CREATE_MKEY"})
+  void whatFailedOnceIsRepeatedOnlyInTheBackground(String standinSwitch) {
+    List<Runnable> queued = new ArrayList<>();
+    background = queued::add;
+    create(true);
+    rig().set(standinSwitch, 1);
+    String first = obstacle();
+    rig().set(standinSwitch, 0);
+    skipPause();
+
+    assertThat(List.of(obstacle(), obstacle())).containsOnly(first);
+    assertThat(queued).hasSize(1);
+    queued.get(0).run();
+    assertThat(obstacle()).isNull();
+  }
+
+  @Test
+  void aTrialThatNeverFinishesIsGivenUpWithOneWarning() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    create(true);
+    LogCapture log = closing(LogCapture.of(KeyDomain.class.getName(), Level.WARN));
+    for (int round = 0; round < LoopbackTrial.ROUNDS; round++) {
+      device.failRegistration(1, LibcAbi.EINVAL);
+      assertThat(obstacle()).contains("could not be finished");
+      skipPause();
+    }
+
+    assertThat(obstacle()).contains("could not be finished");
+    assertThat(hca.stats(Map.of(), List.of()).fallbacks())
+        .isEqualTo(Map.of("unfinished_trial", (long) LoopbackTrial.ROUNDS));
+    assertThat(log.lines()).singleElement().asString().contains("in the background", "EINVAL");
+    assertNothingIsLeft();
+  }
+
+  @Test
+  void aShortageUsesUpNoRoundOfTheTrial() {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    create(true);
+    for (int round = 0; round < 2 * LoopbackTrial.ROUNDS; round++) {
+      device.failKeyCreation(1);
+      assertThat(obstacle()).contains("status 0xf");
+      skipPause();
+    }
+    assertThat(obstacle()).isNull();
   }
 
   @Test
@@ -304,12 +369,18 @@ class KeyPoolTest extends OnRig {
   }
 
   private void create(boolean needsTrial) {
-    Hca hca = ((Domain) domain(PLAIN.withStrict("ksm.grants", "created"))).hca();
+    hca = ((Domain) domain(PLAIN.withStrict("ksm.grants", "created"))).hca();
     region =
         hca.pd()
             .register(memory.address(), 8 * KIB, memory.address(), Access.LOCAL_WRITE.verbsFlags());
     closing(region::release);
-    pool = new KeyPool(hca, new ReuseGuard(hca.pd(), hca.devx()), needsTrial, skipped::get);
+    pool =
+        new KeyPool(
+            hca,
+            new ReuseGuard(hca.pd(), hca.devx()),
+            needsTrial,
+            task -> background.execute(task),
+            skipped::get);
     closing(pool::close);
   }
 }

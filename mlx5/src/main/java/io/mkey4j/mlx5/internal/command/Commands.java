@@ -105,6 +105,27 @@ public final class Commands {
     }
   }
 
+  /** QUERY_MKEY. */
+  public static final class QueryKey {
+    public static final int OPCODE = 0x201;
+    public static final int REPLY_SIZE = 304;
+
+    public static final Field INDEX = new Field("query_mkey_in", "mkey_index", 0x48, 24);
+
+    public static final Field FREE = context("free", 0x81, 1);
+    public static final Field ATOMIC = context("a", 0x91, 1);
+    public static final Field REMOTE_WRITE = context("rw", 0x92, 1);
+    public static final Field REMOTE_READ = context("rr", 0x93, 1);
+    public static final Field START = context("start_addr", 0x100, 64);
+    public static final Field LENGTH = context("len", 0x140, 64);
+
+    private QueryKey() {}
+
+    private static Field context(String member, int offset, int width) {
+      return new Field("query_mkey_out", "memory_key_mkey_entry." + member, offset, width);
+    }
+  }
+
   /** ALLOW_OTHER_VHCA_ACCESS. */
   public static final class Export {
     public static final int OPCODE = 0xb16;

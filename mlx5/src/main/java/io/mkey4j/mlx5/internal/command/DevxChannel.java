@@ -25,4 +25,7 @@ public interface DevxChannel {
 
   /** {@code mlx5dv_devx_obj_create}. */
   Handle create(byte[] in, byte[] out);
+
+  /** {@code mlx5dv_devx_obj_query}, of a live object that this channel made. */
+  void query(Handle object, byte[] in, byte[] out);
 }

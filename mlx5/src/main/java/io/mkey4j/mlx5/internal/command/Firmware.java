@@ -7,6 +7,7 @@ import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.function.ToIntFunction;
 
@@ -22,9 +23,17 @@ public final class Firmware {
   }
 
   public ByteBuffer general(String command, byte[] in, int replySize) {
+    return send(command, in, replySize, out -> channel.general(in, out));
+  }
+
+  ByteBuffer query(String command, DevxChannel.Handle object, byte[] in, int replySize) {
+    return send(command, in, replySize, out -> channel.query(object, in, out));
+  }
+
+  private static ByteBuffer send(String command, byte[] in, int replySize, Consumer<byte[]> call) {
     byte[] out = new byte[replySize];
     try {
-      channel.general(in, out);
+      call.accept(out);
       return ByteBuffer.wrap(out);
     } catch (RdmaException e) {
       throw refusal(command, e, in, out);

@@ -9,6 +9,7 @@ import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.ExportedObject;
 import io.mkey4j.mlx5.internal.command.Firmware;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
+import io.mkey4j.mlx5.internal.command.KeyState;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
@@ -107,6 +108,10 @@ public final class Devx {
         KeyLayout.encodeFree(pdn, capabilities.relaxedOnly()),
         Header.SIZE,
         reply -> (int) CreateKey.INDEX.get(reply) << 8);
+  }
+
+  public KeyState query(DevxKey key) {
+    return KeyState.query(firmware, key);
   }
 
   /** Lets other functions of the adapter import a key, given a fresh random secret. */

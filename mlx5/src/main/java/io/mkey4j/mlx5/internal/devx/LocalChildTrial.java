@@ -47,7 +47,8 @@ public final class LocalChildTrial {
     byte[] bytes = new byte[ScratchRegion.LENGTH];
     Arrays.fill(bytes, (byte) 1);
     try (Peer peer =
-        QueuePeer.open(pd).orElseThrow(() -> Errno.failure("ibv_create_qp", LibcAbi.EOPNOTSUPP))) {
+        QueuePeer.forTrial(pd)
+            .orElseThrow(() -> Errno.failure("ibv_create_qp", LibcAbi.EOPNOTSUPP))) {
       peer.write(rkey, 0, bytes);
       return Arrays.equals(peer.read(rkey, 0, bytes.length), bytes)
           ? null

@@ -26,6 +26,9 @@ public final class Mlx5dv {
   static native long mlx5dv_devx_obj_create(
       long context, byte[] in, long inSize, byte[] out, long outSize);
 
+  static native int mlx5dv_devx_obj_query(
+      long object, byte[] in, long inSize, byte[] out, long outSize);
+
   static native int mlx5dv_devx_obj_destroy(long object);
 
   public static native long mlx5dv_create_qp(

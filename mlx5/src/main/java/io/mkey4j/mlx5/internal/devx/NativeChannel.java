@@ -48,13 +48,28 @@ final class NativeChannel implements DevxChannel {
       throw pd.loss().failure("mlx5dv_devx_obj_create", Native.getLastError());
     }
     try {
-      Handle handle =
-          () -> pd.freed(Mlx5dv.mlx5dv_devx_obj_destroy(object), "mlx5dv_devx_obj_destroy");
+      Handle handle = new DevxObject(pd, object);
       pd.made();
       return handle;
     } catch (Throwable e) {
       Mlx5dv.mlx5dv_devx_obj_destroy(object);
       throw e;
+    }
+  }
+
+  @Override
+  public void query(Handle object, byte[] in, byte[] out) {
+    long pointer = ((DevxObject) object).pointer();
+    pd.loss()
+        .check(
+            Mlx5dv.mlx5dv_devx_obj_query(pointer, in, in.length, out, out.length),
+            "mlx5dv_devx_obj_query");
+  }
+
+  private record DevxObject(VerbsPd pd, long pointer) implements Handle {
+    @Override
+    public void destroy() {
+      pd.freed(Mlx5dv.mlx5dv_devx_obj_destroy(pointer), "mlx5dv_devx_obj_destroy");
     }
   }
 }

@@ -17,6 +17,7 @@ import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.qp.Port;
 import io.mkey4j.verbs.internal.qp.QueuePair;
 import io.mkey4j.verbs.internal.qp.QueuePath;
 import io.mkey4j.verbs.internal.seam.PathOptions;
@@ -24,6 +25,7 @@ import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.Iterator;
 import java.util.function.IntConsumer;
 
 /** A queue pair that is connected to itself, and posts through {@code mlx5dv_wr_raw_wqe}. */
@@ -37,10 +39,27 @@ final class NativeUmrQueue implements UmrQueue {
   private final PreparedCall complete;
   private final PreparedCall abort;
 
-  NativeUmrQueue(VerbsPd pd) {
+  /** On the first of {@link Port#forLoopback}'s GIDs that connects. */
+  static UmrQueue open(VerbsPd pd) {
+    Iterator<Port> ports = Port.forLoopback(pd).iterator();
+    while (true) {
+      try {
+        return new NativeUmrQueue(pd, ports.next());
+      } catch (RdmaException e) {
+        if (!ports.hasNext() || e.isShortage()) {
+          throw e;
+        }
+      }
+    }
+  }
+
+  private NativeUmrQueue(VerbsPd pd, Port port) {
     pair =
         new QueuePair(
-            pd, QueuePath.of(pd, PathOptions.ANY), DEPTH, attributes -> create(pd, attributes));
+            pd,
+            QueuePath.on(pd, port, PathOptions.ANY),
+            DEPTH,
+            attributes -> create(pd, attributes));
     try {
       // First, because libmlx5 has another wr_complete until the queue pair is ready to send.
       pair.resetToLoopback();

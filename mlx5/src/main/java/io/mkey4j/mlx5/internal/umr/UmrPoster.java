@@ -7,6 +7,7 @@ import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.qp.QueueAbi;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.IntConsumer;
@@ -18,12 +19,13 @@ import org.jspecify.annotations.Nullable;
  * Runs the UMR requests of many threads on one queue, in the order in which they were submitted.
  *
  * <p>Whoever waits posts all that is queued, as far as there is room, and completes every thread's
- * requests. The monitor is held to open, post, poll once or reset, never to wait.
+ * requests. The monitor is held to post, poll once or reset, never to wait or to connect.
  *
  * <p>A request that the card refuses fails alone: the queue is reset, and those flushed behind it
  * are posted again, as in Linux (hw/mlx5/umr.c, mlx5r_umr_post_send_wait). Any other failure, or a
- * few refusals in a row, closes the queue and fails every request, until {@link #obstacle} opens a
- * new one after a pause. A failed request never runs later, but the state of its key is unknown.
+ * few refusals in a row, closes the queue and fails every request, until {@link #obstacle} has a
+ * new one opened after a pause. A failed request never runs later, but the state of its key is
+ * unknown.
  */
 public final class UmrPoster {
   private static final int TIMEOUT_SECONDS = 10;
@@ -38,6 +40,7 @@ public final class UmrPoster {
   private final Supplier<UmrQueue> opener;
   private final LongSupplier clock;
   private final Backoff backoff;
+  private final Attempts openings;
   private final IntConsumer onCompletion = this::completed;
   private @Nullable UmrQueue queue;
   // Null exactly while there is a queue.
@@ -55,26 +58,32 @@ public final class UmrPoster {
   private boolean stalled;
   private long stalledSince;
 
-  UmrPoster(Supplier<UmrQueue> opener, LongSupplier clock) {
+  UmrPoster(Supplier<UmrQueue> opener, Executor background, LongSupplier clock) {
+    this.openings = new Attempts(this::isDue, this::open, background);
     this.opener = opener;
     this.clock = clock;
     this.backoff = new Backoff(clock);
   }
 
-  /** A poster whose queue is not open yet. {@code clock} is like {@link System#nanoTime}. */
-  public static UmrPoster on(Pd pd, LongSupplier clock) {
+  /**
+   * A poster whose queue is not open yet. {@code clock} is like {@link System#nanoTime}.
+   *
+   * @param background opens every queue but the first, since connecting may take seconds
+   */
+  public static UmrPoster on(Pd pd, Executor background, LongSupplier clock) {
     return new UmrPoster(
         () ->
             pd instanceof UmrQueue.Source source
                 ? source.openUmrQueue()
-                : new NativeUmrQueue((VerbsPd) pd),
+                : NativeUmrQueue.open((VerbsPd) pd),
+        background,
         clock);
   }
 
-  /** Why requests would fail now, or null. It opens the queue when due, and only then locks. */
+  /** Why requests would fail now, or null. It waits only for the first attempt at a queue. */
   public @Nullable String obstacle() {
-    String why = whyNoQueue;
-    return why == null || closed || backoff.isPausing() ? why : open();
+    openings.startIfDue();
+    return whyNoQueue;
   }
 
   /** Queues a request, which is posted once anybody waits. Without a queue it fails at once. */
@@ -120,17 +129,32 @@ public final class UmrPoster {
     }
   }
 
-  private synchronized @Nullable String open() {
-    if (queue == null && !closed && !backoff.isPausing()) {
-      try {
-        queue = opener.get();
-        whyNoQueue = null;
-      } catch (RdmaException e) {
-        backoff.failed();
-        whyNoQueue = "there is no queue pair to bind pooled keys: " + e.getMessage();
-      }
+  private boolean isDue() {
+    return whyNoQueue != null && !closed && !backoff.isPausing();
+  }
+
+  private void open() {
+    try {
+      adopt(opener.get());
+    } catch (RdmaException e) {
+      failedToOpen(e);
     }
-    return whyNoQueue;
+  }
+
+  private synchronized void adopt(UmrQueue opened) {
+    if (closed) {
+      opened.close();
+    } else {
+      queue = opened;
+      whyNoQueue = null;
+    }
+  }
+
+  private synchronized void failedToOpen(RdmaException cause) {
+    if (!closed) {
+      backoff.failed();
+      whyNoQueue = "there is no queue pair to bind pooled keys: " + cause.getMessage();
+    }
   }
 
   /** Posts and polls once, and says whether the request has ended. */

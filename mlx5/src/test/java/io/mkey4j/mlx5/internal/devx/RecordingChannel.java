@@ -55,4 +55,9 @@ final class RecordingChannel implements DevxChannel {
     liveObjects++;
     return () -> liveObjects--;
   }
+
+  @Override
+  public void query(Handle object, byte[] in, byte[] out) {
+    throw Errno.failure("query", LibcAbi.EOPNOTSUPP);
+  }
 }

@@ -26,7 +26,7 @@ class UmrPosterTest {
 
   private final AtomicLong now = new AtomicLong();
   private final ScriptedQueue queue = new ScriptedQueue();
-  private final UmrPoster poster = new UmrPoster(queue::open, now::get);
+  private final UmrPoster poster = new UmrPoster(queue::open, Runnable::run, now::get);
 
   /** Knows a request by its key. */
   private static final class ScriptedQueue implements UmrQueue {
@@ -124,7 +124,7 @@ class UmrPosterTest {
     queue.needed = Math.min(threads, UmrQueue.DEPTH);
     poster.close("unused");
     // A clock that creeps lets waiting threads park.
-    UmrPoster shared = new UmrPoster(queue::open, () -> now.addAndGet(1000));
+    UmrPoster shared = new UmrPoster(queue::open, Runnable::run, () -> now.addAndGet(1000));
     assertThat(shared.obstacle()).isNull();
 
     List<CompletableFuture<Boolean>> results =
@@ -193,7 +193,7 @@ class UmrPosterTest {
 
   @Test
   void aQueueThatCannotBeOpenedIsNotAskedForDuringThePause() {
-    UmrPoster late = new UmrPoster(queue::open, now::get);
+    UmrPoster late = new UmrPoster(queue::open, Runnable::run, now::get);
     queue.beforeOpen = () -> fail("no active port");
 
     assertThat(late.obstacle()).contains("no active port").isEqualTo(late.obstacle());

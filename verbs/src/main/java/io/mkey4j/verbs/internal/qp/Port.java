@@ -52,6 +52,7 @@ public record Port(
   }
 
   private static final String IPOIB_TYPE = "32";
+  private static final long LINK_LOCAL_PREFIX = 0xfe80L << 48;
 
   /** Every GID of every active port that the options allow, the likeliest to reach a peer first. */
   public static List<Port> usable(VerbsPd pd, PathOptions options) {
@@ -79,6 +80,24 @@ public record Port(
                             options.gidIndex() == PathOptions.AUTO
                                 ? ""
                                 : " at index " + options.gidIndex())));
+  }
+
+  /**
+   * Where a queue pair that talks only to this card may live: the default GID of the best port, and
+   * then the best GID, if that is another.
+   *
+   * <p>A queue pair holds its GID's entry, so an address that is removed and added again meanwhile
+   * gets another index (Linux, core/cache.c, del_gid). The default GID belongs to no address, and
+   * with RoCE v1 it needs no neighbour either (core/verbs.c, ib_resolve_unicast_gid_dmac).
+   */
+  public static List<Port> forLoopback(VerbsPd pd) {
+    Port best = best(pd, pd.path());
+    return gidsOf(pd, best.number).stream()
+        .filter(port -> port.gidHigh == LINK_LOCAL_PREFIX)
+        .findFirst()
+        .filter(first -> !first.equals(best))
+        .map(first -> List.of(first, best))
+        .orElse(List.of(best));
   }
 
   /** The GIDs of one port, whatever its state. */

@@ -77,6 +77,13 @@ public final class QueuePeer implements Peer {
         : loopback((VerbsPd) pd, Port.usable((VerbsPd) pd, pd.path()), DEFAULT_TIMEOUT);
   }
 
+  /** The same on {@link Port#forLoopback}'s few GIDs, so that a silent card costs little time. */
+  public static Optional<Peer> forTrial(Pd pd) {
+    return pd instanceof VerbsPd verbs
+        ? loopback(verbs, Port.forLoopback(verbs), DEFAULT_TIMEOUT)
+        : open(pd);
+  }
+
   /**
    * A peer in this process, on the first of {@code ports} that works; empty with no queue pairs. It
    * waits up to {@code timeout} for each completion.
@@ -100,7 +107,8 @@ public final class QueuePeer implements Peer {
         }
         if (e.errno() == LibcAbi.ENOMEM
             || e.errno() == LibcAbi.EPERM
-            || e.reason() == RdmaException.Reason.DEVICE_LOST) {
+            || e.reason() == RdmaException.Reason.DEVICE_LOST
+            || Thread.currentThread().isInterrupted()) {
           throw e;
         }
         failure.addSuppressed(e);
