@@ -27,6 +27,8 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** A device that is removed under open keys and requests, on the simulator. */
 class DeviceLossTest extends OnRig {
@@ -44,6 +46,18 @@ class DeviceLossTest extends OnRig {
               .env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
               .run();
       assertThat(result.exitCode()).as(result.stdout() + result.stderr()).isZero();
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void crashedFirmwareIsALostDeviceBeforeLinuxRemovesIt(boolean byDevx) {
+      KeyDomain domain = domain(CREATED);
+      OwnedMemory memory = domain.allocate(8, RW);
+      rig().set("CRASHED", 1);
+
+      failure(
+          Reason.DEVICE_LOST, byDevx ? () -> memory.grant(0, 8, RW) : () -> domain.allocate(8, RW));
+      assertThat(domain.isLost()).isTrue();
     }
 
     public static void main(String[] arguments) {

@@ -52,6 +52,7 @@ class PlacementTest extends OnRig {
         0,
         () -> {
           if (policiesForbidden) {
+            allowProcessors(0b11);
             Seccomp.forbid(MBIND, SET_POLICY, GET_POLICY);
           }
           KeyDomain domain = domain(CHUNKED);
@@ -62,17 +63,33 @@ class PlacementTest extends OnRig {
           assertThat(nodesOf(closing(domain.poolBuilder(RW).numaNode(0).build().take(MIB))))
               .containsOnly(0);
 
+          allowProcessors(0b01);
           // Memory that is not ours lies where its owner would have put it.
           assertThat(nodesOf(closing(domain.register(untouched(SIZE).address(), SIZE, RW))))
               .containsOnly(0);
         });
   }
 
+  @Test
+  void withPoliciesForbiddenAThreadStaysWithinItsOwnProcessors() throws Exception {
+    simulate(SimulatedDevice.builder().numaNode(1));
+    onProcessor(
+        0,
+        () -> {
+          Seccomp.forbid(MBIND, SET_POLICY, GET_POLICY);
+          assertThat(nodesOf(closing(domain(CHUNKED).allocate(SIZE, RW)))).containsOnly(0);
+        });
+  }
+
+  private static void allowProcessors(long mask) {
+    Mapping.libc("syscall", SET_AFFINITY, 0L, 8L, new long[] {mask});
+  }
+
   private static void onProcessor(int processor, Runnable work) throws Exception {
     FutureTask<Void> task =
         new FutureTask<>(
             () -> {
-              Mapping.libc("syscall", SET_AFFINITY, 0L, 8L, new long[] {1L << processor});
+              allowProcessors(1L << processor);
               work.run();
             },
             null);

@@ -115,8 +115,8 @@ public record InferredRule(String name, String statement, List<String> checks) {
                   + " one"),
           unchecked(
               "lost-device",
-              "a card that has failed or been reset answers a query of its port with EIO; only a"
-                  + " reset shows it"));
+              "a card that has failed or been reset answers a query of its port with EIO, ENOLINK"
+                  + " or ENXIO; only a reset shows it"));
 
   /** The verdict of one run on every rule. */
   public static List<Finding> judge(Map<String, String> environment, List<Outcome> outcomes) {

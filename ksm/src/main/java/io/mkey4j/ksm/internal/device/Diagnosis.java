@@ -13,6 +13,7 @@ import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Mappings;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.DeviceAttributes;
+import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.util.Cgroup;
 import java.util.Optional;
 import java.util.stream.Stream;
@@ -132,7 +133,7 @@ public final class Diagnosis {
     if (errno == LibcAbi.EOPNOTSUPP) {
       return new Finding(Reason.UNSUPPORTED, "the driver does not support such a region");
     }
-    if (errno == LibcAbi.EIO) {
+    if (DeviceLoss.isSign(errno)) {
       return new Finding(
           Reason.UNKNOWN,
           "a device that was removed or reset answers so, but this one still answers queries; the"

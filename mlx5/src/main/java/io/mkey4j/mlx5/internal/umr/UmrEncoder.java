@@ -9,10 +9,15 @@ import java.nio.ByteBuffer;
 
 /**
  * Writes the bytes that libmlx5 posts to bind a type 1 memory window and to invalidate a key
- * (providers/mlx5/qp.c, set_bind_wr), with two differences.
+ * (providers/mlx5/qp.c, set_bind_wr), with three differences.
  *
- * <p>libmlx5 starts a key at its entry's address or at 0, and we at any. And it always changes the
+ * <p>libmlx5 starts a key at its entry's address or at 0, and we at any. It always changes the
  * atomic right, which Linux does only on a card that lets it (hw/mlx5/umr.c, umr_check_mkey_mask).
+ * And its control segment has the key's old tag, where ours has the new one: the card is taken not
+ * to compare it, as UCX relies on.
+ *
+ * <p>libmlx5 changes a tag only if the kernel announces that it may. We do not ask, since that
+ * matters only for on-demand memory (hw/mlx5/odp.c), over which no key is bound.
  */
 final class UmrEncoder {
   private static final int UMR_AT = CONTROL_SIZE;

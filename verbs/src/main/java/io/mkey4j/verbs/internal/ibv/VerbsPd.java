@@ -51,7 +51,7 @@ public final class VerbsPd implements Pd {
     this.context = context;
     this.owned = owned;
     this.name = VerbsDevices.nameOf(device());
-    this.loss = new DeviceLoss(name, this::answersEio);
+    this.loss = new DeviceLoss(name, this::answersAsLost);
     this.attributes = query(queryDevice());
   }
 
@@ -322,12 +322,12 @@ public final class VerbsPd implements Pd {
     }
   }
 
-  private boolean answersEio() {
+  private boolean answersAsLost() {
     if (users.getAndUpdate(count -> count == 0 ? 0 : count + 1) == 0) {
       return false;
     }
     try {
-      return Ibv.ibv_query_port(context, (byte) 1, new byte[PORT_SIZE]) == LibcAbi.EIO;
+      return DeviceLoss.isSign(Ibv.ibv_query_port(context, (byte) 1, new byte[PORT_SIZE]));
     } finally {
       dropUser();
     }

@@ -16,7 +16,8 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>A thread takes it on only {@link #around} a call that faults pages in, so that an executor's
  * threads and a virtual thread's carrier are left as they were. Where policies are forbidden, as by
- * Docker's default profile, the thread runs on the node's processors for that time.
+ * Docker's default profile, the thread runs for that time on those of the node's processors that
+ * its own mask allows.
  */
 public final class Placement {
   /**
@@ -160,14 +161,14 @@ public final class Placement {
   private <T> T onProcessors(Supplier<T> call) {
     long[] own = new long[CPU_WORDS];
     long size = CPU_WORDS * Long.BYTES;
-    long[] theirs =
-        preferred < 0
-            ? own
-            : Arrays.copyOf(
-                parseList(SystemFiles.line(NODES.resolve("node" + preferred + "/cpulist")))
-                    .toLongArray(),
-                CPU_WORDS);
-    if (C.sched_getaffinity(0, size, own) != 0 || C.sched_setaffinity(0, size, theirs) != 0) {
+    if (preferred < 0 || C.sched_getaffinity(0, size, own) != 0) {
+      return call.get();
+    }
+    // The kernel would let a thread leave its mask, but the operator has chosen that.
+    BitSet allowed = parseList(SystemFiles.line(NODES.resolve("node" + preferred + "/cpulist")));
+    allowed.and(BitSet.valueOf(own));
+    if (allowed.isEmpty()
+        || C.sched_setaffinity(0, size, Arrays.copyOf(allowed.toLongArray(), CPU_WORDS)) != 0) {
       return call.get();
     }
     try {

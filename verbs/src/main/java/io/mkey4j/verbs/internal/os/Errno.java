@@ -33,6 +33,7 @@ public final class Errno {
           case EPERM -> "EPERM";
           case ENOENT -> "ENOENT";
           case EIO -> "EIO";
+          case LibcAbi.ENXIO -> "ENXIO";
           case EBADF -> "EBADF";
           case EAGAIN -> "EAGAIN";
           case ENOMEM -> "ENOMEM";
@@ -44,6 +45,7 @@ public final class Errno {
           case EMFILE -> "EMFILE";
           case ENOSPC -> "ENOSPC";
           case ENOSYS -> "ENOSYS";
+          case LibcAbi.ENOLINK -> "ENOLINK";
           case EPROTONOSUPPORT -> "EPROTONOSUPPORT";
           case EOPNOTSUPP -> "EOPNOTSUPP";
           case LibcAbi.ETIMEDOUT -> "ETIMEDOUT";

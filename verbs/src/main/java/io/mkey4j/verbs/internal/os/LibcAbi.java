@@ -24,6 +24,9 @@ public final class LibcAbi {
   @InC("EIO")
   public static final int EIO = 5;
 
+  @InC("ENXIO")
+  public static final int ENXIO = 6;
+
   @InC("EBADF")
   public static final int EBADF = 9;
 
@@ -62,6 +65,9 @@ public final class LibcAbi {
 
   @InC("ETIMEDOUT")
   public static final int ETIMEDOUT = 110;
+
+  @InC("ENOLINK")
+  public static final int ENOLINK = 67;
 
   @InC("EREMOTEIO")
   public static final int EREMOTEIO = 121;

@@ -10,21 +10,27 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Whether a PD's device has been removed or reset. Linux then frees every object of the context,
- * and answers each call with {@code EIO} for good (core/uverbs_main.c, ib_uverbs_remove_one). Safe
- * across threads.
+ * and answers each call with {@code EIO} for good (core/uverbs_main.c, ib_uverbs_remove_one).
+ * Between a crash of its firmware and that removal, mlx5 answers {@code ENOLINK} or {@code ENXIO}
+ * (mlx5/core/cmd.c, mlx5_internal_err_ret_value and cmd_exec). Safe across threads.
  *
  * <p>It asks the device, and does not read the context's events: those may be the application's.
  */
 public final class DeviceLoss {
   private final String device;
-  private final BooleanSupplier answersEio;
+  private final BooleanSupplier answersAsLost;
   private final List<Runnable> listeners = new CopyOnWriteArrayList<>();
   private volatile boolean lost;
 
-  /** {@code answersEio} makes a query that a working device never fails. */
-  public DeviceLoss(String device, BooleanSupplier answersEio) {
+  /** {@code answersAsLost} makes a query that a working device never fails. */
+  public DeviceLoss(String device, BooleanSupplier answersAsLost) {
     this.device = device;
-    this.answersEio = answersEio;
+    this.answersAsLost = answersAsLost;
+  }
+
+  /** Whether a lost device answers so. A working one may too, but not to a query. */
+  public static boolean isSign(int errno) {
+    return errno == LibcAbi.EIO || errno == LibcAbi.ENOLINK || errno == LibcAbi.ENXIO;
   }
 
   /** Throws if the loss is known. It costs one load. */
@@ -40,7 +46,7 @@ public final class DeviceLoss {
 
   /** Asks the device, unless the loss is known. */
   public boolean probe() {
-    if (!lost && answersEio.getAsBoolean()) {
+    if (!lost && answersAsLost.getAsBoolean()) {
       lost = true;
       listeners.forEach(Runnable::run);
     }
@@ -50,7 +56,7 @@ public final class DeviceLoss {
   /** As {@link Errno#failure}, unless the loss explains it. */
   public RdmaException failure(String call, int errno) {
     RdmaException refusal = Errno.failure(call, errno);
-    return lost || (errno == LibcAbi.EIO && probe()) ? failure(refusal) : refusal;
+    return lost || (isSign(errno) && probe()) ? failure(refusal) : refusal;
   }
 
   /** Checks a call that returns its errno. */
@@ -62,7 +68,7 @@ public final class DeviceLoss {
 
   /** The same for a call that frees something, which on a lost device is gone already. */
   public void checkFreed(int errno, String call) {
-    if (errno != 0 && !(errno == LibcAbi.EIO && probe())) {
+    if (errno != 0 && !(isSign(errno) && probe())) {
       throw Errno.failure(call, errno);
     }
   }
