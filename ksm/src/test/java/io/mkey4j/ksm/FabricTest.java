@@ -11,14 +11,18 @@ import io.mkey4j.verbs.Completion;
 import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.seam.Endpoint;
+import java.io.IOException;
 import java.net.InetAddress;
 import java.net.UnknownHostException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -164,6 +168,40 @@ class FabricTest extends OnRig {
     Request request = Request.of(untouched(MIB).address(), 8, Access.REMOTE_WRITE).iova(0);
     assertThat(failure(Reason.UNSUPPORTED, () -> domain.register(request)))
         .hasMessageContaining(name);
+  }
+
+  @Test
+  @Tag("standin")
+  void aDriverWhoseReadsOutliveTheirKeysLetsOnlyTrustedPeersRead(@TempDir Path folder)
+      throws IOException {
+    rig().set("NO_DEVX", 1);
+    rig().set("VENDOR", 0x626d74);
+    KeyDomain domain = domain(PLAIN);
+    PooledBuffer buffer = closing(closing(domain.pool(RW)).take(8));
+    Lease block =
+        closing(domain.files().acquire(Files.write(folder.resolve("file"), new byte[8]), 0, 8));
+    long address = untouched(MIB).address();
+    Lease cached = closing(domain.cache().acquire(address, 8, RW));
+    List<Runnable> reads =
+        List.of(
+            buffer::remote,
+            buffer::rkey,
+            () -> buffer.grant(Access.REMOTE_READ),
+            block::remote,
+            cached::remote,
+            () -> domain.allocate(8, Access.REMOTE_READ),
+            () -> domain.register(address, 8, RW));
+
+    reads.forEach(
+        call ->
+            assertThat(failure(Reason.UNSUPPORTED, call))
+                .hasMessageContainingAll("siw", "ksm.trust_peers=yes"));
+
+    assertThat(buffer.lkey()).isNotZero();
+    write(buffer.grant(Access.REMOTE_WRITE), 0, (byte) 42);
+    assertThat(buffer.view().get(0)).isEqualTo((byte) 42);
+    KeyDomain trusting = domain(PLAIN.withStrict("ksm.trust_peers", "yes"));
+    assertThat(read(closing(trusting.allocate(8, RW)), 0, 1)).containsExactly(0);
   }
 
   @Test

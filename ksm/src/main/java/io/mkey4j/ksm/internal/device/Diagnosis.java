@@ -26,6 +26,7 @@ public final class Diagnosis {
   private Diagnosis() {}
 
   public static void checkSupported(Hca hca, RegistrationSpec spec) {
+    hca.checkRevocable(spec.access());
     if (spec.onDemand()) {
       checkOnDemand(hca, spec);
     }

@@ -21,4 +21,12 @@ final class DriverQuirks {
       default -> null;
     };
   }
+
+  /**
+   * Whether a peer's read goes on after its key is revoked. siw checks the key only at the start of
+   * its answer (sw/siw/siw_qp_tx.c, siw_check_sgl_tx), and a write as each part arrives.
+   */
+  static boolean readsOutliveKeys(Pd pd) {
+    return pd.attributes().vendorId() == SIW;
+  }
 }

@@ -65,6 +65,7 @@ public final class Hca implements Reclaimer {
 
   private final int numaNode;
   private final boolean showKeys;
+  private final boolean refusesReads;
   private final DomainCounters counters = new DomainCounters();
   private final LogOnce logged;
   private final KsmTrial ksmTrial;
@@ -82,6 +83,8 @@ public final class Hca implements Reclaimer {
     this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
 
     this.pd = pd;
+    this.refusesReads =
+        DriverQuirks.readsOutliveKeys(pd) && !settings.get(CoreSettings.TRUST_PEERS);
     this.numaNode = pd.numaNode();
 
     this.relaxedOnly = Mlx5.adoptOrdering(pd);
@@ -161,6 +164,16 @@ public final class Hca implements Reclaimer {
   public @Nullable KeyPool pool() {
     KsmTrial.Proof proof = ksmTrial.proof();
     return proof == null ? null : proof.pool();
+  }
+
+  /** Throws if closing a key with these rights would not cut a peer off. */
+  public void checkRevocable(Access access) {
+    if (refusesReads && access.includes(Access.REMOTE_READ)) {
+      throw new RdmaException(
+          RdmaException.Reason.UNSUPPORTED,
+          "%s gives no key with %s, because siw goes on with a peer's read after its key is closed, into the bytes of the memory's next owner. Write to the peer instead, or set ksm.trust_peers=yes"
+              .formatted(name(), access));
+    }
   }
 
   public boolean showsKeys() {

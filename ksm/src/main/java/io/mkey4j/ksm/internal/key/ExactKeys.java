@@ -40,6 +40,7 @@ final class ExactKeys {
     Ranges.checkPart(offset, key.length(), source.length());
     Ranges.checkIova(key.iova, key.length());
     source.checkRights(key.access());
+    key.context.hca().checkRevocable(key.access());
     long address = source.address() + offset;
     if (key.access().includes(Access.REMOTE_ATOMIC) && (key.iova - address) % Long.BYTES != 0) {
       throw new IllegalArgumentException(
