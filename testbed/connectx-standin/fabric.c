@@ -48,7 +48,10 @@ static int set_destination(struct path *path, const struct ib_uverbs_qp_dest *to
   if (to->port_num != path->port || (path->port == ROCE_PORT && !to->is_global)) return EINVAL;
   if (to->is_global && !gid_at(path->port, to->sgid_index, path->source)) return ENODATA;
   // core/addr.c, rdma_addr_find_l2_eth_by_grh: the neighbour did not answer in time.
-  if (path->port == ROCE_PORT && setting[NO_NEIGHBOUR]) return setting[NO_NEIGHBOUR]--, ETIMEDOUT;
+  if (path->port == ROCE_PORT && setting[NO_NEIGHBOUR]) {
+    setting[NO_NEIGHBOUR]--;
+    return ETIMEDOUT;
+  }
   path->to = *to;
   return 0;
 }

@@ -154,6 +154,17 @@ public final class SimulatedDevice {
   }
 
   /**
+   * Makes each longer read or write of this device's connections stop after so many bytes, until
+   * this is called with 0. The rest then meets its keys again, as on a card.
+   */
+  public void pauseTransfersAfter(long bytes) {
+    if (bytes < 0) {
+      throw new IllegalArgumentException("bytes must be 0 or more, not " + bytes);
+    }
+    hca.pauseAfter = bytes;
+  }
+
+  /**
    * Cuts every connection that this device has now: the next request of either end gets no answer.
    */
   public void cutConnections() {
@@ -220,6 +231,7 @@ public final class SimulatedDevice {
     private boolean markMappings;
     private boolean pooledKeys = true;
     private boolean chosenIova = true;
+    private boolean rechecksReads = true;
     private int numaNode = -1;
     private Specification.HugePages hugePages = new Specification.HugePages(0, 0, 0);
 
@@ -304,6 +316,15 @@ public final class SimulatedDevice {
     /** If false, a region whose iova is not its address gives EOPNOTSUPP. A dma-buf is exempt. */
     public Builder chosenIova(boolean enabled) {
       this.chosenIova = enabled;
+      return this;
+    }
+
+    /**
+     * If false, a read that {@link SimulatedDevice#pauseTransfersAfter} has stopped goes on even if
+     * its key has been revoked meanwhile, as on siw. That is modelled only within one process.
+     */
+    public Builder rechecksReads(boolean enabled) {
+      this.rechecksReads = enabled;
       return this;
     }
 
@@ -417,6 +438,7 @@ public final class SimulatedDevice {
               markMappings,
               pooledKeys,
               chosenIova,
+              rechecksReads,
               numaNode));
     }
   }

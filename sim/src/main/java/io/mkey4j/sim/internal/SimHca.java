@@ -14,6 +14,7 @@ public final class SimHca {
   public final AtomicLong keyRequests = new AtomicLong();
   public final AtomicLong keyRequestBatches = new AtomicLong();
   public volatile boolean completionsHeld;
+  public volatile long pauseAfter;
   private final AtomicInteger losses = new AtomicInteger();
   private final AtomicInteger nextPdn = new AtomicInteger(0x11);
 

@@ -10,6 +10,7 @@ import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.LongUnaryOperator;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -44,6 +45,19 @@ public final class SimPeer implements Peer {
       transfer.copy(bytes, false);
       return bytes;
     }
+  }
+
+  /** Checks a peer's read now. The result fetches its bytes later, whatever became of the key. */
+  Supplier<byte[]> readLater(int rkey, long iova, int length) {
+    Transfer transfer;
+    synchronized (keys) {
+      transfer = resolve(Right.REMOTE_READ, rkey, iova, length);
+    }
+    return () -> {
+      byte[] bytes = new byte[length];
+      transfer.copy(bytes, false);
+      return bytes;
+    };
   }
 
   @Override

@@ -21,6 +21,7 @@ import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.IntConsumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -32,6 +33,7 @@ public final class SimWorkQueue implements WorkQueue {
   private static final int FLUSHED = 5;
   private static final int REMOTE_ACCESS = 10;
   private static final int RETRIES_EXCEEDED = 12;
+  private static final int PAUSED = -1;
   private static final int STEP = 1 << 20;
   private static final int MTU_4096 = 5;
   private static final int MAX_READS = 16;
@@ -55,6 +57,10 @@ public final class SimWorkQueue implements WorkQueue {
   private final Deque<Posted> posted = new ArrayDeque<>();
   private volatile @Nullable Endpoint peer;
   private volatile boolean broken;
+  // Of the oldest request, if it is half done: its bytes so far, and the rest if that needs no key.
+  private long moved;
+  private @Nullable Supplier<byte[]> uncheckedRest;
+
   // Null unless the peer is in another process.
   private @Nullable FabricLink link;
 
@@ -113,9 +119,13 @@ public final class SimWorkQueue implements WorkQueue {
   public void poll(IntConsumer statuses) {
     pd.checkDevice();
     while (!pd.hca.completionsHeld && !posted.isEmpty()) {
-      Posted next = posted.remove();
-      int status = broken ? FLUSHED : run(next.request);
-      next.end();
+      int status = broken ? FLUSHED : run(posted.element().request);
+      if (status == PAUSED) {
+        return;
+      }
+      moved = 0;
+      uncheckedRest = null;
+      posted.remove().end();
       // The peer's requests may break it meanwhile.
       if (status != 0) {
         broken = true;
@@ -158,9 +168,21 @@ public final class SimWorkQueue implements WorkQueue {
     SimPeer here = new SimPeer(pd.hca.keys(), pd);
     boolean write = request.operation() == WorkRequest.Operation.WRITE;
     int step = link == null ? STEP : FabricRequest.MAX_PAYLOAD;
+    long pause = request.operation() == WorkRequest.Operation.READ || write ? pd.hca.pauseAfter : 0;
+    if (moved > 0 && pause > 0) {
+      return PAUSED;
+    }
+    long end = pause > 0 ? Math.min(pause, request.length()) : request.length();
     try {
-      for (long done = 0; done < request.length(); done += step) {
-        WorkRequest part = request.part(done, Math.min(step, request.length() - done));
+      if (uncheckedRest != null) {
+        here.write(
+            Right.LOCAL_WRITE, request.lkey(), request.address() + moved, uncheckedRest.get());
+        pd.hca.bytesMoved.addAndGet(end - moved);
+        return 0;
+      }
+      // Each part meets the key again (Linux, sw/rxe/rxe_resp.c, check_rkey and rxe_recheck_mr).
+      for (long done = moved; done < end; done += step) {
+        WorkRequest part = request.part(done, Math.min(step, end - done));
         byte[] written =
             write
                 ? here.read(Right.LOCAL_READ, part.lkey(), part.address(), (int) part.length())
@@ -180,9 +202,29 @@ public final class SimWorkQueue implements WorkQueue {
         }
         pd.hca.bytesMoved.addAndGet(part.length());
       }
-      return 0;
     } catch (RdmaException refused) {
       return LOCAL_PROTECTION;
+    }
+    if (end == request.length()) {
+      return 0;
+    }
+    moved = end;
+    uncheckedRest =
+        write ? null : checkOnce(QUEUES.get(remote), request.part(end, request.length() - end));
+    return PAUSED;
+  }
+
+  // siw answers a whole read after one check (Linux, sw/siw/siw_qp_tx.c, siw_check_sgl_tx).
+  private static @Nullable Supplier<byte[]> checkOnce(
+      @Nullable SimWorkQueue far, WorkRequest rest) {
+    if (far == null || far.pd.hca.specification().rechecksReads()) {
+      return null;
+    }
+    try {
+      return new SimPeer(far.pd.hca.keys(), far.pd)
+          .readLater(rest.rkey(), rest.iova(), Math.toIntExact(rest.length()));
+    } catch (RdmaException refusedAgainLater) {
+      return null;
     }
   }
 

@@ -119,6 +119,14 @@ public abstract class Rig implements AutoCloseable {
   }
 
   /**
+   * Stops each longer read or write of a connection after so many bytes; 0 lets them go on.
+   * Soft-RoCE cannot do that.
+   */
+  public void pauseTransfersAfter(long bytes) {
+    set("PAUSE_AFTER", bytes);
+  }
+
+  /**
    * Frees everything.
    *
    * @throws AssertionError if an MR or a key was left, or there is a new violation or warning

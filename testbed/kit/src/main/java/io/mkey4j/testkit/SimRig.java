@@ -40,6 +40,11 @@ final class SimRig extends Rig {
   }
 
   @Override
+  public void pauseTransfersAfter(long bytes) {
+    device.pauseTransfersAfter(bytes);
+  }
+
+  @Override
   public long liveRegions() {
     return device.liveRegions() - regions;
   }

@@ -25,6 +25,7 @@ public record Specification(
     boolean markMappings,
     boolean pooledKeys,
     boolean chosenIova,
+    boolean rechecksReads,
     int numaNode) {
   /** A range of huge pages under fork protection; none if it is empty. */
   public record HugePages(long address, long length, long pageSize) {}
