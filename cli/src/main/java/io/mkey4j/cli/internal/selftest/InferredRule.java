@@ -79,6 +79,10 @@ public record InferredRule(String name, String statement, List<String> checks) {
           checked(
               "pooled-local-children",
               "a peer reads and writes through a bound key whose child has only local write"),
+          checked("pooled-rights", "a bind takes away the rights of the bind before it"),
+          checked(
+              "pooled-query",
+              "QUERY_MKEY shows the bounds, rights and free bit that a work request has set"),
           new InferredRule(
               "relaxed-only",
               "firmware that has only relaxed ordering takes relaxed regions and keys, atomic ones"
@@ -111,8 +115,8 @@ public record InferredRule(String name, String statement, List<String> checks) {
                   + " one"),
           unchecked(
               "lost-device",
-              "a card that has failed or been reset answers a query of its port with EIO; only a"
-                  + " reset shows it"));
+              "a card that has failed or been reset answers a query of its port with EIO, ENOLINK"
+                  + " or ENXIO; only a reset shows it"));
 
   /** The verdict of one run on every rule. */
   public static List<Finding> judge(Map<String, String> environment, List<Outcome> outcomes) {

@@ -13,23 +13,20 @@ import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Mappings;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.DeviceAttributes;
+import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.util.Cgroup;
 import java.util.Optional;
 import java.util.stream.Stream;
 
 /** Says why a registration fails, from facts that it checks. It never guesses. */
 public final class Diagnosis {
-  private static final int SIW_VENDOR = 0x626d74;
 
   private record Finding(Reason reason, String text) {}
 
   private Diagnosis() {}
 
-  static boolean ignoresIova(Hca hca) {
-    return hca.pd().attributes().vendorId() == SIW_VENDOR;
-  }
-
   public static void checkSupported(Hca hca, RegistrationSpec spec) {
+    hca.checkRevocable(spec.access());
     if (spec.onDemand()) {
       checkOnDemand(hca, spec);
     }
@@ -39,10 +36,10 @@ public final class Diagnosis {
           Reason.UNSUPPORTED,
           hca.name() + " has no atomics (atomic_cap is NONE): register without REMOTE_ATOMIC");
     }
-    if (spec.iova() != spec.address() && ignoresIova(hca)) {
+    String noIova = DriverQuirks.whyNoIova(hca.pd());
+    if (spec.iova() != spec.address() && noIova != null) {
       throw new RdmaException(
-          Reason.UNSUPPORTED,
-          hca.name() + " is a siw device, which ignores an iova: register without one");
+          Reason.UNSUPPORTED, "on %s, register without an iova: %s".formatted(hca.name(), noIova));
     }
   }
 
@@ -137,7 +134,7 @@ public final class Diagnosis {
     if (errno == LibcAbi.EOPNOTSUPP) {
       return new Finding(Reason.UNSUPPORTED, "the driver does not support such a region");
     }
-    if (errno == LibcAbi.EIO) {
+    if (DeviceLoss.isSign(errno)) {
       return new Finding(
           Reason.UNKNOWN,
           "a device that was removed or reset answers so, but this one still answers queries; the"

@@ -8,6 +8,8 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.PoolStats;
 import io.mkey4j.ksm.internal.budget.PinTraffic;
 import io.mkey4j.ksm.internal.budget.ProcessBudget;
+import io.mkey4j.ksm.internal.lifecycle.Janitor;
+import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.observe.DomainCounters;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.KeyLog;
@@ -36,6 +38,7 @@ import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.Executor;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.Lock;
@@ -50,8 +53,8 @@ import org.slf4j.LoggerFactory;
  * An adapter as {@code ksm} uses it: every region and key is made, counted and released here.
  *
  * <p>It takes no lock to make or release, so any number of threads may be in the kernel at once;
- * only {@link KsmTrial}, {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs
- * short, it asks the process's caches to evict and tries again.
+ * only the trials, {@link ReuseGuard} and {@link KeyPool} have locks. When the device runs short,
+ * it asks the process's caches to evict and tries again.
  */
 public final class Hca implements Reclaimer {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
@@ -65,21 +68,27 @@ public final class Hca implements Reclaimer {
   private final int numaNode;
   private final boolean showKeys;
   private final long maxBytes;
+  private final boolean refusesReads;
   private final DomainCounters counters = new DomainCounters();
   private final LogOnce logged;
   private final KsmTrial ksmTrial;
+  private final Reruns reruns;
   private final boolean relaxedOnly;
   private final Lock givingUp = new ReentrantLock();
   private final AtomicLong pinnedBytes = new AtomicLong();
   private final AtomicInteger regions = new AtomicInteger();
   private final AtomicInteger keys = new AtomicInteger();
 
-  public Hca(Pd pd, SettingValues settings) {
+  /** {@code domain} and its {@code janitor} serve only to repeat trials. */
+  public Hca(Pd pd, SettingValues settings, Node domain, Janitor janitor) {
+    this.reruns = new Reruns(domain, janitor);
     this.logged = LogOnce.about(pd);
     this.maxBytes = settings.get(CoreSettings.MAX_BYTES);
     this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
 
     this.pd = pd;
+    this.refusesReads =
+        DriverQuirks.readsOutliveKeys(pd) && !settings.get(CoreSettings.TRUST_PEERS);
     this.numaNode = pd.numaNode();
 
     this.relaxedOnly = Mlx5.adoptOrdering(pd);
@@ -121,6 +130,15 @@ public final class Hca implements Reclaimer {
     return requireNonNull(ksmTrial.proof()).devx();
   }
 
+  Executor reruns() {
+    return reruns;
+  }
+
+  /** For a domain that has begun to close. */
+  public void interruptTrials() {
+    reruns.interrupt();
+  }
+
   private ReuseGuard guard() {
     return requireNonNull(ksmTrial.proof()).guard();
   }
@@ -150,6 +168,16 @@ public final class Hca implements Reclaimer {
   public @Nullable KeyPool pool() {
     KsmTrial.Proof proof = ksmTrial.proof();
     return proof == null ? null : proof.pool();
+  }
+
+  /** Throws if closing a key with these rights would not cut a peer off. */
+  public void checkRevocable(Access access) {
+    if (refusesReads && access.includes(Access.REMOTE_READ)) {
+      throw new RdmaException(
+          RdmaException.Reason.UNSUPPORTED,
+          "%s gives no key with %s, because siw goes on with a peer's read after its key is closed, into the bytes of the memory's next owner. Write to the peer instead, or set ksm.trust_peers=yes"
+              .formatted(name(), access));
+    }
   }
 
   public boolean showsKeys() {
