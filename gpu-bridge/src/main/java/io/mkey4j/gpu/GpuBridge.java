@@ -14,6 +14,7 @@ import io.mkey4j.verbs.RdmaException;
 import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
 
 /**
  * Makes keys for GPU memory in one key domain, under that domain's settings. Safe across threads,
@@ -52,6 +53,13 @@ public interface GpuBridge extends AutoCloseable {
    *     UNSUPPORTED} if neither dma-buf nor a peer-memory module can register it
    */
   GpuLease acquire(long pointer, long length, Access access);
+
+  /**
+   * As {@link #acquire}, without waiting. A repeated hit within an attachment is complete on
+   * return. Anything else asks the vendor's library, on a thread of the domain. A lease that comes
+   * after a cancel is closed.
+   */
+  CompletableFuture<GpuLease> acquireAsync(long pointer, long length, Access access);
 
   /**
    * Promises that the range stays allocated and mapped until the result is closed, and registers it

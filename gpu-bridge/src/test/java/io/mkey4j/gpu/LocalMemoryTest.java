@@ -2,15 +2,18 @@ package io.mkey4j.gpu;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.mkey4j.gpu.internal.driver.Driver;
 import io.mkey4j.gpu.internal.driver.Drivers;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.Registration;
+import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.testkit.LogCapture;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.MemoryKey;
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -38,6 +41,27 @@ class LocalMemoryTest extends OnStandIns {
 
     keys.forEach(key -> assertThatIllegalStateException().isThrownBy(key::lkey));
     assertThat(rig.liveRegions()).isZero();
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aLeaseAndItsKeyComeAndGoWithoutAWait(Flavour driver) {
+    open(driver);
+    long base = allocate(MIB);
+    GpuLease lease = bridge.acquireAsync(base, 100, RW).join();
+    assertThat(lease.remoteAsync().join().length()).isEqualTo(100);
+    lease.closeAsync().join();
+    assertThatIllegalStateException().isThrownBy(lease::lkey);
+    assertThatThrownBy(bridge.acquireAsync(base, 64L * MIB, RW)::join)
+        .hasCauseInstanceOf(RdmaException.class);
+
+    try (RegistrationCache.Attachment unused = bridge.attach(base, MIB, RW)) {
+      bridge.acquire(base, 100, RW).close();
+      bridge.acquire(base, 100, RW).close();
+      CompletableFuture<GpuLease> hit = bridge.acquireAsync(base, 100, RW);
+      assertThat(hit).isCompleted();
+      hit.join().close();
+    }
   }
 
   @ParameterizedTest

@@ -2,6 +2,8 @@ package io.mkey4j.ksm;
 
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Hands out registered buffers from arenas that are registered once, and that grow on demand up to
@@ -59,6 +61,22 @@ public interface BufferPool extends AutoCloseable {
    * @throws IllegalArgumentException unless that is a power of two up to 2 MiB
    */
   PooledBuffer take(long length, int alignment);
+
+  /**
+   * As {@link #take(long)} if a buffer is ready and no {@link #takeAsync} is waiting; otherwise
+   * null, and the pool makes room in the background, if it can. It never waits.
+   *
+   * @throws RdmaException with {@code LIMIT} for a length beyond the pool's limit
+   */
+  @Nullable PooledBuffer tryTake(long length);
+
+  /**
+   * As {@link #take(long)}, without waiting. A buffer that is ready is complete on return.
+   * Otherwise it comes once the pool has grown or others are closed, first come first served;
+   * cancelling gives up the place. It fails for lack of room only if no buffer of this pool is
+   * open.
+   */
+  CompletableFuture<PooledBuffer> takeAsync(long length);
 
   /** The rights of every buffer. */
   Access access();

@@ -2,6 +2,7 @@ package io.mkey4j.ksm;
 
 import io.mkey4j.verbs.Access;
 import java.nio.file.Path;
+import java.util.concurrent.CompletableFuture;
 
 /**
  * Serves blocks of files for remote reads. Blocks share the mapping and registration of a window,
@@ -18,6 +19,12 @@ public interface FileCache extends ObservableCache {
    * @throws java.io.UncheckedIOException if the file cannot be opened
    */
   Lease acquire(Path file, long offset, long length);
+
+  /**
+   * As {@link #acquire}, on a thread of the domain: even a hit asks the file system, which may
+   * wait. A lease that comes after a cancel is closed.
+   */
+  CompletableFuture<Lease> acquireAsync(Path file, long offset, long length);
 
   /**
    * Forgets a file, by the path under which it was acquired. Idle mappings are released before this

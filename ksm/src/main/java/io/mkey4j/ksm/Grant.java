@@ -1,6 +1,7 @@
 package io.mkey4j.ksm;
 
 import io.mkey4j.verbs.MemoryKey;
+import java.util.concurrent.CompletableFuture;
 
 /**
  * A key derived from registered memory. Closing it cuts off whoever holds it, while the memory
@@ -29,4 +30,7 @@ public interface Grant extends MemoryKey, AutoCloseable {
   /** Destroys the key before it returns. Idempotent, from any thread. */
   @Override
   void close();
+
+  /** As {@link #close}, without waiting. The result completes once the key is dead. */
+  CompletableFuture<Void> closeAsync();
 }

@@ -25,7 +25,21 @@ public interface GrantScope extends AutoCloseable {
   /** The same for part of a lease. */
   Grant grant(Lease lease, long offset, long length, Access access);
 
-  /** The same for a registration. */
+  /**
+   * As {@link #grant(Lease, Access)}, without waiting. A key that comes after a cancel is closed.
+   */
+  default CompletableFuture<Grant> grantAsync(Lease lease, Access access) {
+    return grantAsync(lease, 0, requireNonNull(lease, "lease").length(), access);
+  }
+
+  /** The same for part of a lease. */
+  CompletableFuture<Grant> grantAsync(Lease lease, long offset, long length, Access access);
+
+  /** The same for part of a registration. */
+  CompletableFuture<Grant> grantAsync(
+      Registration registration, long offset, long length, Access access);
+
+  /** As {@link #grant(Lease, Access)}, for a registration. */
   default Grant grant(Registration registration, Access access) {
     return grant(registration, 0, requireNonNull(registration, "registration").length(), access);
   }
@@ -71,4 +85,7 @@ public interface GrantScope extends AutoCloseable {
    */
   @Override
   void close();
+
+  /** Ends the scope without waiting, and returns {@link #whenEnded}. */
+  CompletableFuture<Void> closeAsync();
 }

@@ -10,6 +10,7 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import java.util.Collection;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 
 /**
  * The use of registered bytes: a pooled buffer, a block of a file or a range from a cache. It ends
@@ -49,6 +50,12 @@ public interface Lease extends MemoryKey, AutoCloseable {
   RemoteKey remote();
 
   /**
+   * As {@link #remote}, without waiting. A key that exists already is complete on return, and any
+   * other completes on a thread of the domain. The key is the lease's even if this is cancelled.
+   */
+  CompletableFuture<RemoteKey> remoteAsync();
+
+  /**
    * A second key like {@link #remote}'s, for code that pairs it with {@link #iova}. Its address is
    * not random.
    */
@@ -80,4 +87,11 @@ public interface Lease extends MemoryKey, AutoCloseable {
    */
   @Override
   void close();
+
+  /**
+   * As {@link #close}, without waiting. The lease is closed on return. The result completes once no
+   * peer can reach the bytes, and only then are they reused; keep your own memory until then.
+   * Cancelling it stops nothing.
+   */
+  CompletableFuture<Void> closeAsync();
 }

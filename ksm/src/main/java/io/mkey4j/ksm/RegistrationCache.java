@@ -3,6 +3,7 @@ package io.mkey4j.ksm;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
 import java.nio.ByteBuffer;
+import java.util.concurrent.CompletableFuture;
 
 /**
  * Hands out keys without registering again. Safe across threads.
@@ -27,6 +28,12 @@ public interface RegistrationCache extends ObservableCache {
    * @throws RdmaException if it must be registered and that fails even after evicting
    */
   Lease acquire(long address, long length, Access access);
+
+  /**
+   * As {@link #acquire(long, long, Access)}, without waiting. A hit is complete on return. A lease
+   * that comes after a cancel is closed, and the range may be freed once the cancel has returned.
+   */
+  CompletableFuture<Lease> acquireAsync(long address, long length, Access access);
 
   /** A key for a direct buffer from its position to its limit. The lease keeps it reachable. */
   Lease acquire(ByteBuffer buffer, Access access);

@@ -29,6 +29,7 @@ import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.RegistrationCache;
 import io.mkey4j.ksm.Registrations;
 import io.mkey4j.ksm.Request;
+import io.mkey4j.ksm.internal.lifecycle.AsyncCalls;
 import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.spi.DomainAccess;
 import io.mkey4j.ksm.internal.spi.ForeignKeys;
@@ -45,6 +46,7 @@ import java.util.EnumMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -67,12 +69,14 @@ public final class Bridge extends Node implements GpuBridge, Importer.Owner, For
   private final Map<Vendor, IpcHandleCache> handles = new EnumMap<>(Vendor.class);
   private final Path sysfs;
   private final ForeignKeys keys;
+  private final AsyncCalls async;
   private final Attachments attachments;
   private final Exporter exporter;
   private final Importer importer;
 
   private Bridge(DomainAccess domain, Backend.Loader loader, Path sysfs) {
     this.sysfs = sysfs;
+    this.async = requireNonNull(domain.node().janitor()).async();
     for (Vendor vendor : Vendor.values()) {
       backends.put(vendor, new Backend(vendor, domain.settings(), loader));
       int capacity = domain.settings().get(GpuSettings.of(vendor).ipcCacheSize());
@@ -137,6 +141,15 @@ public final class Bridge extends Node implements GpuBridge, Importer.Owner, For
     requireNonNull(access, "access");
     Lease attached = keys.tryBorrowed(pointer, length, access);
     return attached != null ? new DeviceLease(attached, null) : lookUp(pointer, length, access);
+  }
+
+  @Override
+  public CompletableFuture<GpuLease> acquireAsync(long pointer, long length, Access access) {
+    requireNonNull(access, "access");
+    Lease attached = keys.tryBorrowed(pointer, length, access);
+    return attached != null
+        ? CompletableFuture.completedFuture(new DeviceLease(attached, null))
+        : async.load(() -> lookUp(pointer, length, access));
   }
 
   @Override

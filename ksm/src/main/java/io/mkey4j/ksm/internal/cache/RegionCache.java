@@ -16,6 +16,7 @@ import io.mkey4j.ksm.internal.entries.Entries;
 import io.mkey4j.ksm.internal.hit.Slots;
 import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.ksm.internal.lease.Backing;
+import io.mkey4j.ksm.internal.lifecycle.AsyncCalls;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
@@ -26,6 +27,7 @@ import io.mkey4j.ksm.internal.settings.CachePolicy;
 import io.mkey4j.ksm.internal.spi.CachedRange;
 import io.mkey4j.ksm.internal.spi.DirectBuffers;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Pd;
@@ -34,6 +36,7 @@ import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.ByteBuffer;
 import java.util.List;
+import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.function.Consumer;
@@ -116,6 +119,20 @@ public final class RegionCache implements RegistrationCache {
     EntryRef ref = hits.guess(address, length, access.verbsFlags() & entryRights);
     Lease lease = ref == null ? null : quickHit(ref, address, length, access, buffer);
     return lease != null ? lease : lookUp(address, length, access, buffer);
+  }
+
+  @Override
+  public CompletableFuture<Lease> acquireAsync(long address, long length, Access access) {
+    EntryRef ref =
+        hits.guess(address, length, requireNonNull(access, "access").verbsFlags() & entryRights);
+    try {
+      Lease hit = ref == null ? null : quickHit(ref, address, length, access, null);
+      return hit != null
+          ? CompletableFuture.completedFuture(hit)
+          : searchAsync(address, length, access);
+    } catch (IllegalArgumentException | IllegalStateException | RdmaException e) {
+      return CompletableFuture.failedFuture(e);
+    }
   }
 
   @Override
@@ -298,19 +315,38 @@ public final class RegionCache implements RegistrationCache {
   Lease search(
       long address, long length, Access access, @Nullable ByteBuffer buffer, boolean crowded) {
     Ranges.checkAddress(address, length);
-    try (Deferred after = new Deferred()) {
-      Lookup lookup = new Lookup(address, length, access, buffer, crowded, after);
-      EntryRef ref = misses.get(lookup);
-      try {
-        if (!lookup.missed) {
-          events.event(Kind.HIT, address, length);
-        }
-        return new BackedLease(ref, Backing.NO_TICKET, address, length, access, buffer);
-      } catch (Throwable e) {
-        Teardown.undo(e, () -> ref.giveBack(Backing.NO_TICKET, length));
-        throw e;
-      }
+    return search(new Lookup(address, length, access, buffer, crowded));
+  }
+
+  private Lease search(Lookup lookup) {
+    try (Deferred after = lookup.after) {
+      lookup.settled = watcher != null && !lookup.isKnown() && watcher.settle();
+      return lookup.lease(misses.get(lookup));
     }
+  }
+
+  private CompletableFuture<Lease> searchAsync(long address, long length, Access access) {
+    Ranges.checkAddress(address, length);
+    Lookup lookup = new Lookup(address, length, access, null, rings.current().nextFree() < 0);
+    lookup.settled = watcher != null && watcher.isSettled();
+    EntryRef found = lookup.find();
+    if (found != null) {
+      return CompletableFuture.completedFuture(lookup.lease(found));
+    }
+    AsyncCalls async = pinner.context().janitor().async();
+    CompletableFuture<Lease> result = new CompletableFuture<>();
+    lookup.result = result;
+    // The caller that gives up may free the range next, so nobody may find what is pinned for it.
+    CompletableFuture<Lease> unused =
+        result.whenComplete(
+            (lease, failure) -> {
+              if (failure != null) {
+                Deferred after = new Deferred();
+                forget(address, address + length, Kind.STALE, Retention.LEASED::equals, after);
+                async.execute(after::close);
+              }
+            });
+    return async.load(result, () -> search(lookup));
   }
 
   /** Retires entries in a range, and keeps what is being registered there out of the index. */
@@ -332,29 +368,38 @@ public final class RegionCache implements RegistrationCache {
     private final Span needed;
     private final @Nullable ByteBuffer buffer;
     private final boolean crowded;
-    private final Deferred after;
+    private final Access access;
+    private final Deferred after = new Deferred();
     private final @Nullable Throwable site = Leaks.site(options.leakSites());
 
     /** Whether the watcher has no news, so that watched entries hold. */
-    private final boolean settled;
+    private boolean settled;
+
+    /** What an asynchronous caller waits for. */
+    private @Nullable CompletableFuture<Lease> result;
 
     private boolean missed;
 
-    Lookup(
-        long address,
-        long length,
-        Access access,
-        @Nullable ByteBuffer buffer,
-        boolean crowded,
-        Deferred after) {
+    Lookup(long address, long length, Access access, @Nullable ByteBuffer buffer, boolean crowded) {
+      this.access = access;
       this.address = address;
       this.length = length;
       this.rights = Access.fromVerbsFlags(access.verbsFlags() & entryRights);
       this.needed = widened(address, address + length);
       this.buffer = buffer;
       this.crowded = crowded;
-      this.after = after;
-      this.settled = watcher != null && !isKnown() && watcher.settle();
+    }
+
+    Lease lease(EntryRef ref) {
+      try {
+        if (!missed) {
+          events.event(Kind.HIT, address, length);
+        }
+        return new BackedLease(ref, Backing.NO_TICKET, address, length, access, buffer);
+      } catch (Throwable e) {
+        Teardown.undo(e, () -> ref.giveBack(Backing.NO_TICKET, length));
+        throw e;
+      }
     }
 
     @Override
@@ -364,6 +409,9 @@ public final class RegionCache implements RegistrationCache {
         known.check();
       }
       synchronized (entries) {
+        if (result != null && result.isDone()) {
+          throw new CancellationException();
+        }
         RegisteredEntry entry = index.find(address, length, rights, settled);
         if (entry == null) {
           return null;

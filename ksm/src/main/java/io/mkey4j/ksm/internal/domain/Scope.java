@@ -93,16 +93,25 @@ final class Scope extends Node implements GrantScope, KeyLimit {
 
   @Override
   public Grant grant(Lease lease, long offset, long length, Access access) {
+    return beginGrant(BackedLease.of(lease), offset, length, access).await();
+  }
+
+  @Override
+  public CompletableFuture<Grant> grantAsync(Lease lease, long offset, long length, Access access) {
     BackedLease ours = BackedLease.of(lease);
-    checkInTime();
-    return ours.grant(offset, length, access, this::adopt);
+    return context.onKeys(() -> beginGrant(ours, offset, length, access)::await);
   }
 
   @Override
   public Grant grant(Registration registration, long offset, long length, Access access) {
+    return beginGrant(RegistrationHandle.behind(registration), offset, length, access).await();
+  }
+
+  @Override
+  public CompletableFuture<Grant> grantAsync(
+      Registration registration, long offset, long length, Access access) {
     KeySource ours = RegistrationHandle.behind(registration);
-    checkInTime();
-    return ours.beginGrant("grant", offset, length, access, this::adopt).await();
+    return context.onKeys(() -> beginGrant(ours, offset, length, access)::await);
   }
 
   @Override
@@ -162,6 +171,15 @@ final class Scope extends Node implements GrantScope, KeyLimit {
   }
 
   @Override
+  public CompletableFuture<Void> closeAsync() {
+    // Whether the deadline had passed is decided now.
+    boolean unused = hasExpired();
+    markOnlyThisClosed();
+    context.janitor().execute(this::end);
+    return whenEnded();
+  }
+
+  @Override
   public void admit(TrackedGrant key) {
     AtomicBoolean covered = new AtomicBoolean();
     key.forEachAncestor(ancestor -> covered.compareAndSet(false, isCounted(ancestor)));
@@ -207,7 +225,7 @@ final class Scope extends Node implements GrantScope, KeyLimit {
         return;
       }
     }
-    context.janitor().execute(this::expire);
+    context.janitor().execute(this::end);
   }
 
   @Override
@@ -232,8 +250,18 @@ final class Scope extends Node implements GrantScope, KeyLimit {
         this + (hasExpired() ? " has passed its deadline" : " is closed"));
   }
 
+  private TrackedGrant beginGrant(BackedLease lease, long offset, long length, Access access) {
+    checkInTime();
+    return lease.beginGrant(offset, length, access, this::adopt);
+  }
+
+  private TrackedGrant beginGrant(KeySource source, long offset, long length, Access access) {
+    checkInTime();
+    return source.beginGrant("grant", offset, length, access, this::adopt);
+  }
+
   // Each key has a task of its own, so that a slow release delays no other.
-  private void expire() {
+  private void end() {
     markClosed();
     List<Node> others = owned.keysWithin();
     others.forEach(Node::markClosed);

@@ -78,8 +78,21 @@ public final class MappedFiles implements FileCache {
 
   @Override
   public Lease acquire(Path file, long offset, long length) {
+    return acquire(block(file, offset, length));
+  }
+
+  @Override
+  public CompletableFuture<Lease> acquireAsync(Path file, long offset, long length) {
+    Block block = block(file, offset, length);
+    return context.janitor().async().load(() -> acquire(block));
+  }
+
+  private Block block(Path file, long offset, long length) {
     Path path = requireNonNull(file, "file").toAbsolutePath();
-    Block block = new Block(path, offset, length, Leaks.site(context.recordsLeakSites()));
+    return new Block(path, offset, length, Leaks.site(context.recordsLeakSites()));
+  }
+
+  private Lease acquire(Block block) {
     try {
       return context.domain().whileOpen(() -> lease(block));
     } catch (Throwable e) {

@@ -19,6 +19,7 @@ import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -232,6 +233,12 @@ public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
   @Override
   public final boolean isIndirect() {
     return indirect;
+  }
+
+  @Override
+  public final CompletableFuture<Void> closeAsync() {
+    markOnlyThisClosed();
+    return context.closeAsync(this, this::close);
   }
 
   @Override

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.Lease;
+import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.key.KeySource;
 import io.mkey4j.ksm.internal.key.TrackedGrant;
 import io.mkey4j.ksm.internal.key.TrackedKey;
@@ -22,6 +23,7 @@ import java.lang.invoke.VarHandle;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -218,23 +220,35 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
     if (!needsOwnKey()) {
       return length == 0 ? RemoteKey.empty(access) : RemoteKey.of(address, length, rkey(), access);
     }
-    LeaseKeys own = ownKeys();
-    return own.remote(own.beginRemote());
+    return beginRemote().get();
+  }
+
+  @Override
+  public final CompletableFuture<RemoteKey> remoteAsync() {
+    try {
+      LeaseKeys own = keys;
+      RemoteKey made = !needsOwnKey() ? remote() : own != null ? own.remoteIfMade() : null;
+      return made != null
+          ? CompletableFuture.completedFuture(made)
+          : context().onKeys(this::beginRemote);
+    } catch (IllegalStateException e) {
+      return CompletableFuture.failedFuture(e);
+    }
   }
 
   @Override
   public final Grant grant(long offset, long partLength, Access rights) {
-    return grant(offset, partLength, rights, key -> {});
+    return beginGrant(offset, partLength, rights, key -> {}).await();
   }
 
   /** {@code scope} is given the key before it is made, and may refuse it. */
-  public final Grant grant(
+  public final TrackedGrant beginGrant(
       long offset, long partLength, Access rights, Consumer<TrackedGrant> scope) {
     Backing held = backing;
     if (held != null && isOpen()) {
       held.context().hca().pd().loss().check();
     }
-    return keys().beginGrant("grant", offset, partLength, rights, scope).await();
+    return keys().beginGrant("grant", offset, partLength, rights, scope);
   }
 
   /** The parent of its keys. */
@@ -277,6 +291,16 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
     if (!closeIfUnused()) {
       closeInSteps();
     }
+  }
+
+  @Override
+  public final CompletableFuture<Void> closeAsync() {
+    Backing held = backing;
+    if (held == null || (held.givesBackAtOnce() && closeIfUnused())) {
+      return CompletableFuture.completedFuture(null);
+    }
+    markOnlyThisClosed();
+    return held.context().closeAsync(this, this::close);
   }
 
   /** As {@link #close}, once no part is left. */
@@ -351,6 +375,16 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
   @Override
   protected final IllegalStateException closedFailure() {
     return new IllegalStateException(this + ", its memory or its domain is closed");
+  }
+
+  private KeyContext context() {
+    return open().context();
+  }
+
+  private Supplier<RemoteKey> beginRemote() {
+    LeaseKeys own = ownKeys();
+    TrackedGrant begun = own.beginRemote();
+    return () -> own.remote(begun);
   }
 
   private boolean needsOwnKey() {

@@ -48,6 +48,11 @@ public interface Backing {
    */
   void giveBack(int ticket, long length);
 
+  /** Whether {@link #giveBack} would not wait now. */
+  default boolean givesBackAtOnce() {
+    return false;
+  }
+
   /** Repeats that release, and throws as before. */
   default void retryRelease() {}
 }

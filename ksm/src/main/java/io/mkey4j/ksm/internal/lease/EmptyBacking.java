@@ -24,5 +24,10 @@ public record EmptyBacking(KeyContext context, Node owner, Access grantable) imp
   }
 
   @Override
+  public boolean givesBackAtOnce() {
+    return true;
+  }
+
+  @Override
   public void giveBack(int ticket, long length) {}
 }

@@ -46,6 +46,12 @@ final class LeaseKeys extends KeySource {
     return address();
   }
 
+  /** The key at a random address if it has been made, or null. */
+  @Nullable RemoteKey remoteIfMade() {
+    TrackedGrant made = atRandom;
+    return made != null ? made.remote() : null;
+  }
+
   /** Starts the key at a random address, unless that is made. */
   TrackedGrant beginRemote() {
     TrackedGrant made = atRandom;

@@ -124,6 +124,11 @@ public abstract class Counted {
 
   /** Refuses new users, and lets a refused deallocation be tried again. */
   public void markClosed() {
+    markOnlyThisClosed();
+  }
+
+  /** The same with no step for its children, so it takes no lock. A close must follow. */
+  public final void markOnlyThisClosed() {
     long seen;
     do {
       seen = state;

@@ -26,6 +26,7 @@ public final class Janitor {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final long INTERVAL_NANOS = TimeUnit.SECONDS.toNanos(1);
   private static final int MAX_RELEASE_THREADS = 256;
+  private static final int MAX_ASYNC_THREADS = 64;
   private static final int MAX_CALLBACK_THREADS = 4096;
 
   private final DomainThreads threads = new DomainThreads();
@@ -35,6 +36,11 @@ public final class Janitor {
       new ElasticExecutor(threads.named("release"), MAX_RELEASE_THREADS, timer, true);
   private final ElasticExecutor callbacks =
       new ElasticExecutor(threads.named("callback"), MAX_CALLBACK_THREADS, timer, false);
+  private final ElasticExecutor loads =
+      new ElasticExecutor(threads.named("load"), MAX_ASYNC_THREADS, timer, false);
+  private final ElasticExecutor keys =
+      new ElasticExecutor(threads.named("key"), MAX_ASYNC_THREADS, timer, false);
+  private final AsyncCalls async = new AsyncCalls(loads, keys, callbacks);
   private final Set<Counted> refused = ConcurrentHashMap.newKeySet();
   private final List<Check> checks = new CopyOnWriteArrayList<>();
   private final Check retries = new Check(INTERVAL_NANOS, this::retryAll);
@@ -135,6 +141,10 @@ public final class Janitor {
     return callbacks;
   }
 
+  public AsyncCalls async() {
+    return async;
+  }
+
   /** Makes threads that {@link #awaitThreads} knows of. */
   public ThreadFactory threads(String job) {
     return threads.named(job);
@@ -148,6 +158,8 @@ public final class Janitor {
     }
     releases.shutDown();
     callbacks.shutDown();
+    loads.shutDown();
+    keys.shutDown();
     timer.setKeepAliveTime(1, TimeUnit.MILLISECONDS);
   }
 

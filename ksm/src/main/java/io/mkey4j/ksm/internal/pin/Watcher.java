@@ -19,6 +19,9 @@ public interface Watcher {
   /** Whether the cache has heard of every change before this call. If not, it must not hit. */
   boolean settle();
 
+  /** The same without waiting or releasing anything, so it is false while there is news. */
+  boolean isSettled();
+
   /**
    * Watches a range that is about to be pinned; null if it cannot be watched. Idle entries of any
    * cache give way to it.

@@ -31,6 +31,8 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BiFunction;
 import java.util.function.Supplier;
@@ -80,6 +82,11 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
   private final boolean zeroes;
   private final long initialBytes;
   private final Arenas arenas;
+  private final Waiters waiters;
+  private final AtomicBoolean growsInBackground = new AtomicBoolean();
+
+  /** Whether the last arena was refused, so that any gap must serve. */
+  private volatile boolean cannotGrow;
 
   private final BlockCache[] caches =
       Stream.generate(BlockCache::new).limit(Stripes.COUNT).toArray(BlockCache[]::new);
@@ -125,6 +132,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
         grantable.includes(Access.REMOTE_READ) || grantable.includes(Access.REMOTE_ATOMIC);
     this.zeroes = peersRead && !context.trustsPeers();
 
+    this.waiters = new Waiters(this, context.janitor());
     this.arenas = new Arenas(context, options, length -> source.apply(this, length));
   }
 
@@ -158,6 +166,25 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
     return takeAligned(length, Math.max(alignment, SizeClasses.ALIGNMENT));
   }
 
+  @Override
+  public @Nullable PooledBuffer tryTake(long length) {
+    BufferLease ready = takeIfReady(length);
+    if (ready == null && !waiters.any() && growsInBackground.compareAndSet(false, true)) {
+      context.janitor().async().execute(() -> makeRoomFor(length));
+    }
+    return ready;
+  }
+
+  @Override
+  public CompletableFuture<PooledBuffer> takeAsync(long length) {
+    try {
+      BufferLease ready = takeIfReady(length);
+      return ready != null ? CompletableFuture.completedFuture(ready) : waiters.add(length);
+    } catch (IllegalArgumentException | IllegalStateException | RdmaException e) {
+      return CompletableFuture.failedFuture(e);
+    }
+  }
+
   boolean showsOldBytes() {
     return peersRead && !zeroes;
   }
@@ -188,6 +215,44 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
       }
       block = whileOpen(() -> takeFresh(new Wanted(length, alignment)));
     }
+    return leaseOn(block, length);
+  }
+
+  private @Nullable BufferLease takeIfReady(long length) {
+    if (length <= 0) {
+      return takeAligned(length, SizeClasses.ALIGNMENT);
+    }
+    checkOpen();
+    loss.check();
+    boolean mayTake = !waiters.any();
+    Block block =
+        mayTake && length <= SizeClasses.MAX_CACHED
+            ? takeCached(length, SizeClasses.ALIGNMENT)
+            : null;
+    if (block == null) {
+      arenas.checkLength(length);
+      block = mayTake ? cutFree(new Wanted(length, SizeClasses.ALIGNMENT), cannotGrow) : null;
+    }
+    return block == null ? null : leaseOn(block, length);
+  }
+
+  // The block is joined again, since a thread's cache would hide it from the caller.
+  private void makeRoomFor(long length) {
+    try {
+      Block block = whileOpen(() -> takeFresh(new Wanted(length, SizeClasses.ALIGNMENT)));
+      synchronized (lock) {
+        uncached.uncountTake(length);
+        join(block);
+      }
+    } catch (RdmaException | IllegalStateException noRoom) {
+      LOG.debug("{} has no room for a buffer of {} bytes", this, length, noRoom);
+    } finally {
+      growsInBackground.set(false);
+      waiters.wake();
+    }
+  }
+
+  private BufferLease leaseOn(Block block, long length) {
     try {
       if (context.recordsLeakSites()) {
         block.extent.site = Leaks.site(true);
@@ -264,6 +329,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
   @Override
   protected void closing() {
     gathering.incrementAndGet();
+    waiters.wake();
     gathered(() -> 0);
     synchronized (lock) {
       for (Extent extent : cut) {
@@ -285,6 +351,11 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
   }
 
   void giveBack(Block block, long length) {
+    takeBack(block, length);
+    waiters.wake();
+  }
+
+  private void takeBack(Block block, long length) {
     BlockCache cache = caches[Stripes.current(caches.length)];
     if (length <= SizeClasses.MAX_CACHED && cache.tryLock()) {
       try {
@@ -395,7 +466,9 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
     MemoryHandle arena;
     try {
       arena = addArena(wanted.size(), wanted.length);
+      cannotGrow = false;
     } catch (RdmaException noRoom) {
+      cannotGrow = true;
       block = gathered(() -> cutFree(wanted, true));
       if (block == null) {
         throw noRoom;

@@ -107,6 +107,11 @@ final class Block implements Backing {
   }
 
   @Override
+  public boolean givesBackAtOnce() {
+    return isAlive();
+  }
+
+  @Override
   public void giveBack(int ticket, long length) {
     pool.giveBack(this, length);
   }

@@ -94,6 +94,11 @@ final class BlockCache {
     words[BYTES] += length;
   }
 
+  void uncountTake(long length) {
+    words[TAKES]--;
+    words[BYTES] -= length;
+  }
+
   void countClose(long length) {
     words[CLOSES]++;
     words[BYTES] -= length;

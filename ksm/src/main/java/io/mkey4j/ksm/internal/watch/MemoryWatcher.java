@@ -78,6 +78,11 @@ public final class MemoryWatcher implements Watcher {
   }
 
   @Override
+  public boolean isSettled() {
+    return kernel.isQuiet() && events.isDrained();
+  }
+
+  @Override
   public @Nullable Watch watch(long start, long end) {
     return ranges.watch(start, end);
   }
