@@ -68,6 +68,7 @@ public interface BufferPool extends AutoCloseable {
    *
    * @throws RdmaException with {@code LIMIT} for a length beyond the pool's limit
    */
+  @SuppressWarnings("exports") // A caller compiles without JSpecify.
   @Nullable PooledBuffer tryTake(long length);
 
   /**
