@@ -5,8 +5,8 @@ import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.PooledBuffer;
 import io.mkey4j.ksm.internal.lifecycle.Janitor;
 import io.mkey4j.verbs.RdmaException;
-import java.util.LinkedHashMap;
-import java.util.Map;
+import java.util.LinkedHashSet;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
@@ -19,12 +19,21 @@ final class Waiters {
   // Room that another pool or process gives back is not announced.
   private static final long RETRY_NANOS = TimeUnit.MILLISECONDS.toNanos(250);
 
+  private static final class Waiter {
+    final CompletableFuture<PooledBuffer> result = new CompletableFuture<>();
+    final long length;
+
+    Waiter(long length) {
+      this.length = length;
+    }
+  }
+
   private final BufferPool pool;
   private final Janitor janitor;
   private volatile boolean any;
 
   @GuardedBy("this")
-  private final Map<CompletableFuture<PooledBuffer>, Long> lengths = new LinkedHashMap<>();
+  private final Set<Waiter> queue = new LinkedHashSet<>();
 
   @GuardedBy("this")
   private boolean serving;
@@ -45,24 +54,24 @@ final class Waiters {
   }
 
   CompletableFuture<PooledBuffer> add(long length) {
-    CompletableFuture<PooledBuffer> result = new CompletableFuture<>();
+    Waiter waiter = new Waiter(length);
     boolean first;
     synchronized (this) {
-      first = lengths.isEmpty();
-      lengths.put(result, length);
+      first = queue.isEmpty();
+      queue.add(waiter);
       any = true;
     }
     CompletableFuture<PooledBuffer> unused =
-        result.whenComplete(
+        waiter.result.whenComplete(
             (buffer, failure) -> {
-              if (remove(result)) {
+              if (remove(waiter)) {
                 wake();
               }
             });
     if (first) {
       wake();
     }
-    return result;
+    return waiter.result;
   }
 
   /** Says that there may be room now, or that the pool has closed. */
@@ -81,42 +90,40 @@ final class Waiters {
 
   private void serve() {
     boolean blocked = false;
-    for (Map.Entry<CompletableFuture<PooledBuffer>, Long> first;
-        (first = next(blocked)) != null; ) {
-      blocked = !tryServe(first.getKey(), first.getValue());
+    for (Waiter first; (first = next(blocked)) != null; ) {
+      blocked = !tryServe(first);
     }
   }
 
   /** The oldest, unless it was refused and nothing has happened since. */
-  private synchronized Map.@Nullable Entry<CompletableFuture<PooledBuffer>, Long> next(
-      boolean blocked) {
-    serving = !lengths.isEmpty() && (woken || !blocked);
+  private synchronized @Nullable Waiter next(boolean blocked) {
+    serving = !queue.isEmpty() && (woken || !blocked);
     woken = false;
     if (retry != null) {
       retry.cancel(false);
     }
     retry = null;
     try {
-      retry = serving || lengths.isEmpty() ? null : janitor.after(RETRY_NANOS, this::wake);
+      retry = serving || queue.isEmpty() ? null : janitor.after(RETRY_NANOS, this::wake);
     } catch (OutOfMemoryError noThread) {
       // The next close wakes them.
     }
-    return serving ? lengths.entrySet().iterator().next() : null;
+    return serving ? queue.iterator().next() : null;
   }
 
-  private boolean tryServe(CompletableFuture<PooledBuffer> result, long length) {
+  private boolean tryServe(Waiter waiter) {
     try {
       // Asked first, so that a refusal is final only if no buffer could have come back.
       boolean mayComeBack = pool.stats().liveBuffers() > 0;
-      PooledBuffer buffer = takeOrNull(length, mayComeBack);
+      PooledBuffer buffer = takeOrNull(waiter.length, mayComeBack);
       if (buffer == null) {
         return false;
       }
-      remove(result);
-      janitor.async().complete(result, () -> buffer);
+      remove(waiter);
+      janitor.async().complete(waiter.result, () -> buffer);
     } catch (Throwable e) {
-      remove(result);
-      janitor.async().fail(result, e);
+      remove(waiter);
+      janitor.async().fail(waiter.result, e);
     }
     return true;
   }
@@ -132,9 +139,9 @@ final class Waiters {
     }
   }
 
-  private synchronized boolean remove(CompletableFuture<PooledBuffer> result) {
-    boolean was = lengths.remove(result) != null;
-    any = !lengths.isEmpty();
+  private synchronized boolean remove(Waiter waiter) {
+    boolean was = queue.remove(waiter);
+    any = !queue.isEmpty();
     return was;
   }
 }
