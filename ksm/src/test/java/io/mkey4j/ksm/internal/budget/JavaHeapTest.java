@@ -15,8 +15,11 @@ class JavaHeapTest {
   static final class Measure {
     public static void main(String[] arguments) {
       ByteBuffer notHeap = ByteBuffer.allocateDirect(64 << 20);
-      System.out.print(new JavaHeap().resident(true) >> 20);
-      Reference.reachabilityFence(notHeap);
+      try {
+        System.out.print(new JavaHeap().resident(true) >> 20);
+      } finally {
+        Reference.reachabilityFence(notHeap);
+      }
     }
   }
 
