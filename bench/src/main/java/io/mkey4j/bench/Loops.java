@@ -10,6 +10,8 @@ import java.util.stream.DoubleStream;
  * so these drive them with a clock of their own.
  */
 public final class Loops {
+  // The results go somewhere, so that the compiler keeps the work.
+  private static final AtomicInteger RESULTS = new AtomicInteger();
   private static final int BATCH = 4096;
   private static final long WARM_UP_NANOS = TimeUnit.MILLISECONDS.toNanos(1500);
   private static final long SAMPLE_NANOS = TimeUnit.MILLISECONDS.toNanos(50);
@@ -100,12 +102,11 @@ public final class Loops {
   }
 
   private static double run(IntSupplier batch, long nanos) {
-    // The results go somewhere, so that the compiler keeps the work.
-    AtomicInteger results = new AtomicInteger();
+
     long start = System.nanoTime();
     long operations = 0;
     do {
-      results.addAndGet(batch.getAsInt());
+      RESULTS.addAndGet(batch.getAsInt());
       operations += BATCH;
     } while (System.nanoTime() - start < nanos);
     return (double) (System.nanoTime() - start) / operations;

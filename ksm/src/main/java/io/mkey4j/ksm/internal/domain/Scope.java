@@ -99,6 +99,7 @@ final class Scope extends Node implements GrantScope, KeyLimit {
   @Override
   public CompletableFuture<Grant> grantAsync(Lease lease, long offset, long length, Access access) {
     BackedLease ours = BackedLease.of(lease);
+    requireNonNull(access, "access");
     return context.onKeys(() -> beginGrant(ours, offset, length, access)::await);
   }
 
@@ -111,6 +112,7 @@ final class Scope extends Node implements GrantScope, KeyLimit {
   public CompletableFuture<Grant> grantAsync(
       Registration registration, long offset, long length, Access access) {
     KeySource ours = RegistrationHandle.behind(registration);
+    requireNonNull(access, "access");
     return context.onKeys(() -> beginGrant(ours, offset, length, access)::await);
   }
 
