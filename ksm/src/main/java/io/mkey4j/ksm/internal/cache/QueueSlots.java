@@ -38,6 +38,11 @@ final class QueueSlots extends Slots {
   /** For each block, this queue's bit while it is open and the block is searched; otherwise 0. */
   private final long[] blockBits;
 
+  /** The same for all blocks at once, which saves a busy queue's hits the array. */
+  private volatile long bitOfAll;
+
+  private int searchedBlocks;
+
   // Alone on its cache line, which a releasing thread then never needs.
   @SuppressWarnings({"unused", "MultiVariableDeclaration"})
   private long p1, p2, p3, p4, p5, p6, p7, hits, q1, q2, q3, q4, q5, q6, q7;
@@ -65,12 +70,16 @@ final class QueueSlots extends Slots {
 
   /** What an entry must admit for a hit in a slot that has just been filled; none admits 0. */
   long bitOf(int slot) {
-    return (long) LONGS.getVolatile(blockBits, slot >> BLOCK_BITS);
+    long ofAll = bitOfAll;
+    return ofAll != 0 ? ofAll : (long) LONGS.getVolatile(blockBits, slot >> BLOCK_BITS);
   }
 
   /** It needs the monitor of the queues. */
   void setSearched(int block, boolean searched) {
-    LONGS.setVolatile(blockBits, block, searched && !closed ? bit : 0);
+    long now = searched && !closed ? bit : 0;
+    long before = (long) LONGS.getAndSet(blockBits, block, now);
+    searchedBlocks += (now != 0 ? 1 : 0) - (before != 0 ? 1 : 0);
+    bitOfAll = searchedBlocks == blockBits.length ? bit : 0;
   }
 
   /** It needs that monitor too. */
