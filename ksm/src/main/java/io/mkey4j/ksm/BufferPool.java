@@ -74,8 +74,8 @@ public interface BufferPool extends AutoCloseable {
   /**
    * As {@link #take(long)}, without waiting. A buffer that is ready is complete on return.
    * Otherwise it comes once the pool has grown or others are closed, first come first served;
-   * cancelling gives up the place. It fails for lack of room only if no buffer of this pool is
-   * open.
+   * cancelling gives up the place. It fails for lack of room only if it is beyond a limit by
+   * itself, or no buffer of this pool is open.
    */
   CompletableFuture<PooledBuffer> takeAsync(long length);
 

@@ -90,8 +90,8 @@ public interface Lease extends MemoryKey, AutoCloseable {
 
   /**
    * As {@link #close}, without waiting. The lease is closed on return. The result completes once no
-   * peer can reach the bytes, and only then are they reused; keep your own memory until then.
-   * Cancelling it stops nothing.
+   * peer can reach the bytes, and only then are they reused; keep your own memory until then, and
+   * until your own requests on it have completed. Cancelling it stops nothing.
    */
   CompletableFuture<Void> closeAsync();
 }

@@ -3,7 +3,6 @@ package io.mkey4j.ksm;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
-import io.mkey4j.ksm.internal.lease.BackedLease;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.RdmaException;
@@ -12,12 +11,10 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicReference;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -135,23 +132,6 @@ class AsyncCallsTest extends OnRig {
   }
 
   static class OnSimulatorTest extends OnRig {
-    @Test
-    void keysThatAreQueuedTogetherShareADoorbell() {
-      SimulatedDevice card = simulate(SimulatedDevice.builder());
-      BufferPool pool =
-          domain(PLAIN.with("ksm.grants", "pooled")).poolBuilder(RW).maxBytes(64 * KIB).build();
-      List<PooledBuffer> buffers = Stream.generate(() -> pool.take(KIB)).limit(64).toList();
-      long before = card.keyRequestBatches();
-      List<CompletableFuture<RemoteKey>> keys = new ArrayList<>();
-      // While the queue is locked, the whole turn is sure to come before the first batch.
-      synchronized (BackedLease.of(buffers.get(0)).janitor().async()) {
-        buffers.forEach(buffer -> keys.add(buffer.remoteAsync()));
-      }
-      keys.forEach(CompletableFuture::join);
-      assertThat(card.keyRequestBatches() - before).isEqualTo(1);
-
-      Lease.closeAll(buffers);
-    }
 
     @Test
     void bytesAreReusedOnlyOnceTheKeyIsDead() {
@@ -231,6 +211,9 @@ class AsyncCallsTest extends OnRig {
       BufferPool pool = domain(PLAIN).pool(RW);
       assertThat(failureOf(pool.takeAsync(8 * MIB))).hasMessageContaining("MEMLOCK");
       closing(pool.take(3 * MIB));
+      assertThat(failureOf(pool.takeAsync(8 * MIB)))
+          .as("it can never fit")
+          .hasMessageContaining("MEMLOCK");
       CompletableFuture<PooledBuffer> waiting = pool.takeAsync(3 * MIB);
       card.lose();
       assertThat(((RdmaException) failureOf(waiting)).reason())

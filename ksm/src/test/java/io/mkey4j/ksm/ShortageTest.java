@@ -6,10 +6,12 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.LogCapture;
+import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.os.Pagemap;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -195,6 +197,19 @@ class ShortageTest extends OnRig {
     calls.forEach(
         call -> assertThat(failure(Reason.LIMIT, call)).hasMessageContaining(memory.name()));
     assertThat(Libc.isResident(vast)).isFalse();
+  }
+
+  @Test
+  void memoryThatHasOnlyBeenReadIsNotTakenToBeInUse() {
+    long length = 8 * MIB;
+    Mapping memory = untouched(length);
+    Libc.madvise(memory.address(), length, LibcAbi.MADV_POPULATE_READ);
+    Libc.madvise(memory.address(), length / 2, LibcAbi.MADV_POPULATE_WRITE);
+    assertThat(Libc.absentBytes(memory.address(), length)).isZero();
+    try (Pagemap pagemap = new Pagemap()) {
+      assertThat(pagemap.uncopiedBytes(memory.address(), memory.address() + length))
+          .isBetween(length / 4, length / 2);
+    }
   }
 
   @Test

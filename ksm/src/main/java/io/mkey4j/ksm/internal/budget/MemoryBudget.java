@@ -60,6 +60,7 @@ public final class MemoryBudget {
     private final boolean pageCache;
     private final long wanted;
     private long left;
+    private long stepped;
 
     private Reservation(Binding binding, long wanted, LongSupplier absent, boolean pageCache) {
       this.binding = binding;
@@ -89,10 +90,10 @@ public final class MemoryBudget {
       }
       bringIn.run();
       synchronized (MemoryBudget.this) {
-        // From now on they are measured.
-        long arrived = pageCache ? 0 : Math.min(left, bytes);
-        left -= arrived;
-        reserved -= arrived;
+        // From now on they are measured. Which of the pages were absent is not known, so the rest
+        // may have them all.
+        stepped += pageCache ? 0 : bytes;
+        keep(Math.max(0, wanted - stepped));
       }
     }
 
@@ -259,6 +260,10 @@ public final class MemoryBudget {
   }
 
   private void compare(List<MemoryLimit> now, long heapInMemory, Reading reading) {
+    if (now.isEmpty() && reading.tightest.bytes() != Long.MAX_VALUE) {
+      // They cannot be read just now, as when descriptors have run out.
+      return;
+    }
     reading.room = Long.MAX_VALUE;
     for (MemoryLimit limit : now) {
       // A heap that cannot fit anyway says nothing of what is needed.

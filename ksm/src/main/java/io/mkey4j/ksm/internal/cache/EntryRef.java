@@ -105,14 +105,20 @@ final class EntryRef implements Backing {
     }
   }
 
-  /** Empties a ring's slot that no lease came of. */
-  void abandon(int ticket) {
+  /** Empties a ring's slot that no lease came of. That may end a registration. */
+  void abandon(int ticket, boolean mayWait) {
     int held = requireNonNull(rings).empty(ticket);
+    if (held < 0 && mayWait) {
+      releaseCounted(held);
+    } else if (held < 0) {
+      context().janitor().execute(() -> releaseCounted(held));
+    }
+  }
+
+  private void releaseCounted(int held) {
     try {
-      if (held < 0) {
-        // The tag may have passed to another entry before the slot had it.
-        hits().queues.tags.ownerOf(Slots.tagOf(held)).releaseLease();
-      }
+      // The tag may have passed to another entry before the slot had it.
+      hits().queues.tags.ownerOf(Slots.tagOf(held)).releaseLease();
     } finally {
       Reference.reachabilityFence(this);
     }

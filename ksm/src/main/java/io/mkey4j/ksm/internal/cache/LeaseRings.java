@@ -72,7 +72,8 @@ final class LeaseRings {
         long address,
         long length,
         Access access,
-        @Nullable ByteBuffer buffer) {
+        @Nullable ByteBuffer buffer,
+        boolean mayWait) {
       if (!fill(slot, ref.tag)) {
         return null;
       }
@@ -85,7 +86,7 @@ final class LeaseRings {
         return lease;
       } finally {
         if (lease == null) {
-          ref.abandon(firstTicket + slot);
+          ref.abandon(firstTicket + slot, mayWait);
         }
       }
     }

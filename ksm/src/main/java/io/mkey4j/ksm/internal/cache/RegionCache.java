@@ -117,7 +117,7 @@ public final class RegionCache implements RegistrationCache {
 
   private Lease acquire(long address, long length, Access access, @Nullable ByteBuffer buffer) {
     EntryRef ref = hits.guess(address, length, access.verbsFlags() & entryRights);
-    Lease lease = ref == null ? null : quickHit(ref, address, length, access, buffer);
+    Lease lease = ref == null ? null : quickHit(ref, address, length, access, buffer, true);
     return lease != null ? lease : lookUp(address, length, access, buffer);
   }
 
@@ -126,7 +126,7 @@ public final class RegionCache implements RegistrationCache {
     EntryRef ref =
         hits.guess(address, length, requireNonNull(access, "access").verbsFlags() & entryRights);
     try {
-      Lease hit = ref == null ? null : quickHit(ref, address, length, access, null);
+      Lease hit = ref == null ? null : quickHit(ref, address, length, access, null, false);
       return hit != null
           ? CompletableFuture.completedFuture(hit)
           : searchAsync(address, length, access);
@@ -158,15 +158,22 @@ public final class RegionCache implements RegistrationCache {
   /** The usual hit, if it is on an entry from {@link #borrow}; otherwise null. */
   public @Nullable Lease tryBorrowed(long address, long length, Access access) {
     EntryRef ref = hits.guess(address, length, access.verbsFlags() & entryRights);
-    return ref == null || !ref.borrowed ? null : quickHit(ref, address, length, access, null);
+    return ref == null || !ref.borrowed
+        ? null
+        : quickHit(ref, address, length, access, null, false);
   }
 
   /** The usual hit, in straight-line code. */
   private @Nullable Lease quickHit(
-      EntryRef ref, long address, long length, Access access, @Nullable ByteBuffer buffer) {
+      EntryRef ref,
+      long address,
+      long length,
+      Access access,
+      @Nullable ByteBuffer buffer,
+      boolean mayWait) {
     LeaseRings.Ring ring = rings.current();
     return ref.admits(ring.bit) && !events.wanted()
-        ? ring.take(ring.next(), ref, address, length, access, buffer)
+        ? ring.take(ring.next(), ref, address, length, access, buffer, mayWait)
         : null;
   }
 
@@ -176,7 +183,7 @@ public final class RegionCache implements RegistrationCache {
     int slot = ring.nextFree();
     EntryRef ref = slot < 0 ? null : findFresh(address, length, access.verbsFlags() & entryRights);
     if (ref != null) {
-      Lease lease = ring.take(slot, ref.noteHit(ring.bit), address, length, access, buffer);
+      Lease lease = ring.take(slot, ref.noteHit(ring.bit), address, length, access, buffer, true);
       if (lease != null) {
         try {
           events.uncountedHit(address, length);
@@ -333,20 +340,16 @@ public final class RegionCache implements RegistrationCache {
     if (found != null) {
       return CompletableFuture.completedFuture(lookup.lease(found));
     }
-    AsyncCalls async = pinner.context().janitor().async();
-    CompletableFuture<Lease> result = new CompletableFuture<>();
-    lookup.result = result;
-    // The caller that gives up may free the range next, so nobody may find what is pinned for it.
-    CompletableFuture<Lease> unused =
-        result.whenComplete(
-            (lease, failure) -> {
-              if (failure != null) {
-                Deferred after = new Deferred();
-                forget(address, address + length, Kind.STALE, Retention.LEASED::equals, after);
-                async.execute(after::close);
-              }
+    AsyncCalls async = pinner.context().async();
+    PendingLease result =
+        new PendingLease(
+            () -> {
+              Deferred after = new Deferred();
+              forget(address, address + length, Kind.STALE, Retention.LEASED::equals, after);
+              async.execute(after::close);
             });
-    return async.load(result, () -> search(lookup));
+    lookup.result = result;
+    return async.load(result, () -> result.run(() -> search(lookup)));
   }
 
   /** Retires entries in a range, and keeps what is being registered there out of the index. */
@@ -376,7 +379,7 @@ public final class RegionCache implements RegistrationCache {
     private boolean settled;
 
     /** What an asynchronous caller waits for. */
-    private @Nullable CompletableFuture<Lease> result;
+    private @Nullable PendingLease result;
 
     private boolean missed;
 
@@ -409,7 +412,7 @@ public final class RegionCache implements RegistrationCache {
         known.check();
       }
       synchronized (entries) {
-        if (result != null && result.isDone()) {
+        if (isAbandoned()) {
           throw new CancellationException();
         }
         RegisteredEntry entry = index.find(address, length, rights, settled);
@@ -469,13 +472,21 @@ public final class RegionCache implements RegistrationCache {
         }
         synchronized (entries) {
           EntryRef ref = entry.lease(false, true, buffer, site);
-          entries.insert(entry, miss.parents, miss.spoiled ? null : madeUselessBy(entry), after);
+          entries.insert(
+              entry,
+              miss.parents,
+              miss.spoiled || isAbandoned() ? null : madeUselessBy(entry),
+              after);
           return ref;
         }
       } catch (Throwable e) {
         Teardown.undo(e, entry.node::close);
         throw e;
       }
+    }
+
+    private boolean isAbandoned() {
+      return result != null && result.isAbandoned();
     }
 
     private boolean isKnown() {

@@ -100,7 +100,7 @@ final class Scope extends Node implements GrantScope, KeyLimit {
   public CompletableFuture<Grant> grantAsync(Lease lease, long offset, long length, Access access) {
     BackedLease ours = BackedLease.of(lease);
     requireNonNull(access, "access");
-    return context.onKeys(() -> beginGrant(ours, offset, length, access)::await);
+    return context.async().onKeys(() -> beginGrant(ours, offset, length, access)::await);
   }
 
   @Override
@@ -113,7 +113,7 @@ final class Scope extends Node implements GrantScope, KeyLimit {
       Registration registration, long offset, long length, Access access) {
     KeySource ours = RegistrationHandle.behind(registration);
     requireNonNull(access, "access");
-    return context.onKeys(() -> beginGrant(ours, offset, length, access)::await);
+    return context.async().onKeys(() -> beginGrant(ours, offset, length, access)::await);
   }
 
   @Override

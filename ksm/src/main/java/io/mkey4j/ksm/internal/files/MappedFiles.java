@@ -84,7 +84,7 @@ public final class MappedFiles implements FileCache {
   @Override
   public CompletableFuture<Lease> acquireAsync(Path file, long offset, long length) {
     Block block = block(file, offset, length);
-    return context.janitor().async().load(() -> acquire(block));
+    return context.async().load(() -> acquire(block));
   }
 
   private Block block(Path file, long offset, long length) {

@@ -39,9 +39,7 @@ final class WindowMaker {
 
   /** The most that the windows can hold, with half of each of the process's limits left over. */
   long limit() {
-    Memlock memlock = context.hca().pd().memlock();
-    long limit = Math.min(maxBytes, memlock.applies() ? memlock.limit() / 2 : Long.MAX_VALUE);
-    return Math.min(limit, context.registrar().capacity() / 2);
+    return Math.min(maxBytes, context.registrar().capacity() / 2);
   }
 
   /** A window of {@code wanted}, or of {@code least} if that has holes or is refused. */

@@ -3,7 +3,6 @@ package io.mkey4j.ksm.internal.key;
 import io.mkey4j.ksm.internal.device.Hca;
 import io.mkey4j.ksm.internal.device.KeySupport;
 import io.mkey4j.ksm.internal.lifecycle.AsyncCalls;
-import io.mkey4j.ksm.internal.lifecycle.Counted;
 import io.mkey4j.ksm.internal.lifecycle.Janitor;
 import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.Pages;
@@ -15,9 +14,7 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Rights;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.List;
-import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
-import org.jspecify.annotations.Nullable;
 
 /**
  * What keys need of the domain that they are made in.
@@ -38,23 +35,8 @@ public record KeyContext(
     return trustsPeers ? access : Rights.local(access);
   }
 
-  /**
-   * Runs a call on keys in the background. Pooled keys that are queued together share a doorbell.
-   */
-  public <T extends @Nullable Object> CompletableFuture<T> onKeys(AsyncCalls.KeyCall<T> call) {
-    return janitor.async().onKeys(hca.pool() != null, call);
-  }
-
-  /** Runs a close in the background, with the revocation of its keys queued first. */
-  public CompletableFuture<Void> closeAsync(Counted closed, Runnable close) {
-    return this.<@Nullable Void>onKeys(
-        () -> {
-          closed.markClosed();
-          return () -> {
-            close.run();
-            return null;
-          };
-        });
+  public AsyncCalls async() {
+    return janitor.async();
   }
 
   /** Registers, and stops early only if {@code owner} closes or the thread is interrupted. */

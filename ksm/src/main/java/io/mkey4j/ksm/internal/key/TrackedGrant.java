@@ -238,7 +238,7 @@ public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
   @Override
   public final CompletableFuture<Void> closeAsync() {
     markOnlyThisClosed();
-    return context.closeAsync(this, this::close);
+    return context.async().close(this, this::close);
   }
 
   @Override

@@ -230,7 +230,7 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
       RemoteKey made = !needsOwnKey() ? remote() : own != null ? own.remoteIfMade() : null;
       return made != null
           ? CompletableFuture.completedFuture(made)
-          : context().onKeys(this::beginRemote);
+          : context().async().onKeys(this::beginRemote);
     } catch (IllegalStateException e) {
       return CompletableFuture.failedFuture(e);
     }
@@ -300,7 +300,7 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
       return CompletableFuture.completedFuture(null);
     }
     markOnlyThisClosed();
-    return held.context().closeAsync(this, this::close);
+    return held.context().async().close(this, this::close);
   }
 
   /** As {@link #close}, once no part is left. */

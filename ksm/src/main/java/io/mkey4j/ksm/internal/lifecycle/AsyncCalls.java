@@ -1,8 +1,5 @@
 package io.mkey4j.ksm.internal.lifecycle;
 
-import com.google.errorprone.annotations.concurrent.GuardedBy;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.function.Supplier;
@@ -23,10 +20,6 @@ public final class AsyncCalls {
   private final Executor loads;
   private final Executor keys;
   private final Executor callbacks;
-  private final Runnable runBatch = this::runBatch;
-
-  @GuardedBy("this")
-  private List<Supplier<Runnable>> batch = new ArrayList<>();
 
   AsyncCalls(Executor loads, Executor keys, Executor callbacks) {
     this.loads = loads;
@@ -57,21 +50,33 @@ public final class AsyncCalls {
   }
 
   /**
-   * Runs a call on keys to its end, whatever becomes of the future. A late result is closed.
-   *
-   * @param sharesWait whether the call is brief, so that all those that are queued together can
-   *     begin before any waits, and so share a doorbell
+   * Runs a call on keys to its end, whatever becomes of the future. A late result is closed. Its
+   * wait goes to the back of the queue, so calls that are queued together share a doorbell.
    */
-  public <T extends @Nullable Object> CompletableFuture<T> onKeys(
-      boolean sharesWait, KeyCall<T> call) {
+  public <T extends @Nullable Object> CompletableFuture<T> onKeys(KeyCall<T> call) {
     CompletableFuture<T> result = new CompletableFuture<>();
-    Supplier<Runnable> begin = () -> begin(result, call);
-    if (!sharesWait) {
-      keys.execute(() -> begin.get().run());
-    } else if (addToBatch(begin)) {
-      keys.execute(runBatch);
-    }
+    keys.execute(
+        () -> {
+          try {
+            Supplier<T> rest = call.begin();
+            keys.execute(() -> complete(result, rest));
+          } catch (Throwable e) {
+            fail(result, e);
+          }
+        });
     return result;
+  }
+
+  /** Runs a close in that way, with the revocation of its keys queued first. */
+  public CompletableFuture<Void> close(Counted closed, Runnable close) {
+    return this.<@Nullable Void>onKeys(
+        () -> {
+          closed.markClosed();
+          return () -> {
+            close.run();
+            return null;
+          };
+        });
   }
 
   /** Runs work on this thread, and has its outcome delivered. A late result is closed. */
@@ -86,7 +91,7 @@ public final class AsyncCalls {
     callbacks.execute(
         () -> {
           if (!result.complete(value) && value instanceof AutoCloseable late) {
-            keys.execute(() -> close(late));
+            keys.execute(() -> closeLate(late));
           }
         });
   }
@@ -95,31 +100,7 @@ public final class AsyncCalls {
     callbacks.execute(() -> result.completeExceptionally(cause));
   }
 
-  private <T extends @Nullable Object> Runnable begin(
-      CompletableFuture<T> result, KeyCall<T> call) {
-    try {
-      Supplier<T> rest = call.begin();
-      return () -> complete(result, rest);
-    } catch (Throwable e) {
-      return () -> fail(result, e);
-    }
-  }
-
-  private synchronized boolean addToBatch(Supplier<Runnable> begin) {
-    batch.add(begin);
-    return batch.size() == 1;
-  }
-
-  private void runBatch() {
-    List<Supplier<Runnable>> calls;
-    synchronized (this) {
-      calls = batch;
-      batch = new ArrayList<>();
-    }
-    calls.stream().map(Supplier::get).toList().forEach(Runnable::run);
-  }
-
-  private static void close(AutoCloseable late) {
+  private static void closeLate(AutoCloseable late) {
     try {
       late.close();
     } catch (Exception refused) {

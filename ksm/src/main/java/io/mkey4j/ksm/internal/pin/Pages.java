@@ -10,6 +10,7 @@ import java.io.UncheckedIOException;
 import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.NoSuchElementException;
 
 /** What pinning a range's pages adds to the memory that the kernel cannot reclaim. */
 public enum Pages {
@@ -52,11 +53,30 @@ public enum Pages {
     if (this != FOREIGN) {
       return spec.pageBytes();
     }
-    long absent = Libc.absentBytes(spec.address(), spec.length());
+    long absent = absentOrUncopied(spec);
     // hugetlbfs has a pool of its own.
     return absent > 0 && Mappings.largestPage(spec.address(), spec.length()) > Libc.pageSize()
         ? 0
         : absent;
+  }
+
+  // mincore calls the zero page and a file's cached page resident, but a pin copies both.
+  private static long absentOrUncopied(RegistrationSpec spec) {
+    try (Pagemap pagemap = new Pagemap()) {
+      long bytes = 0;
+      for (Mappings.Mapping mapping :
+          Mappings.overlapping(spec.address(), spec.length()).orElseThrow()) {
+        long start = Math.max(spec.address(), mapping.start());
+        long end = Math.min(spec.end(), mapping.end());
+        bytes +=
+            mapping.isPrivateWritable()
+                ? pagemap.uncopiedBytes(start, end)
+                : Libc.absentBytes(start, end - start);
+      }
+      return bytes;
+    } catch (UncheckedIOException | NoSuchElementException noProcfs) {
+      return Libc.absentBytes(spec.address(), spec.length());
+    }
   }
 
   private static boolean isCachedFile(long address) {

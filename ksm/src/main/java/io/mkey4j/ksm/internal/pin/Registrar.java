@@ -25,6 +25,7 @@ import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
+import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.util.MemoryLimits.Binding;
 import io.mkey4j.verbs.internal.util.Teardown;
 import org.jspecify.annotations.Nullable;
@@ -156,9 +157,9 @@ public final class Registrar {
 
   /** The most that the process could hold, as far as this domain heeds it. */
   public long capacity() {
-    return budgeted
-        ? Math.min(maxBytes, ProcessBudget.MEMORY.capacity(ProcessBudget.binding()))
-        : maxBytes;
+    Memlock memlock = hca.pd().memlock();
+    long most = memlock.applies() ? Math.min(maxBytes, memlock.limit()) : maxBytes;
+    return budgeted ? Math.min(most, ProcessBudget.MEMORY.capacity(ProcessBudget.binding())) : most;
   }
 
   /** Evicts what is idle, to leave the rest of the process room after {@code bytes} more. */

@@ -132,7 +132,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
         grantable.includes(Access.REMOTE_READ) || grantable.includes(Access.REMOTE_ATOMIC);
     this.zeroes = peersRead && !context.trustsPeers();
 
-    this.waiters = new Waiters(this, context.janitor());
+    this.waiters = new Waiters(this, context.janitor(), context.registrar()::capacity);
     this.arenas = new Arenas(context, options, length -> source.apply(this, length));
   }
 
@@ -170,7 +170,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
   public @Nullable PooledBuffer tryTake(long length) {
     BufferLease ready = takeIfReady(length);
     if (ready == null && !waiters.any() && growsInBackground.compareAndSet(false, true)) {
-      context.janitor().async().execute(() -> makeRoomFor(length));
+      context.async().execute(() -> makeRoomFor(length));
     }
     return ready;
   }

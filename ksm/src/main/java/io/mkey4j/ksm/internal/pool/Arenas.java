@@ -159,16 +159,14 @@ final class Arenas {
     if (least > room) {
       return 0;
     }
+    // A quarter at a time leaves room for the queue pairs, and for other users of a limit.
     long wanted =
         Math.min(
             Math.min(STANDARD_SIZE, Math.max(FIRST_SIZE, Long.highestOneBit(reserved))),
             memory / LARGEST_SHARE);
     if (memlock.applies()) {
-      // A quarter at a time leaves room for the queue pairs, and for other users of the limit.
-      wanted =
-          Math.min(
-              wanted,
-              Math.min(memlock.limit() / LARGEST_SHARE, memlock.limit() - memlock.pinned()));
+
+      wanted = Math.min(wanted, memlock.limit() - memlock.pinned());
     }
     wanted =
         least > wanted / LARGEST_SHARE && least > SizeClasses.MAX_CACHED

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.pool;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.BufferPool;
+import io.mkey4j.ksm.PoolStats;
 import io.mkey4j.ksm.PooledBuffer;
 import io.mkey4j.ksm.internal.lifecycle.Janitor;
 import io.mkey4j.verbs.RdmaException;
@@ -10,6 +11,7 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
+import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -30,6 +32,7 @@ final class Waiters {
 
   private final BufferPool pool;
   private final Janitor janitor;
+  private final LongSupplier capacity;
   private volatile boolean any;
 
   @GuardedBy("this")
@@ -44,7 +47,9 @@ final class Waiters {
   @GuardedBy("this")
   private @Nullable Future<?> retry;
 
-  Waiters(BufferPool pool, Janitor janitor) {
+  /** {@code capacity} is the most that the process could pin. */
+  Waiters(BufferPool pool, Janitor janitor, LongSupplier capacity) {
+    this.capacity = capacity;
     this.pool = pool;
     this.janitor = janitor;
   }
@@ -114,7 +119,7 @@ final class Waiters {
   private boolean tryServe(Waiter waiter) {
     try {
       // Asked first, so that a refusal is final only if no buffer could have come back.
-      boolean mayComeBack = pool.stats().liveBuffers() > 0;
+      boolean mayComeBack = hasOpenBuffers();
       PooledBuffer buffer = takeOrNull(waiter.length, mayComeBack);
       if (buffer == null) {
         return false;
@@ -132,11 +137,18 @@ final class Waiters {
     try {
       return pool.take(length);
     } catch (RdmaException e) {
-      if (e.isShortage() && (mayComeBack || pool.stats().liveBuffers() > 0)) {
+      if (e.isShortage()
+          && (mayComeBack || hasOpenBuffers())
+          && SizeClasses.roundUp(length) <= capacity.getAsLong()) {
         return null;
       }
       throw e;
     }
+  }
+
+  private boolean hasOpenBuffers() {
+    PoolStats now = pool.stats();
+    return now.liveBuffers() > now.leaks();
   }
 
   private synchronized boolean remove(Waiter waiter) {

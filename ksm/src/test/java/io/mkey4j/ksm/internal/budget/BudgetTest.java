@@ -106,6 +106,24 @@ class BudgetTest {
   }
 
   @Test
+  void stepsOverPagesThatWereInMemoryLeaveTheRestReserved() {
+    MemoryBudget budget = limitedTo(1024);
+    try (Reservation room = budget.reserve(1000 * MIB, () -> 500 * MIB, false, ANY)) {
+      room.step(500 * MIB, () -> {});
+      assertRefused(() -> reserve(budget, 400));
+    }
+  }
+
+  @Test
+  void limitsThatCannotBeReadJustNowStillHold() throws IOException {
+    write("proc/meminfo", "MemTotal: 1048576 kB\nMemAvailable: 1048576 kB");
+    MemoryBudget budget = ofFiles();
+    reserve(budget, 400).close();
+    Files.writeString(root.resolve("proc/meminfo"), "");
+    assertThatThrownBy(() -> reserve(budget, 2000)).hasMessageContaining("the host's memory");
+  }
+
+  @Test
   void withRoomToSpareTheLimitsAreSeldomRead() {
     try (Reservation room = reserve(limitedTo(64 * 1024), 1024)) {
       assertThat(room.needsSteps(1024 * MIB)).isFalse();

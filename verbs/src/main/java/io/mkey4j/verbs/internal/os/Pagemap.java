@@ -9,6 +9,7 @@ public final class Pagemap implements AutoCloseable {
   private static final long PRESENT = 1L << 63;
   private static final long SWAPPED = 1L << 62;
   private static final long FILE_OR_SHARED = 1L << 61;
+  private static final long EXCLUSIVE = 1L << 56;
   private static final int BATCH = 4096;
 
   private final int fd = Libc.openForReading(Path.of("/proc/self/pagemap"));
@@ -21,6 +22,24 @@ public final class Pagemap implements AutoCloseable {
   /** Whether every page of the range is in this process's page tables. */
   public boolean isPresent(long start, long end) {
     return allPresent(start, end, 0);
+  }
+
+  /**
+   * The bytes of a private mapping's pages that a pin would have to allocate: those that are
+   * absent, the zero page, a file's, or shared with a child.
+   */
+  public long uncopiedBytes(long start, long end) {
+    long last = (end - 1) / Libc.pageSize();
+    long pages = 0;
+    for (long page = start / Libc.pageSize(); page <= last; page += BATCH) {
+      // A read that fails leaves zeros, which count.
+      long[] entries = new long[(int) Math.min(BATCH, last - page + 1)];
+      boolean unused = Libc.readAt(fd, entries, page * Long.BYTES);
+      for (long entry : entries) {
+        pages += (entry & (PRESENT | EXCLUSIVE | FILE_OR_SHARED)) == (PRESENT | EXCLUSIVE) ? 0 : 1;
+      }
+    }
+    return pages * Libc.pageSize();
   }
 
   private boolean allPresent(long start, long end, long without) {

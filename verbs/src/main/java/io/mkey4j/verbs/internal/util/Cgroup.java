@@ -57,8 +57,10 @@ public final class Cgroup {
    */
   synchronized List<Path> groups() {
     String now = SystemFiles.text(root.resolve("proc/self/cgroup"));
-    if (!now.equals(membership) || System.nanoTime() - foundAt > MAX_AGE_NANOS) {
-      List<String> mounts = SystemFiles.lines(root.resolve("proc/self/mountinfo"));
+    boolean due = !now.equals(membership) || System.nanoTime() - foundAt > MAX_AGE_NANOS;
+    List<String> mounts = due ? SystemFiles.lines(root.resolve("proc/self/mountinfo")) : List.of();
+    // With no descriptor to spare, the groups that are known are the best guess.
+    if (!now.isEmpty() && !mounts.isEmpty()) {
       groups =
           now.lines()
               .filter(line -> MEMBERSHIP.matcher(line).matches())

@@ -1,9 +1,13 @@
 package io.mkey4j.verbs.internal.util;
 
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
@@ -28,6 +32,7 @@ public final class MemoryLimits {
   private final Path root;
   private final Cgroup cgroup;
   private final BitSet allNodes;
+  private final Set<Path> readable = ConcurrentHashMap.newKeySet();
 
   /** procfs and sysfs are looked for under {@code root}. */
   public MemoryLimits(Path root) {
@@ -37,9 +42,28 @@ public final class MemoryLimits {
         SystemFiles.numbers(SystemFiles.line(root.resolve("sys/devices/system/node/has_memory")));
   }
 
+  /** Empty if there are none, or if a file that was readable is not now. */
   public List<MemoryLimit> read(Binding binding) {
+    try {
+      return readAll(binding);
+    } catch (UncheckedIOException forNow) {
+      return List.of();
+    }
+  }
+
+  private String text(Path file) {
+    String text = SystemFiles.text(file);
+    if (!text.isEmpty()) {
+      readable.add(file);
+    } else if (readable.contains(file) && file.toFile().exists()) {
+      throw new UncheckedIOException(new IOException("cannot read " + file));
+    }
+    return text;
+  }
+
+  private List<MemoryLimit> readAll(Binding binding) {
     List<MemoryLimit> limits = new ArrayList<>();
-    String host = SystemFiles.text(root.resolve("proc/meminfo"));
+    String host = text(root.resolve("proc/meminfo"));
     long total = value(host, "MemTotal:", 0);
     if (total > 0) {
       long used = total - value(host, "MemAvailable:", total);
@@ -53,7 +77,7 @@ public final class MemoryLimits {
       addVersion1(group, "memory.memsw", "hierarchical_memsw_limit", host, limits);
     }
     if (allNodes.cardinality() > 1) {
-      Matcher allowed = ALLOWED_NODES.matcher(SystemFiles.text(root.resolve("proc/self/status")));
+      Matcher allowed = ALLOWED_NODES.matcher(text(root.resolve("proc/self/status")));
       if (allowed.find()) {
         addNodes(
             "cpuset.mems", new Binding(SystemFiles.numbers(allowed.group(1)), true), host, limits);
@@ -63,10 +87,10 @@ public final class MemoryLimits {
     return limits;
   }
 
-  private static void addVersion2(Path file, List<MemoryLimit> limits) {
+  private void addVersion2(Path file, List<MemoryLimit> limits) {
     long bytes = file.toFile().exists() ? number(file, Long.MAX_VALUE) : Long.MAX_VALUE;
     if (bytes != Long.MAX_VALUE) {
-      String stat = SystemFiles.text(file.resolveSibling("memory.stat"));
+      String stat = text(file.resolveSibling("memory.stat"));
       long used =
           number(file.resolveSibling("memory.current"), 0)
               - sum(stat, "active_file", "inactive_file", "slab_reclaimable");
@@ -74,13 +98,13 @@ public final class MemoryLimits {
     }
   }
 
-  private static void addVersion1(
+  private void addVersion1(
       Path group, String counter, String withParents, String host, List<MemoryLimit> limits) {
     Path file = group.resolve(counter + ".limit_in_bytes");
     if (!file.toFile().exists()) {
       return;
     }
-    String stat = SystemFiles.text(group.resolve("memory.stat"));
+    String stat = text(group.resolve("memory.stat"));
     // That figure also has the parents that a container hides.
     long bytes = Math.min(number(file, Long.MAX_VALUE), value(stat, withParents, Long.MAX_VALUE));
     if (bytes != Long.MAX_VALUE) {
@@ -104,7 +128,7 @@ public final class MemoryLimits {
     long available = Math.min(0, value(host, "MemAvailable:", 0) - reclaimableOrFree(host));
     for (int node : nodes.stream().toArray()) {
       String table =
-          SystemFiles.text(root.resolve("sys/devices/system/node/node" + node + "/meminfo"))
+          text(root.resolve("sys/devices/system/node/node" + node + "/meminfo"))
               .replace("Node " + node + " ", "");
       total += value(table, "MemTotal:", 0);
       available += reclaimableOrFree(table);
@@ -127,8 +151,8 @@ public final class MemoryLimits {
     return sum;
   }
 
-  private static long number(Path file, long otherwise) {
-    return numberAt(SystemFiles.text(file), 0, otherwise);
+  private long number(Path file, long otherwise) {
+    return numberAt(text(file), 0, otherwise);
   }
 
   // Each large registration waits for this, so only the lines that matter are parsed.
