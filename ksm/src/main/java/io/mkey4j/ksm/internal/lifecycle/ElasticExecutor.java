@@ -6,7 +6,6 @@ import java.util.ArrayDeque;
 import java.util.Queue;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
-import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
@@ -30,7 +29,7 @@ final class ElasticExecutor implements Executor {
   private final ThreadFactory factory;
   private final int maxThreads;
   private final boolean mayUseTimer;
-  private final ScheduledExecutorService timer;
+  private final Timer timer;
   private final Runnable work = this::work;
   private final Runnable tick = this::tick;
 
@@ -53,8 +52,7 @@ final class ElasticExecutor implements Executor {
   private boolean shutDown;
 
   /** With {@code mayUseTimer}, the timer runs the tasks itself if no thread can start at all. */
-  ElasticExecutor(
-      ThreadFactory factory, int maxThreads, ScheduledExecutorService timer, boolean mayUseTimer) {
+  ElasticExecutor(ThreadFactory factory, int maxThreads, Timer timer, boolean mayUseTimer) {
     this.mayUseTimer = mayUseTimer;
     this.factory = factory;
     this.maxThreads = maxThreads;
@@ -105,7 +103,7 @@ final class ElasticExecutor implements Executor {
       finishedSinceTick = 0;
       long delay = couldStart && threads < maxThreads ? TICK_MILLIS : BACKOFF_MILLIS;
       try {
-        Future<?> unused = timer.schedule(tick, delay, TimeUnit.MILLISECONDS);
+        Future<?> unused = timer.after(TimeUnit.MILLISECONDS.toNanos(delay), tick);
         ticking = true;
       } catch (OutOfMemoryError noThread) {
         // The next task tries again.

@@ -8,7 +8,6 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
-import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
 import java.util.function.BooleanSupplier;
@@ -30,8 +29,7 @@ public final class Janitor {
   private static final int MAX_CALLBACK_THREADS = 4096;
 
   private final DomainThreads threads = new DomainThreads();
-  private final ScheduledThreadPoolExecutor timer =
-      new ScheduledThreadPoolExecutor(1, threads.named("janitor"));
+  private final Timer timer = new Timer(threads.named("janitor"));
   private final ElasticExecutor releases =
       new ElasticExecutor(threads.named("release"), MAX_RELEASE_THREADS, timer, true);
   private final ElasticExecutor callbacks =
@@ -109,12 +107,6 @@ public final class Janitor {
     }
   }
 
-  public Janitor() {
-    timer.setKeepAliveTime(1, TimeUnit.SECONDS);
-    timer.allowCoreThreadTimeOut(true);
-    timer.setRemoveOnCancelPolicy(true);
-  }
-
   /** One that runs each second. {@code check} says whether there is still anything to check. */
   public Check check(BooleanSupplier check) {
     return check(INTERVAL_NANOS, check);
@@ -128,7 +120,7 @@ public final class Janitor {
 
   /** Runs work of ours after a while, unless the result is cancelled. */
   public Future<?> after(long nanos, Runnable work) {
-    return timer.schedule(() -> releases.execute(work), nanos, TimeUnit.NANOSECONDS);
+    return timer.after(nanos, () -> releases.execute(work));
   }
 
   /** Runs work of ours, which may wait for the card or the kernel, but not for the application. */
@@ -160,7 +152,7 @@ public final class Janitor {
     callbacks.shutDown();
     loads.shutDown();
     keys.shutDown();
-    timer.setKeepAliveTime(1, TimeUnit.MILLISECONDS);
+    timer.shutDown();
   }
 
   /** Waits for the threads to end, but only briefly: one may be in the application's code. */

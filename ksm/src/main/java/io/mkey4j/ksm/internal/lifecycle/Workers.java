@@ -9,7 +9,9 @@ import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.IntConsumer;
 import org.jspecify.annotations.Nullable;
 
@@ -24,6 +26,9 @@ public final class Workers {
 
   private final int threads;
   private final ThreadPoolExecutor pool;
+
+  // No monitor, since the pool parks on a lock of its own.
+  private final Lock resizing = new ReentrantLock();
 
   public Workers(int threads, ThreadFactory factory) {
     this.threads = threads;
@@ -113,13 +118,16 @@ public final class Workers {
   }
 
   // The core size decides, and may never be above the maximum.
-  private synchronized void resize(int change) {
-    int size = pool.getCorePoolSize() + change;
-    pool.setMaximumPoolSize(Math.max(size, pool.getCorePoolSize()));
+  private void resize(int change) {
+    resizing.lock();
     try {
+      int size = pool.getCorePoolSize() + change;
+      pool.setMaximumPoolSize(Math.max(size, pool.getCorePoolSize()));
       pool.setCorePoolSize(size);
     } catch (OutOfMemoryError noThread) {
       // The size is set, and queued work waits for a thread.
+    } finally {
+      resizing.unlock();
     }
   }
 
