@@ -52,17 +52,16 @@ class ProcessLimitsTest {
               .toList();
       boolean files = arguments[0].equals("files");
       Path first = Files.write(Path.of(arguments[1], "first"), new byte[100]);
+      // All at once, since a file that has just changed is mapped only after the clock's next tick.
+      for (int i = 0; files && i < 5900; i++) {
+        Files.createLink(first.resolveSibling("f" + i), first);
+      }
       long memory = Libc.mapAnonymous(8192L * 6000);
       for (int i = 0; i < 6000; i++) {
         // The first domain takes all that there is. The second uses one entry again and again.
         KeyDomain domain = domains.get(i < 5900 ? 0 : 1);
         (files
-                ? domain
-                    .files()
-                    .acquire(
-                        i < 5900 ? Files.createLink(first.resolveSibling("f" + i), first) : first,
-                        0,
-                        100)
+                ? domain.files().acquire(i < 5900 ? first.resolveSibling("f" + i) : first, 0, 100)
                 : domain
                     .cache()
                     .acquire(memory + 8192L * Math.min(i, 5900), 4096, Access.LOCAL_WRITE))

@@ -70,7 +70,7 @@ class VirtualThreadsTest {
     assertThat(result.stdout() + result.stderr()).isEmpty();
     assertThat(result.exitCode()).isZero();
     String lines = Files.readString(log);
-    assertThat(lines.contains("too few free pages")).as("the hugetlb warning").isTrue();
+    assertThat(lines.contains("too few pages of")).as("the hugetlb warning").isTrue();
     assertThat(lines.contains("TRACE io.mkey4j.keys")).isEqualTo(level.equals("TRACE"));
   }
 
