@@ -91,7 +91,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
   private final BlockCache[] caches =
       Stream.generate(BlockCache::new).limit(Stripes.COUNT).toArray(BlockCache[]::new);
 
-  // While this is above 0, blocks are being gathered and must not be cached.
+  // While this is above 0, blocks are being gathered or waited for, and must not be cached.
   private final AtomicInteger gathering = new AtomicInteger();
 
   private final Object lock = new Object();
@@ -132,7 +132,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
         grantable.includes(Access.REMOTE_READ) || grantable.includes(Access.REMOTE_ATOMIC);
     this.zeroes = peersRead && !context.trustsPeers();
 
-    this.waiters = new Waiters(this, context.janitor(), context.registrar()::capacity);
+    this.waiters = new Waiters(this, context.janitor(), context.registrar()::capacity, gathering);
     this.arenas = new Arenas(context, options, length -> source.apply(this, length));
   }
 
@@ -351,11 +351,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
   }
 
   void giveBack(Block block, long length) {
-    takeBack(block, length);
-    waiters.wake();
-  }
 
-  private void takeBack(Block block, long length) {
     BlockCache cache = caches[Stripes.current(caches.length)];
     if (length <= SizeClasses.MAX_CACHED && cache.tryLock()) {
       try {
@@ -375,6 +371,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
       uncached.countClose(length);
       join(block);
     }
+    waiters.wake();
     if (!isOpen()) {
       releasePages(block.extent);
     }

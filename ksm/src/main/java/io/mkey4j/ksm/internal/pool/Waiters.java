@@ -11,6 +11,7 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
@@ -33,6 +34,7 @@ final class Waiters {
   private final BufferPool pool;
   private final Janitor janitor;
   private final LongSupplier capacity;
+  private final AtomicInteger gathering;
   private volatile boolean any;
 
   @GuardedBy("this")
@@ -47,8 +49,15 @@ final class Waiters {
   @GuardedBy("this")
   private @Nullable Future<?> retry;
 
-  /** {@code capacity} is the most that the process could pin. */
-  Waiters(BufferPool pool, Janitor janitor, LongSupplier capacity) {
+  /**
+   * None yet.
+   *
+   * @param capacity the most that the process could pin
+   * @param gathering is raised while there are any, so that each close goes to the pool and wakes
+   *     them
+   */
+  Waiters(BufferPool pool, Janitor janitor, LongSupplier capacity, AtomicInteger gathering) {
+    this.gathering = gathering;
     this.capacity = capacity;
     this.pool = pool;
     this.janitor = janitor;
@@ -64,7 +73,7 @@ final class Waiters {
     synchronized (this) {
       first = queue.isEmpty();
       queue.add(waiter);
-      any = true;
+      noteAny();
     }
     CompletableFuture<PooledBuffer> unused =
         waiter.result.whenComplete(
@@ -153,7 +162,14 @@ final class Waiters {
 
   private synchronized boolean remove(Waiter waiter) {
     boolean was = queue.remove(waiter);
-    any = !queue.isEmpty();
+    noteAny();
     return was;
+  }
+
+  private synchronized void noteAny() {
+    if (any == queue.isEmpty()) {
+      any = !queue.isEmpty();
+      gathering.addAndGet(any ? 1 : -1);
+    }
   }
 }
