@@ -268,10 +268,10 @@ public final class MemoryBudget {
     for (MemoryLimit limit : now) {
       // A heap that cannot fit anyway says nothing of what is needed.
       long heapSize = heap.max() < limit.bytes() ? heap.max() : limit.bytes() / 2;
-      long untouched = limit.hasHeap() ? Math.max(0, heapSize - heapInMemory) : 0;
-      // The collector's tables are touched with it.
-      long growth = untouched + untouched / 32;
-      long margin = Math.min(Math.max(limit.bytes() / 64, 24 * MIB), 256 * MIB);
+      long growth = limit.hasHeap() ? Math.max(0, heapSize - heapInMemory) : 0;
+      // It must at least hold the collector's tables, which are touched with the heap.
+      long margin =
+          Math.max(growth / 32, Math.min(Math.max(limit.bytes() / 64, 24 * MIB), 256 * MIB));
       long left = limit.bytes() - margin - limit.used() - heldPageCache - reserved - growth;
       if (left < reading.room) {
         reading.room = left;

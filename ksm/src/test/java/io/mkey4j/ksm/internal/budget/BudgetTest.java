@@ -27,8 +27,8 @@ class BudgetTest {
   private static final long MIB = 1 << 20;
 
   private static final Binding ANY = Binding.NONE;
-  // The margin, and a heap of 256 MiB with its tables.
-  private static final long KEPT = 24 + 264;
+  // The margin, and a heap of 256 MiB .
+  private static final long KEPT = 24 + 256;
 
   private record Heap(long max, long committed, long used, long inMemory)
       implements MemoryBudget.Heap {
@@ -134,7 +134,7 @@ class BudgetTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"0, 100, 716", "4096, 4400, 640", "0, 600, 216"})
+  @CsvSource({"0, 100, 796", "4096, 4400, 640", "0, 600, 296"})
   void aCommittedHeapCountsOnceAndNoOtherMemoryPassesForIt(long touched, long inUse, long room) {
     MemoryBudget budget =
         new MemoryBudget(
