@@ -27,7 +27,7 @@ class BudgetTest {
   private static final long MIB = 1 << 20;
 
   private static final Binding ANY = Binding.NONE;
-  // The margin, and a heap of 256 MiB .
+  // The margin, and a heap of 256 MiB.
   private static final long KEPT = 24 + 256;
 
   private record Heap(long max, long committed, long used, long inMemory)
