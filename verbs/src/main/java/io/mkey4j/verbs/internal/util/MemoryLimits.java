@@ -73,8 +73,7 @@ public final class MemoryLimits {
       addVersion2(group.resolve("memory.max"), limits);
       // Above this, a process whose pages cannot be reclaimed is all but stopped.
       addVersion2(group.resolve("memory.high"), limits);
-      addVersion1(group, "memory", "hierarchical_memory_limit", host, limits);
-      addVersion1(group, "memory.memsw", "hierarchical_memsw_limit", host, limits);
+      addVersion1(group, host, limits);
     }
     if (allNodes.cardinality() > 1) {
       Matcher allowed = ALLOWED_NODES.matcher(text(root.resolve("proc/self/status")));
@@ -98,13 +97,26 @@ public final class MemoryLimits {
     }
   }
 
-  private void addVersion1(
-      Path group, String counter, String withParents, String host, List<MemoryLimit> limits) {
+  private void addVersion1(Path group, String host, List<MemoryLimit> limits) {
+    if (group.resolve("memory.limit_in_bytes").toFile().exists()) {
+      // The kernel adds up every group below for this, so it is read once.
+      String stat = text(group.resolve("memory.stat"));
+      addCounter(group, "memory", "hierarchical_memory_limit", stat, host, limits);
+      addCounter(group, "memory.memsw", "hierarchical_memsw_limit", stat, host, limits);
+    }
+  }
+
+  private void addCounter(
+      Path group,
+      String counter,
+      String withParents,
+      String stat,
+      String host,
+      List<MemoryLimit> limits) {
     Path file = group.resolve(counter + ".limit_in_bytes");
     if (!file.toFile().exists()) {
       return;
     }
-    String stat = text(group.resolve("memory.stat"));
     // That figure also has the parents that a container hides.
     long bytes = Math.min(number(file, Long.MAX_VALUE), value(stat, withParents, Long.MAX_VALUE));
     if (bytes != Long.MAX_VALUE) {
