@@ -244,11 +244,11 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
         uncached.uncountTake(length);
         join(block);
       }
+      afterJoining(block);
     } catch (RdmaException | IllegalStateException noRoom) {
       LOG.debug("{} has no room for a buffer of {} bytes", this, length, noRoom);
     } finally {
       growsInBackground.set(false);
-      waiters.wake();
     }
   }
 
@@ -371,6 +371,10 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
       uncached.countClose(length);
       join(block);
     }
+    afterJoining(block);
+  }
+
+  private void afterJoining(Block block) {
     waiters.wake();
     if (!isOpen()) {
       releasePages(block.extent);
