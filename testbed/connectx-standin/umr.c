@@ -51,6 +51,7 @@ int umr_execute(uint32_t pdn, const uint8_t *request, size_t size) {
   key->access = new_rights(key->access, mask, request[RIGHTS_AT]) | (breaks(POOLED_RIGHTS) ? key->access : 0);
   key->start = breaks(POOLED_HIGH_IOVA) ? start % (1ul << 57) : start;
   if (mask & SETS_TAG) key->value = (key->value & ~0xffu) | request[TAG_AT];
+  if (!is_logging()) return 0;
   char hex[2 * LOGGED_BYTES + 1] = "";
   for (size_t i = 0; i < 2 * MIN(size, LOGGED_BYTES); i++) hex[i] = "0123456789abcdef"[request[i / 2] >> (i % 2 ? 0 : 4) & 15];
   log_event("\"event\":\"umr\",\"key\":%u,\"free\":%s,\"request_hex\":\"%s\"", key->value, freed ? "true" : "false", hex);

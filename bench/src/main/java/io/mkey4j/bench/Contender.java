@@ -1,5 +1,7 @@
 package io.mkey4j.bench;
 
+import static java.util.Objects.requireNonNull;
+
 import java.io.File;
 import java.io.IOException;
 import java.lang.reflect.Method;
@@ -15,6 +17,7 @@ import java.util.concurrent.Callable;
 import java.util.function.UnaryOperator;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
+import org.openjdk.jmh.results.RunResult;
 import org.openjdk.jmh.runner.Runner;
 import org.openjdk.jmh.runner.RunnerException;
 import org.openjdk.jmh.runner.options.ChainedOptionsBuilder;
@@ -32,6 +35,21 @@ record Contender(String name, Callable<Map<String, Double>> measure) {
   static Contender jmh(
       String name, Class<?> benchmark, String method, UnaryOperator<ChainedOptionsBuilder> shape) {
     return new Contender(name, () -> Map.of(TIME, runJmh(benchmark, method, shape)));
+  }
+
+  /** The bytes of heap that such a method allocates, in place of a time. */
+  static Contender heap(
+      String name, Class<?> benchmark, String method, UnaryOperator<ChainedOptionsBuilder> shape) {
+    return new Contender(
+        name,
+        () ->
+            Map.of(
+                TIME,
+                requireNonNull(
+                        run(benchmark, method, options -> shape.apply(options).addProfiler("gc"))
+                            .getSecondaryResults()
+                            .get("gc.alloc.rate.norm"))
+                    .getScore()));
   }
 
   /**
@@ -93,16 +111,18 @@ record Contender(String name, Callable<Map<String, Double>> measure) {
   static double runJmh(
       Class<?> benchmark, String method, UnaryOperator<ChainedOptionsBuilder> shape)
       throws RunnerException {
+    return run(benchmark, method, shape).getPrimaryResult().getStatistics().getPercentile(50);
+  }
+
+  private static RunResult run(
+      Class<?> benchmark, String method, UnaryOperator<ChainedOptionsBuilder> shape)
+      throws RunnerException {
     ChainedOptionsBuilder options =
         new OptionsBuilder()
             .include(Pattern.quote(benchmark.getName() + "." + method) + "$")
             .shouldFailOnError(true)
             .verbosity(VerboseMode.SILENT);
-    return new Runner(shape.apply(options).build())
-        .runSingle()
-        .getPrimaryResult()
-        .getStatistics()
-        .getPercentile(50);
+    return new Runner(shape.apply(options).build()).runSingle();
   }
 
   /** What one of the C programs that {@code bench/run} built prints. */

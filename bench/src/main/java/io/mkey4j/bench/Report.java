@@ -68,7 +68,11 @@ final class Report {
   }
 
   String heading() {
-    return "mkey4j on " + kind.describe(device);
+    return "mkey4j on "
+        + kind.describe(device)
+        + (System.getenv().getOrDefault("STANDIN_COSTS", "0").equals("0")
+            ? ""
+            : ", with a model of a card's costs");
   }
 
   void write(List<Comparison> results, Path folder) throws IOException {

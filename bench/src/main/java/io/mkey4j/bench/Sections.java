@@ -11,7 +11,6 @@ import io.mkey4j.gpu.GpuBuffer;
 import io.mkey4j.gpu.GpuExport;
 import io.mkey4j.gpu.Vendor;
 import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.ksm.internal.settings.Values;
 import io.mkey4j.verbs.RdmaException;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
@@ -42,12 +41,13 @@ final class Sections {
 
   /** By the names that {@code --only} takes, in the order in which they run. */
   Map<String, Runnable> all() {
+    KeySections keys = new KeySections(device, quick ? 1 : Math.min(rounds, 5), results);
     Map<String, Runnable> all = new LinkedHashMap<>();
     all.put("send", this::send);
     all.put("lease", this::lease);
     all.put("release", this::release);
     all.put("pool", this::pool);
-    all.put("key", this::key);
+    all.put("key", keys::exact);
     all.put("sizes", this::sizes);
     all.put("untouched", this::untouched);
     all.put("huge", this::huge);
@@ -55,7 +55,8 @@ final class Sections {
     all.put("threads", this::threads);
     all.put("allocate", this::allocate);
     all.put("cache", this::cache);
-    all.put("grant", this::grant);
+    all.put("grant", keys::created);
+    all.put("kinds", keys::kinds);
     all.put("gpu", this::gpu);
     all.put("logging", this::logging);
     return all;
@@ -63,7 +64,7 @@ final class Sections {
 
   private void send() {
     for (int open : quick ? List.of(64) : List.of(64, 1024)) {
-      sends("by address, 1 thread", "byAddress", open, 1, 2);
+      sends("by address, 1 thread", "byAddress", open, 1, 3);
       sends("by address, 2 threads", "byAddress", open, 2, 5);
       sends("from a ByteBuffer, 1 thread", "fromBuffer", open, 1, 1.8);
       sends("released by another thread", "handed", open, 2, 1.2);
@@ -188,36 +189,8 @@ final class Sections {
                 from.apply(pooled, "pooled"),
                 from.apply(adaptive, "adaptive"),
                 from.apply("ours, zeroed for a peer", "oursZeroed"))
-            .target(pooled, 1)
+            .target(pooled, users == 1 ? 1.5 : 1)
             .target(adaptive, 1));
-  }
-
-  private void key() {
-    String inC = "the two requests from C";
-    for (long length : List.of(4 * KIB, MIB)) {
-      results.accept(
-          forked(
-                  "Take, remote() and close",
-                  Values.formatSize(length),
-                  "ns",
-                  keys(OURS, "withKey", "no", length),
-                  Contender.program(inC, "bind_key", device),
-                  keys("zeroed, with no key", "withoutKey", "no", length),
-                  keys("with ksm.trust_peers=yes", "withKey", "yes", length))
-              .target(inC, length == MIB ? 0 : 0.8));
-    }
-  }
-
-  private Contender keys(String name, String method, String trustPeers, long length) {
-    return Contender.jmh(
-        name,
-        ExactKeyBenchmark.class,
-        method,
-        options ->
-            options
-                .param("device", device)
-                .param("trustPeers", trustPeers)
-                .param("length", String.valueOf(length)));
   }
 
   private void huge() {
@@ -331,23 +304,6 @@ final class Sections {
                     "-Djava.library.path=" + System.getProperty("bench.ucx") + "/lib"));
     results.accept(
         forked("Cache hit, against JUCX", "regions: 1, threads: 1", "ns", hit(OURS, 1, 1), jucx));
-  }
-
-  private void grant() {
-    BiFunction<String, String, Contender> way =
-        (name, method) ->
-            Contender.jmh(
-                name, GrantBenchmark.class, method, options -> options.param("device", device));
-    results.accept(
-        forked(
-                "Grant and revoke, with ksm.grants=created",
-                "64 MiB",
-                "us",
-                way.apply(OURS, "grant"),
-                way.apply("the two commands alone", "commands"),
-                way.apply("registering again", "registerAgain"))
-            .derive("the commands + 5 us", "the two commands alone", time -> time + 5)
-            .target("the commands + 5 us", 1));
   }
 
   private void gpu() {

@@ -36,7 +36,7 @@ public final class Suite implements Callable<Integer> {
       split = ",",
       description =
           "Some of send, lease, release, pool, key, sizes, untouched, huge, resident, threads,"
-              + " allocate, cache, grant, gpu, logging.")
+              + " allocate, cache, grant, kinds, gpu, logging.")
   List<String> only = new ArrayList<>();
 
   @Option(

@@ -11,6 +11,7 @@ import io.mkey4j.verbs.RemoteKey;
 import java.util.Collection;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 
 /**
  * The use of registered bytes: a pooled buffer, a block of a file or a range from a cache. It ends
@@ -56,6 +57,15 @@ public interface Lease extends MemoryKey, AutoCloseable {
   CompletableFuture<RemoteKey> remoteAsync();
 
   /**
+   * The same for the caller's event loop, on which the future completes. A pooled key is then
+   * posted and polled for in tasks of that loop, with no other thread, and all that one task asks
+   * for shares a doorbell.
+   *
+   * @param loop queues its tasks, and runs none within {@code execute}
+   */
+  CompletableFuture<RemoteKey> remoteAsync(Executor loop);
+
+  /**
    * A second key like {@link #remote}'s, for code that pairs it with {@link #iova}. Its address is
    * not random.
    */
@@ -94,4 +104,7 @@ public interface Lease extends MemoryKey, AutoCloseable {
    * until your own requests on it have completed. Cancelling it stops nothing.
    */
   CompletableFuture<Void> closeAsync();
+
+  /** The same in tasks of the caller's event loop, as for {@link #remoteAsync(Executor)}. */
+  CompletableFuture<Void> closeAsync(Executor loop);
 }

@@ -3,6 +3,7 @@ package io.mkey4j.ksm;
 import io.mkey4j.ksm.internal.pool.ArenaPool;
 import io.mkey4j.ksm.internal.pool.BufferLease;
 import io.mkey4j.verbs.internal.util.Ranges;
+import java.nio.ByteBuffer;
 
 /**
  * A pooled buffer that closes with its last reference, for allocators whose buffers may be freed
@@ -32,6 +33,15 @@ public final class SharedBuffer {
   /** The buffer itself. Do not close it. */
   public PooledBuffer buffer() {
     return buffer;
+  }
+
+  /**
+   * A big-endian view that starts with the buffer's bytes, and may be longer. It costs no
+   * allocation, since the bytes' later owners get the same object: use it only by index, and only
+   * until {@link #release}.
+   */
+  public ByteBuffer sharedView() {
+    return buffer.sharedView();
   }
 
   /**

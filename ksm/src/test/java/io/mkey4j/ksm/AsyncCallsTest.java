@@ -2,6 +2,7 @@ package io.mkey4j.ksm;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.Mapping;
@@ -12,9 +13,14 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Executor;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -123,6 +129,46 @@ class AsyncCallsTest extends OnRig {
     small.join().close();
   }
 
+  @Test
+  void aLoopGetsAndRevokesKeysInItsOwnTasks() {
+    BufferPool pool = domain(PLAIN).pool(RW);
+    BlockingQueue<Runnable> loop = new LinkedBlockingQueue<>();
+    for (int round = 0; round < 3; round++) {
+      List<PooledBuffer> buffers = Stream.generate(() -> pool.take(100)).limit(20).toList();
+      List<RemoteKey> keys =
+          runUntilDone(loop, buffers.stream().map(each -> each.remoteAsync(loop::add)).toList());
+      assertThat(keys).doesNotHaveDuplicates().isEqualTo(Lease.remoteAll(buffers));
+      assertThat(read(buffers.get(7), 99, 1)).containsExactly(0);
+      runUntilDone(loop, buffers.stream().map(each -> each.closeAsync(loop::add)).toList());
+      keys.forEach(this::assertDead);
+    }
+  }
+
+  @Test
+  void aLoopThatHasShutDownLeavesNoKey() {
+    PooledBuffer buffer = domain(PLAIN).pool(RW).take(100);
+    Executor shutDown =
+        task -> {
+          throw new RejectedExecutionException();
+        };
+    RemoteKey key = buffer.remoteAsync(shutDown).join();
+    buffer.closeAsync(shutDown).join();
+    assertDead(key);
+  }
+
+  private static <T> List<T> runUntilDone(
+      BlockingQueue<Runnable> loop, List<CompletableFuture<T>> results) {
+    assertThat(results).as("before the loop has run").noneMatch(CompletableFuture::isDone);
+    while (!results.stream().allMatch(CompletableFuture::isDone)) {
+      try {
+        loop.take().run();
+      } catch (InterruptedException e) {
+        throw new AssertionError(e);
+      }
+    }
+    return results.stream().map(CompletableFuture::join).toList();
+  }
+
   private void assertDead(RemoteKey key) {
     assertRefused(() -> rig().peer().read(key.rkey(), key.iova(), 1));
   }
@@ -132,6 +178,43 @@ class AsyncCallsTest extends OnRig {
   }
 
   static class OnSimulatorTest extends OnRig {
+
+    @Test
+    void oneTurnOfALoopSharesADoorbellAndSurvivesARefusedBind() {
+      SimulatedDevice card = simulate(SimulatedDevice.builder());
+      KeyDomain domain = domain(PLAIN);
+      BufferPool pool = domain.pool(RW);
+      List<PooledBuffer> earlier = Stream.generate(() -> pool.take(100)).limit(64).toList();
+      Lease.remoteAll(earlier);
+      Lease.closeAll(earlier);
+      BlockingQueue<Runnable> loop = new LinkedBlockingQueue<>();
+      long doorbells = card.keyRequestBatches();
+
+      List<PooledBuffer> buffers = Stream.generate(() -> pool.take(100)).limit(64).toList();
+      runUntilDone(loop, buffers.stream().map(each -> each.remoteAsync(loop::add)).toList());
+      runUntilDone(loop, buffers.stream().map(each -> each.closeAsync(loop::add)).toList());
+      assertThat(card.keyRequestBatches() - doorbells).isEqualTo(2);
+
+      card.failKeyRequest(1);
+      PooledBuffer refused = closing(pool.take(100));
+      runUntilDone(loop, List.of(refused.remoteAsync(loop::add)));
+      RemoteKey key = refused.remote();
+      assertThat(rig().peer().read(key.rkey(), key.iova(), 1)).containsExactly(0);
+      assertThat(domain.stats().keys()).isEqualTo(1);
+      assertThat(domain.stats().fallbacks()).containsOnlyKeys("created_key");
+    }
+
+    @Test
+    void aScopeCountsTheKeyThatALeaseHadBefore() {
+      simulate(SimulatedDevice.builder());
+      KeyDomain domain = domain(PLAIN);
+      PooledBuffer buffer = domain.pool(RW).take(100);
+      GrantScope scope = closing(domain.scope("client", Duration.ofHours(1), 1));
+      buffer.remote();
+      scope.own(buffer);
+
+      assertThatThrownBy(() -> buffer.grant(RW)).hasMessageContaining("limit of 1 keys");
+    }
 
     @Test
     void bytesAreReusedOnlyOnceTheKeyIsDead() {

@@ -56,6 +56,9 @@ class BlockHoundTest {
           serve(domain, await(() -> pool.takeAsync(8 << 20)));
           serve(domain, await(() -> domain.files().acquireAsync(file, 0, 100)));
           await(onLoop(() -> pool.tryTake(200))::closeAsync);
+          PooledBuffer buffer = await(() -> pool.takeAsync(100));
+          await(() -> buffer.remoteAsync(Loop::runOnLoop));
+          await(() -> buffer.closeAsync(Loop::runOnLoop));
         }
         assertThat(FOUND).isEmpty();
 
@@ -77,6 +80,10 @@ class BlockHoundTest {
 
     private static <T> T await(Callable<CompletableFuture<T>> call) throws Exception {
       return onLoop(call).get();
+    }
+
+    private static void runOnLoop(Runnable task) {
+      new Thread(task, "loop").start();
     }
 
     private static <T> T onLoop(Callable<T> call) throws Exception {

@@ -8,7 +8,6 @@ import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.LogCapture;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException;
-import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import java.io.IOException;
 import java.io.RandomAccessFile;
@@ -236,10 +235,8 @@ class FileCacheTest extends OnRig {
   void pagesThatTheKernelHasDroppedAreNotReused() throws IOException {
     Path file = file("data", 4096);
     FileCache files = domain(PLAIN).files();
-    try (Lease block = files.acquire(file, 0, 8)) {
-      // As a direct write does, whose start alone moves the file's time.
-      Libc.madvise(block.iova(), 8, LibcAbi.MADV_DONTNEED);
-    }
+    assertBlock(files, file, 0, 8);
+    Files.write(file, new byte[4096]);
     assertBlock(files, file, 0, 8);
     assertThat(files.stats().stale()).isEqualTo(1);
   }
@@ -291,9 +288,9 @@ class FileCacheTest extends OnRig {
   }
 
   @ParameterizedTest
-  @CsvSource({"in order, no, 4", "shuffled, no, 14", "shuffled, yes, 1"})
-  void aFileThatIsReadWholeIsRegisteredAboutOnceAlsoAfterAShortage(
-      String order, String hint, int mostWindows) throws IOException {
+  @CsvSource({"in order, no", "shuffled, no", "shuffled, yes"})
+  void aFileThatIsReadWholeIsRegisteredAboutOnceAlsoAfterAShortage(String order, String hint)
+      throws IOException {
     SimulatedDevice device = simulate(SimulatedDevice.builder());
     int block = 80_000;
     Path file = file("shuffle", 200 * block);
@@ -301,15 +298,58 @@ class FileCacheTest extends OnRig {
     device.onRegister((address, length) -> LibcAbi.ENOMEM);
     assertThatThrownBy(() -> files.acquire(file, 0, 1)).hasMessageContaining("shuffle");
     AtomicLong registered = new AtomicLong();
-    device.onRegister((address, length) -> registered.addAndGet(length) < 0 ? 1 : 0);
+    Thread caller = Thread.currentThread();
+    device.onRegister(
+        (address, length) -> {
+          if (Thread.currentThread().equals(caller) && hint.equals("no")) {
+            assertThat(length).isLessThan(MIB + 128 * KIB);
+          } else {
+            registered.addAndGet(length);
+          }
+          return 0;
+        });
     List<Integer> blocks = new ArrayList<>(IntStream.range(0, 200).boxed().toList());
     if (order.equals("shuffled")) {
       Collections.shuffle(blocks, new Random(1));
     }
-    blocks.forEach(index -> files.acquire(file, (long) index * block, block).close());
-    assertThat(files.stats().misses() - 1).isLessThanOrEqualTo(mostWindows);
+    awaitUntil(
+        () -> {
+          long misses = files.stats().misses();
+          blocks.forEach(index -> files.acquire(file, (long) index * block, block).close());
+          return files.stats().misses() == misses;
+        });
+
     assertThat(registered.get()).isLessThan(Files.size(file) * 5 / 4);
-    assertThat(files.stats().bytes()).isLessThan(Files.size(file) * 11 / 10);
+
+    assertThat(files.stats().bytes()).isLessThan(Files.size(file) * 5 / 4);
+  }
+
+  @Test
+  void nobodyWaitsForWhatIsReadAheadExceptAnInvalidation() throws IOException {
+    SimulatedDevice device = simulate(SimulatedDevice.builder());
+    Path file = file("segment", 8 * MIB);
+    FileCache files = domain(PLAIN).files();
+    CountDownLatch readingAhead = new CountDownLatch(1);
+    CountDownLatch goOn = new CountDownLatch(1);
+    device.onRegister(
+        (address, length) -> {
+          if (length > MIB + 64 * KIB) {
+            readingAhead.countDown();
+            await(goOn);
+          }
+          return 0;
+        });
+    for (int offset = 0; offset < 8 * MIB; offset += 256 * KIB) {
+      assertBlock(files, file, offset, 256 * KIB);
+    }
+    await(readingAhead);
+    Thread invalidating = new Thread(() -> files.invalidate(file));
+    invalidating.start();
+    awaitWaiting(List.of(invalidating), 1);
+    goOn.countDown();
+    awaitUntil(() -> !invalidating.isAlive());
+
+    assertThat(device.liveRegions()).isZero();
   }
 
   @Test

@@ -81,12 +81,12 @@ class PooledGrantsBytesTest {
       }
       pair.close();
 
-      UmrPoster poster = UmrPoster.on(pd, Runnable::run, System::nanoTime);
+      UmrPoster poster = UmrPoster.on(pd, Runnable::run, System::nanoTime, null);
       assertThat(poster.obstacle()).isNull();
-      List<UmrRequest> ours = new ArrayList<>(List.of(UmrRequest.invalidate(key)));
+      List<UmrRequest> ours = new ArrayList<>(List.of(new UmrRequest().invalidate(key)));
       for (Access access : RIGHTS) {
-        ours.add(UmrRequest.bind(key, entry, HIGH, access, true));
-        ours.add(UmrRequest.invalidate(key));
+        ours.add(new UmrRequest().bind(key, entry, HIGH, access, true));
+        ours.add(new UmrRequest().invalidate(key));
       }
       for (UmrRequest request : ours) {
         poster.submit(request);

@@ -39,7 +39,7 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
     this.allocator = allocator;
     this.pool = pool;
     this.shared = take(pool, capacity);
-    this.bytes = view(shared);
+    this.bytes = shared.sharedView();
     this.capacity = capacity;
   }
 
@@ -51,12 +51,12 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   @Override
   public ByteBuf capacity(int newCapacity) {
     checkNewCapacity(newCapacity);
-    if (newCapacity >= capacity && newCapacity <= bytes.capacity()) {
+    if (newCapacity >= capacity && newCapacity <= shared.buffer().length()) {
       capacity = newCapacity;
     } else {
       SharedBuffer old = shared;
       SharedBuffer moved = takeToGrow(newCapacity);
-      bytes = view(moved).put(0, bytes, 0, Math.min(capacity, newCapacity));
+      bytes = moved.sharedView().put(0, bytes, 0, Math.min(capacity, newCapacity));
       shared = moved;
       capacity = newCapacity;
       trimIndicesToCapacity(newCapacity);
@@ -349,10 +349,6 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
       }
     }
     return take(pool, newCapacity);
-  }
-
-  private static ByteBuffer view(SharedBuffer shared) {
-    return shared.buffer().view().order(ByteOrder.BIG_ENDIAN);
   }
 
   private static SharedBuffer take(BufferPool pool, int length) {

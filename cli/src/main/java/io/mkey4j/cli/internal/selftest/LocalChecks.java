@@ -121,7 +121,7 @@ public final class LocalChecks {
     LibraryKeys.checkPooled(
             LibraryKeys.localRegion(fixture, "pooled").grant(0, 8, Access.REMOTE_READ))
         .close();
-    UmrPoster poster = UmrPoster.on(pd, Runnable::run, System::nanoTime);
+    UmrPoster poster = UmrPoster.on(pd, Runnable::run, System::nanoTime, null);
     fixture.later(() -> poster.close("the check is over"));
     String obstacle = poster.obstacle();
     if (obstacle != null) {

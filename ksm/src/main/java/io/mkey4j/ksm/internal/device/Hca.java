@@ -67,6 +67,7 @@ public final class Hca implements Reclaimer {
 
   private final int numaNode;
   private final boolean showKeys;
+  private final boolean writesRings;
   private final long maxBytes;
   private final boolean refusesReads;
   private final DomainCounters counters = new DomainCounters();
@@ -86,6 +87,7 @@ public final class Hca implements Reclaimer {
     this.maxBytes = settings.get(CoreSettings.MAX_BYTES);
     this.showKeys = settings.get(CoreSettings.SHOW_KEYS);
 
+    this.writesRings = settings.get(CoreSettings.DIRECT_RINGS);
     this.pd = pd;
     this.refusesReads =
         DriverQuirks.readsOutliveKeys(pd) && !settings.get(CoreSettings.TRUST_PEERS);
@@ -178,6 +180,10 @@ public final class Hca implements Reclaimer {
           "%s gives no key with %s, because siw goes on with a peer's read after its key is closed, into the bytes of the memory's next owner. Write to the peer instead, or set ksm.trust_peers=yes"
               .formatted(name(), access));
     }
+  }
+
+  boolean writesRings() {
+    return writesRings;
   }
 
   public boolean showsKeys() {
@@ -326,20 +332,29 @@ public final class Hca implements Reclaimer {
   }
 
   /**
-   * Queues the bind of a pooled key, for which {@link KeyPool#obstacle} has found none. Null if the
-   * pool has no key.
+   * Prepares the bind of a pooled key, for which {@link KeyPool#obstacle} has found none. Null if
+   * the pool has no key.
    */
-  public KeyPool.@Nullable Binding bindKey(KeyLayout.Entry entry, long iova, Access access) {
-    KeyLayout layout = new KeyLayout(iova, entry.bytes(), 0, List.of(entry));
-    KeyLog.entries(layout, showKeys);
-    Consumer<KeyPool.Binding> revoke = this::revokeKey;
-    KeyPool.Binding binding = requireNonNull(pool()).bind(entry, iova, access);
-    return binding == null ? null : counted(layout, access, binding.value(), binding, revoke);
+  public @Nullable KeyBinding bindKey(
+      KeyLayout.Entry entry, long iova, Access access, boolean mayWait) {
+    KeyBinding binding;
+    try {
+      binding = requireNonNull(pool()).bind(entry, iova, access, mayWait);
+    } catch (RdmaException e) {
+      counters.failed(e);
+      throw e;
+    }
+    if (binding != null) {
+      keys.incrementAndGet();
+    }
+    return binding;
   }
 
-  public void revokeKey(KeyPool.Binding binding) {
-    binding.revoke();
+  /** As {@link KeyBinding#revoke}, until that has succeeded once. */
+  public long revokeKey(KeyBinding binding) {
+    long nanos = binding.revoke();
     keys.decrementAndGet();
+    return nanos;
   }
 
   /** Counts a fallback, and logs the first for each cause. */
@@ -417,7 +432,14 @@ public final class Hca implements Reclaimer {
       KeyLayout layout, Access access, Supplier<DevxKey> maker, Consumer<DevxKey> destroy) {
     KeyLog.entries(layout, showKeys);
     DevxKey key = explained(maker);
-    return counted(layout, access, key.value(), key, destroy);
+    keys.incrementAndGet();
+    try {
+      KeyLog.created(name(), layout, access, key.value(), showKeys);
+      return key;
+    } catch (Throwable e) {
+      Teardown.undo(e, () -> destroy.accept(key));
+      throw e;
+    }
   }
 
   private DevxKey explained(Supplier<DevxKey> maker) {
@@ -427,17 +449,6 @@ public final class Hca implements Reclaimer {
       RdmaException explained = Diagnosis.explainKey(this, e);
       KeyLog.refused(name(), explained);
       throw explained;
-    }
-  }
-
-  private <K> K counted(KeyLayout layout, Access access, int value, K key, Consumer<K> destroy) {
-    keys.incrementAndGet();
-    try {
-      KeyLog.created(name(), layout, access, value, showKeys);
-      return key;
-    } catch (Throwable e) {
-      Teardown.undo(e, () -> destroy.accept(key));
-      throw e;
     }
   }
 

@@ -1,43 +1,51 @@
 package io.mkey4j.ksm.internal.device;
 
-import com.google.errorprone.annotations.concurrent.GuardedBy;
-import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.mlx5.internal.umr.UmrPoster;
-import io.mkey4j.mlx5.internal.umr.UmrRequest;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.util.Stripes;
 import io.mkey4j.verbs.internal.util.Teardown;
-import java.util.ArrayDeque;
-import java.util.Deque;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReferenceArray;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * Keys that are created once, and then bound and invalidated by work requests.
  *
- * <p>A key keeps its index, so a revoked rkey stays dead only while its tag is not used again. Idle
- * keys take turns, and the pool grows when {@link ReuseGuard} has no tag for them. A key rejoins
- * them only after its invalidation has completed, and is destroyed if either of its requests fails.
+ * <p>Idle keys take turns, and the pool grows when they have no clean tag. A key rejoins them only
+ * after its invalidation has completed, and is destroyed if either of its requests fails.
+ *
+ * <p>All threads start on one queue. A thread that finds another's requests on its queue moves to
+ * one of its own, which is opened in the background.
  */
 public final class KeyPool {
-  private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
-  private static final int MAX_IDLE = 4096;
-
-  // The window has room for at most four keys to use up all of their tags.
+  // The window has room for at most five keys to use up their tags.
   private static final int MAX_SKIPS = 8;
+  private static final int MAX_QUEUES =
+      Math.min(Math.max(2, Runtime.getRuntime().availableProcessors()), 16);
+  // Under a smaller limit, the rings of more queues would take room that buffers need.
+  private static final long MEMLOCK_FOR_MORE_QUEUES = 64 << 20;
 
   private final Hca hca;
   private final ReuseGuard guard;
-  private final UmrPoster poster;
+  private final Executor background;
+  private final LongSupplier clock;
+  private final KeyQueue first;
+  private final List<KeyQueue> queues = new CopyOnWriteArrayList<>();
+  private final AtomicReferenceArray<KeyQueue> byStripe = new AtomicReferenceArray<>(Stripes.COUNT);
+  private final AtomicBoolean opening = new AtomicBoolean();
+  private final AtomicInteger moves = new AtomicInteger();
   private final @Nullable PoolTrial trial;
-
-  @GuardedBy("this")
-  private final Deque<DevxKey> idle = new ArrayDeque<>(MAX_IDLE + 1);
+  private volatile boolean hasWorked;
 
   /** Nothing is made on the device before the first call of {@link #obstacle}. */
   KeyPool(Hca hca, ReuseGuard guard, boolean needsTrial) {
@@ -47,171 +55,156 @@ public final class KeyPool {
   KeyPool(Hca hca, ReuseGuard guard, boolean needsTrial, Executor background, LongSupplier clock) {
     this.hca = hca;
     this.guard = guard;
-    poster = UmrPoster.on(hca.pd(), background, clock);
-    trial = needsTrial ? new PoolTrial(hca, poster, background, clock) : null;
+    this.background = background;
+    this.clock = clock;
+    first = new KeyQueue(newPoster());
+    queues.add(first);
+    for (int stripe = 0; stripe < Stripes.COUNT; stripe++) {
+      byStripe.set(stripe, first);
+    }
+    trial = needsTrial ? new PoolTrial(hca, first.poster, background, clock) : null;
+  }
+
+  /** Whether {@link #obstacle} has once found none, so that it no longer waits. */
+  public boolean hasWorked() {
+    return hasWorked;
   }
 
   /**
-   * Why a pooled key cannot show the entry now; null if it can, as far as is known. The same cause
-   * gives the same text. It waits only for the first attempt at the queue and at the trial.
+   * Why a pooled key cannot show so many bytes now; null if it can, as far as is known. The same
+   * cause gives the same text. It waits only for the first attempt at the queue and at the trial.
    *
    * @param nested whether the entry names an indirect key
    */
-  public @Nullable String obstacle(KeyLayout.Entry entry, Access access, boolean nested) {
+  public @Nullable String obstacle(long bytes, Access access, boolean nested) {
     Capabilities card = hca.devx().capabilities();
     if (!card.bindableKeys()) {
       return "the device cannot bind indirect keys (umr_indirect_mkey_disabled)";
-    } else if (entry.bytes() > KeyLayout.MAX_ENTRY_BYTES) {
+    } else if (bytes > KeyLayout.MAX_ENTRY_BYTES) {
       return "a pooled key covers at most 2 GiB";
     } else if (nested && card.maxIndirection() < 2) {
       return "a pooled key crosses chunks only where max_indirection is 2 or more";
     } else if (access.includes(Access.REMOTE_ATOMIC) && !card.atomicKeys()) {
       return "the device cannot bind the atomic right (umr_modify_atomic_disabled)";
     }
-    String noQueue = poster.obstacle();
-    return noQueue != null || trial == null ? noQueue : trial.obstacle();
+    String noQueue = first.poster.obstacle();
+    String obstacle = noQueue != null || trial == null ? noQueue : trial.obstacle();
+    if (obstacle == null && !hasWorked) {
+      hasWorked = true;
+    }
+    return obstacle;
   }
 
   /**
-   * Takes a key and queues its bind, once {@link #obstacle} has found none. The caller must revoke
-   * the result, whatever comes of the bind, before it releases the key that the entry names.
+   * Takes a key and prepares its bind, once {@link #obstacle} has found none.
    *
-   * @return null if a full device keeps giving keys whose tags are all spent
+   * @param mayCreate whether it may wait for firmware to create a key
+   * @return null if no key has a clean tag
    */
-  @Nullable Binding bind(KeyLayout.Entry entry, long iova, Access access) {
-    for (int skips = Math.min(idleKeys(), MAX_SKIPS); skips > -MAX_SKIPS; skips--) {
-      DevxKey reused = skips > 0 ? takeIdle() : null;
-      DevxKey key = reused != null ? reused : hca.createFreeKey();
-      try {
-        int tag = guard.nextTag(key.value());
-        if (tag != ReuseGuard.NO_TAG) {
-          DevxKey tagged = new DevxKey((key.value() & ~0xff) | tag, key.handle());
-          Binding binding = new Binding(tagged, entry, iova, access);
-          poster.submit(binding.bind);
-          return binding;
-        }
-      } catch (Throwable e) {
-        Teardown.undo(e, () -> giveBack(key));
-        throw e;
-      }
-      giveBack(key);
+  @Nullable KeyBinding bind(KeyLayout.Entry entry, long iova, Access access, boolean mayCreate) {
+    KeyQueue queue = queueOfThisThread();
+    PooledKey key = queue.takeRetagged(MAX_SKIPS);
+    for (int left = MAX_SKIPS; key == null && mayCreate && left > 0; left--) {
+      key = create(queue);
     }
-    return null;
+    if (key == null) {
+      return null;
+    }
+    try {
+      key.bind.bind(key.value(), entry, iova, access, hca.devx().capabilities().atomicKeys());
+      return new KeyBinding(hca, queue, key);
+    } catch (Throwable e) {
+      queue.put(key);
+      throw e;
+    }
   }
 
-  synchronized int idleKeys() {
-    return idle.size();
+  int idleKeys() {
+    return queues.stream().mapToInt(KeyQueue::idleKeys).sum();
   }
 
   /** Gives the idle keys back to the device, and says whether there were any. */
   public boolean trim() {
     boolean any = false;
-    for (DevxKey key; (key = takeIdle()) != null; any = true) {
-      try {
-        guard.free(key);
-      } catch (Throwable e) {
-        putIdle(key);
-        throw e;
-      }
+    for (KeyQueue queue : queues) {
+      any |= queue.trim();
     }
     return any;
   }
 
-  /** Releases the queue and the idle keys, once no key is bound. */
+  /** Releases the queues and the idle keys, once no key is bound. */
   void close() {
-    Teardown.all(() -> poster.close("the domain is closed"), this::trim);
+    Teardown teardown = new Teardown();
+    queues.forEach(queue -> teardown.run(() -> queue.poster.close("the domain is closed")));
+    teardown.run(this::trim);
+    teardown.finish();
   }
 
-  private void giveBack(DevxKey key) {
-    if (!putIdle(key)) {
-      guard.free(key);
-    }
+  private UmrPoster newPoster() {
+    return UmrPoster.on(
+        hca.pd(),
+        background,
+        clock,
+        hca.writesRings() ? why -> hca.fellBack(Fallback.LIBMLX5_POSTS, why) : null);
   }
 
-  private synchronized @Nullable DevxKey takeIdle() {
-    return idle.poll();
+  // A new key's index may have no clean tag. It is then kept, so that the next one differs.
+  private @Nullable PooledKey create(KeyQueue queue) {
+    DevxKey free = hca.createFreeKey();
+    PooledKey key;
+    try {
+      key = new PooledKey(free, guard);
+    } catch (Throwable e) {
+      Teardown.undo(e, () -> guard.free(free));
+      throw e;
+    }
+    if (key.retag()) {
+      return key;
+    }
+    queue.put(key);
+    return null;
   }
 
-  private synchronized boolean putIdle(DevxKey key) {
-    return idle.size() < MAX_IDLE && idle.add(key);
-  }
-
-  /** One use of a key. It lets go of the key for good, so that it cannot revoke the next holder. */
-  public final class Binding {
-    private final DevxKey key;
-    private final UmrRequest bind;
-    private final UmrRequest invalidation;
-    // What revoking waits for; null before it begins.
-    private volatile @Nullable UmrRequest last;
-
-    private boolean released;
-
-    private Binding(DevxKey key, KeyLayout.Entry entry, long iova, Access access) {
-      this.key = key;
-      boolean setsAtomic = hca.devx().capabilities().atomicKeys();
-      bind = UmrRequest.bind(key.value(), entry, iova, access, setsAtomic);
-      invalidation = UmrRequest.invalidate(key.value());
-    }
-
-    /** The key, as lkey and rkey. It works only once {@link #await} has given null. */
-    public int value() {
-      return key.value();
-    }
-
-    /** Posts all that is queued and waits: null once bound, or else why it failed. Idempotent. */
-    public @Nullable String await() {
-      return poster.await(bind);
-    }
-
-    /** Queues the invalidation without waiting, so that many share one doorbell. Idempotent. */
-    public void beginRevoke() {
-      lastRequest();
-    }
-
-    /**
-     * Waits until the key is dead, however far the bind got. One thread at a time; idempotent, and
-     * it may be repeated if it throws.
-     */
-    public void revoke() {
-      String failure = poster.await(lastRequest());
-      release(failure == null && !bind.hasFailed());
-      // Of a failed bind the caller has been told.
-      if (failure != null && !bind.hasFailed() && hca.isNews("destroyed: " + failure)) {
-        LOG.warn(
-            "on {} a pooled key was destroyed in place of being invalidated, because {}",
-            hca.name(),
-            failure);
+  private KeyQueue queueOfThisThread() {
+    int stripe = Stripes.current(Stripes.COUNT);
+    KeyQueue queue = byStripe.get(stripe);
+    if (queue.lastStripe != stripe) {
+      queue.lastStripe = stripe;
+      if (queue.poster.isBusy()) {
+        move(stripe);
       }
     }
+    return queue.poster.obstacle() == null ? queue : first;
+  }
 
-    private UmrRequest lastRequest() {
-      UmrRequest known = last;
-      return known != null ? known : queueInvalidation();
+  private void move(int stripe) {
+    if (queues.size() == MAX_QUEUES) {
+      byStripe.set(stripe, queues.get(Math.floorMod(moves.incrementAndGet(), MAX_QUEUES)));
+    } else if (opening.compareAndSet(false, true)) {
+      background.execute(() -> open(stripe));
     }
+  }
 
-    private synchronized UmrRequest queueInvalidation() {
-      if (last == null) {
-        if (bind.hasFailed()) {
-          // The key is destroyed in any case.
-          last = bind;
-        } else {
-          poster.submit(invalidation);
-          last = invalidation;
+  private void open(int stripe) {
+    Memlock memlock = hca.pd().memlock();
+    if (memlock.applies() && memlock.limit() < MEMLOCK_FOR_MORE_QUEUES) {
+      return;
+    }
+    try {
+      if (queues.size() < MAX_QUEUES) {
+        KeyQueue queue = new KeyQueue(newPoster());
+        try {
+          // One that fails is tried again after a pause, and its threads use the first meanwhile.
+          String unused = queue.poster.obstacle();
+          queues.add(queue);
+        } catch (Throwable e) {
+          Teardown.undo(e, () -> queue.poster.close("it could not be kept"));
+          throw e;
         }
+        byStripe.set(stripe, queue);
       }
-      return last;
-    }
-
-    private void release(boolean reusable) {
-      if (!released) {
-        guard.revoke(key.value());
-        if (reusable) {
-          giveBack(key);
-        } else {
-          guard.free(key);
-        }
-        released = true;
-      }
+    } finally {
+      opening.set(false);
     }
   }
 }

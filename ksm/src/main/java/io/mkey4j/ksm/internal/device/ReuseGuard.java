@@ -24,6 +24,7 @@ import java.util.TreeMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
@@ -51,7 +52,7 @@ final class ReuseGuard {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final int PLACEHOLDER_TAG = 0xff;
   private static final int TAGS = PLACEHOLDER_TAG;
-  static final int NO_TAG = -1;
+  private static final int NO_TAG = -1;
 
   // The most indexes that one creation parks, or forgets.
   private static final int MAX_STEPS = 64;
@@ -89,7 +90,7 @@ final class ReuseGuard {
   private @Nullable ScratchRegion scratch;
   private long lastFreedAt;
   private int tag;
-  private long created;
+  private final AtomicLong created = new AtomicLong();
   private long lastPackedAt;
   private long noParkingUntil;
   private long deviceFullUntil;
@@ -138,7 +139,7 @@ final class ReuseGuard {
   private void remember(int value) {
     indexes.computeIfAbsent(value >>> 8, unused -> new Index()).tags.set(value & 0xff);
     revoked.remove(value);
-    revoked.put(value, created);
+    revoked.put(value, keysMade());
   }
 
   private void packOldest() {
@@ -148,7 +149,7 @@ final class ReuseGuard {
       remember(value);
     } else {
       packed.add(value);
-      lastPackedAt = created;
+      lastPackedAt = keysMade();
       revoked.remove(value);
       forget(value);
     }
@@ -166,23 +167,22 @@ final class ReuseGuard {
     return index;
   }
 
-  /**
-   * The tag for a pooled key's next bind, which counts as a new key; {@link #NO_TAG} if it has no
-   * clean one. Tags count up from that of {@code last}, past 0, which an invalidation writes.
-   */
-  int nextTag(int last) {
+  /** How many keys have been made. A pooled key's bind counts as one. */
+  long keysMade() {
+    return created.get();
+  }
+
+  void countBind() {
+    created.incrementAndGet();
+  }
+
+  /** The tags with which a new pooled key's index has lately been revoked. */
+  BitSet revokedTags(int value) {
     expire(MAX_STEPS).forEach(this::dropPlaceholder);
     synchronized (this) {
-      setFree(last, false);
-      Index index = indexes.get(last >>> 8);
-      for (int step = 0; step < TAGS - 1; step++) {
-        int next = ((last & 0xff) + step) % (TAGS - 1) + 1;
-        if (index == null || !index.tags.get(next)) {
-          created++;
-          return next;
-        }
-      }
-      return NO_TAG;
+      setFree(value, false);
+      Index index = indexes.get(value >>> 8);
+      return index == null ? new BitSet() : (BitSet) index.tags.clone();
     }
   }
 
@@ -197,9 +197,7 @@ final class ReuseGuard {
         return;
       }
     }
-    synchronized (this) {
-      created += WINDOW + 1;
-    }
+    created.addAndGet(WINDOW + 1);
     expire(Integer.MAX_VALUE).forEach(this::dropPlaceholder);
   }
 
@@ -220,7 +218,7 @@ final class ReuseGuard {
         if (region == null) {
           return false;
         }
-        noParkingUntil = created + TAGS;
+        noParkingUntil = keysMade() + TAGS;
         deviceFullUntil = noParkingUntil;
       }
       parked.forEach(this::dropPlaceholder);
@@ -306,14 +304,14 @@ final class ReuseGuard {
       if (!lastAttempt && index.tags.cardinality() < TAGS) {
         return false;
       }
-      if (!lastAttempt && created >= deviceFullUntil) {
+      if (!lastAttempt && keysMade() >= deviceFullUntil) {
         // Only a placeholder gets past this index, even if the last one missed its own.
         noParkingUntil = 0;
         return false;
       }
       reusedEarly = true;
     }
-    created++;
+    created.incrementAndGet();
     return true;
   }
 
@@ -350,7 +348,7 @@ final class ReuseGuard {
     parking.lock();
     try {
       synchronized (this) {
-        if (created < noParkingUntil || (indexes.isEmpty() && packed.isEmpty())) {
+        if (keysMade() < noParkingUntil || (indexes.isEmpty() && packed.isEmpty())) {
           return false;
         }
       }
@@ -364,7 +362,7 @@ final class ReuseGuard {
       }
       synchronized (this) {
         if (!useful && Arrays.stream(freeIndexesWithTag).allMatch(count -> count > 0)) {
-          noParkingUntil = created + TAGS;
+          noParkingUntil = keysMade() + TAGS;
           deviceFullUntil = full ? noParkingUntil : deviceFullUntil;
         }
       }
@@ -432,7 +430,7 @@ final class ReuseGuard {
 
   /** Forgets old revocations, and returns the placeholders that are then of no use. */
   private synchronized List<DevxKey> expire(int most) {
-    if (!packed.isEmpty() && created - lastPackedAt > WINDOW) {
+    if (!packed.isEmpty() && keysMade() - lastPackedAt > WINDOW) {
       packed.clear();
     }
     List<DevxKey> useless = new ArrayList<>();
@@ -440,7 +438,7 @@ final class ReuseGuard {
     for (int step = 0; step < most && oldest.hasNext(); step++) {
       Map.Entry<Integer, Long> revocation = oldest.next();
       int value = revocation.getKey();
-      if (created - revocation.getValue() <= WINDOW) {
+      if (keysMade() - revocation.getValue() <= WINDOW) {
         break;
       }
       oldest.remove();

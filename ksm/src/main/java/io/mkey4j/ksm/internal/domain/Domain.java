@@ -29,6 +29,7 @@ import io.mkey4j.ksm.internal.key.DomainKeys;
 import io.mkey4j.ksm.internal.key.ExportToken;
 import io.mkey4j.ksm.internal.key.KeyContext;
 import io.mkey4j.ksm.internal.key.KeySource;
+import io.mkey4j.ksm.internal.key.RandomIovas;
 import io.mkey4j.ksm.internal.key.RegistrationHandle;
 import io.mkey4j.ksm.internal.key.TrackedRegistration;
 import io.mkey4j.ksm.internal.lease.BackedLease;
@@ -62,7 +63,6 @@ import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Reclaimers;
-import io.mkey4j.verbs.internal.util.Iovas;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -399,7 +399,7 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
 
   @Override
   public Grant gather(List<Piece> pieces, Access access) {
-    return gather(pieces, access, Iovas.random(0, Libc.hugePageSize()));
+    return gather(pieces, access, RandomIovas.like(0));
   }
 
   @Override

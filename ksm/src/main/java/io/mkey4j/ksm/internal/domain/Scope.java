@@ -38,7 +38,7 @@ import org.jspecify.annotations.Nullable;
  * callback. Renewing only moves the deadline: the timer finds that out when it fires, and waits
  * again.
  */
-final class Scope extends Node implements GrantScope, KeyLimit {
+final class Scope extends KeyLimit implements GrantScope {
   private static final Duration LONGEST = Duration.ofDays(36_500);
 
   private final String name;
@@ -200,8 +200,8 @@ final class Scope extends Node implements GrantScope, KeyLimit {
 
   /** Makes a key, or a source with all of its keys, end with this and count against its limits. */
   void adopt(TrackedKey key) {
-    if (key instanceof KeySource) {
-      count(key, 0, key.length());
+    if (key instanceof KeySource source) {
+      count(key, source.holdsKey() ? 1 : 0, key.length());
     }
     key.dependOn(this);
     key.subtree()
@@ -209,6 +209,8 @@ final class Scope extends Node implements GrantScope, KeyLimit {
             each -> {
               if (each instanceof TrackedGrant grant) {
                 admit(grant);
+              } else if (each instanceof KeySource source && source.holdsKey()) {
+                count(source, 1, 0);
               }
             });
   }

@@ -2,7 +2,6 @@ package io.mkey4j.ksm.internal.files;
 
 import static java.util.Objects.requireNonNull;
 
-import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.CacheEvent;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
@@ -37,8 +36,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The one implementation of {@link FileCache}: {@link Entries} that are windows of files. Each call
- * looks at the file, so that nobody has to say when it changes. A window's version is that of the
- * descriptor which was mapped.
+ * looks at the file, so that nobody has to say when it changes.
  */
 public final class MappedFiles implements FileCache {
   private static final int FILES_PER_SWEEP = 2048;
@@ -46,7 +44,6 @@ public final class MappedFiles implements FileCache {
   private final KeyContext context;
   private final Entries entries;
 
-  @GuardedBy("entries")
   private final ServedFiles files;
 
   private final SingleFlight<Load> loads;
@@ -70,9 +67,10 @@ public final class MappedFiles implements FileCache {
             Integer.MAX_VALUE,
             maxBytes);
     this.loads = new SingleFlight<>(entries);
-    this.maker = new WindowMaker(entries, context, mapper, maxBytes);
+
     this.whenAdded = whenAdded;
     this.immutable = settings.get(CoreSettings.FILES_IMMUTABLE);
+    this.maker = new WindowMaker(entries, context, mapper, maxBytes, immutable);
     this.readWhole = settings.get(CoreSettings.FILES_READ_WHOLE);
   }
 
@@ -104,6 +102,14 @@ public final class MappedFiles implements FileCache {
   @Override
   public void invalidate(Path file) {
     Path path = requireNonNull(file, "file").toAbsolutePath();
+    ReadAhead ahead;
+    synchronized (entries) {
+      ServedFile known = files.get(path);
+      ahead = known == null ? null : known.readAhead;
+    }
+    if (ahead != null) {
+      ahead.stop();
+    }
     entries.changeAndAwait(
         entry -> ((Window) entry).file.path.equals(path),
         after -> forget(path, any -> true, Kind.INVALIDATE, after));
@@ -111,6 +117,11 @@ public final class MappedFiles implements FileCache {
 
   @Override
   public void flush() {
+    List<ReadAhead> ahead;
+    synchronized (entries) {
+      ahead = files.readingAhead();
+    }
+    ahead.forEach(ReadAhead::stop);
     entries.flush(any -> true);
   }
 
@@ -125,13 +136,11 @@ public final class MappedFiles implements FileCache {
     }
     for (ServedFile file : turn) {
       try {
-        if (FileVersion.of(file.path).equals(file.version)) {
-          continue;
-        }
+        FileVersion version = FileVersion.of(file.path);
+        forgetStale(file.path, known -> known.equals(file) && !known.continuesAs(version));
       } catch (UncheckedIOException gone) {
-        // As stale as one that has changed.
+        forgetStale(file.path, file::equals);
       }
-      forgetStale(file.path, file::equals);
     }
   }
 
@@ -172,7 +181,7 @@ public final class MappedFiles implements FileCache {
     if (block.length == 0) {
       return block.on(new EmptyBacking(context, context.domain(), Access.REMOTE_READ), 0);
     }
-    if (block.find(version) && block.isFresh()) {
+    if (block.find(version) && block.isFresh(version)) {
       return block.lease();
     }
     try (OpenFile open = new OpenFile(block.path);
@@ -180,16 +189,16 @@ public final class MappedFiles implements FileCache {
       admit(block, open.version());
       // Another thread's window serves only if it is proved, and that is tried once.
       Miss shared = new Miss(block, open, true, after);
-      if (!loads.get(shared) && !block.isFresh()) {
+      if (!loads.get(shared) && !block.isFresh(open.version())) {
         loads.get(new Miss(block, open, false, after));
       }
       return block.lease();
     }
   }
 
-  /** Forgets every other version of the file, and checks that this one holds the block. */
+  /** Forgets any other file that had the path, and checks that this one holds the block. */
   private void admit(Block block, FileVersion version) {
-    forgetStale(block.path, known -> !known.version.equals(version));
+    forgetStale(block.path, known -> !known.continuesAs(version));
     if (block.length < 0 || block.offset < 0 || block.offset > version.size() - block.length) {
       throw new IllegalArgumentException(
           "offset %s and length %s are outside the %s bytes of %s"
@@ -212,7 +221,8 @@ public final class MappedFiles implements FileCache {
     }
   }
 
-  private record Load(ServedFile file, Span span, boolean inOrder) {}
+  /** The caller registers {@code span}, and the rest of {@code wanted} is read ahead. */
+  private record Load(ServedFile file, Span span, Span wanted, boolean inOrder) {}
 
   /** One call's request, and the window that it has taken. */
   private final class Block {
@@ -235,7 +245,7 @@ public final class MappedFiles implements FileCache {
       synchronized (entries) {
         ServedFile file = files.get(path);
         Window found =
-            file != null && file.version.equals(version) ? file.windows.farthestAt(offset) : null;
+            file != null && file.continuesAs(version) ? file.windows.farthestAt(offset) : null;
         if (found == null || !found.contains(offset, length)) {
           return false;
         }
@@ -250,9 +260,9 @@ public final class MappedFiles implements FileCache {
     }
 
     /** Proves the window that was found, and counts the hit; or else drops that window. */
-    boolean isFresh() {
+    boolean isFresh(FileVersion now) {
       Window found = requireNonNull(window);
-      if (immutable || maker.isFresh(found, offset, length)) {
+      if (found.freshness == null || found.freshness.proves(found, now, offset, length)) {
         synchronized (entries) {
           found.file.sizing.serve(offset, length);
         }
@@ -315,7 +325,7 @@ public final class MappedFiles implements FileCache {
       return shares
           && other.span.contains(block.offset, block.length)
           && other.file.path.equals(block.path)
-          && other.file.version.equals(version);
+          && other.file.continuesAs(version);
     }
 
     @Override
@@ -324,17 +334,20 @@ public final class MappedFiles implements FileCache {
         ServedFile known = files.get(block.path);
         boolean small = version.size() <= Math.min(WindowSizing.SMALL_FILE, entries.room());
         ServedFile file =
-            (known != null && known.version.equals(version))
+            (known != null && known.continuesAs(version))
                 ? known
                 : new ServedFile(
-                    block.path, version, new WindowSizing(version.size(), readWhole || small));
+                    block.path,
+                    version,
+                    immutable,
+                    new WindowSizing(version.size(), readWhole || small));
         file.sizing.serve(block.offset, block.length);
-        Load load =
-            new Load(
-                file,
-                file.sizing.choose(block.offset, block.length, limit),
-                file.sizing.isInOrder());
-        // With another version there, the file is changing, and this window serves one lease.
+        Span own = file.sizing.forCaller(block.offset, block.length, limit);
+        Span wanted =
+            file.readAhead != null ? own : file.sizing.choose(block.offset, block.length, limit);
+        own = readWhole || wanted.length() <= WindowSizing.SMALL_FILE ? wanted : own;
+        Load load = new Load(file, own, wanted, file.sizing.isInOrder());
+        // With another file there, it is being replaced, and this window serves one lease.
         if (known == null) {
           files.put(file);
         }
@@ -349,16 +362,15 @@ public final class MappedFiles implements FileCache {
       try {
         entries.events.event(Kind.MISS, block.offset, block.length);
         whenAdded.run();
-        if (!immutable) {
-          version.awaitNextTick();
+        Span least;
+        synchronized (entries) {
+          least = file.sizing.pages(block.offset, block.length);
         }
-        insert(
-            maker.make(
-                open,
-                file,
-                load.span,
-                file.sizing.pages(block.offset, block.length),
-                load.inOrder));
+        Consumer<Window> take = window -> block.take(window, false);
+        files.insert(maker.make(open, file, load.span, least, load.inOrder), take, after);
+        if (load.wanted.length() > load.span.length()) {
+          readAhead(file, WindowMaker.withoutHoles(open, load.wanted, least, load.inOrder));
+        }
         return true;
       } finally {
         synchronized (entries) {
@@ -368,22 +380,18 @@ public final class MappedFiles implements FileCache {
       }
     }
 
-    private void insert(Window window) {
-      try {
-        synchronized (entries) {
-          List<Window> contained =
-              window.file.windows.overlapping(window.start, window.end).stream()
-                  .filter(old -> window.contains(old.start, old.length()))
-                  .toList();
-          block.take(window, false);
-          entries.insert(
-              window,
-              List.of(context.domain()),
-              files.isCurrent(window.file) ? contained : null,
-              after);
+    private void readAhead(ServedFile file, Span span) {
+      ReadAhead ahead;
+      synchronized (entries) {
+        if (file.readAhead != null) {
+          return;
         }
+        ahead = new ReadAhead(entries, files, maker, file, span, block.length);
+      }
+      try {
+        context.async().execute(ahead);
       } catch (Throwable e) {
-        Teardown.undo(e, window.node::close);
+        ahead.end();
         throw e;
       }
     }

@@ -11,30 +11,29 @@ import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.os.OpenFile;
-import io.mkey4j.verbs.internal.os.Pagemap;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Reclaimers;
 import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.util.Span;
 import io.mkey4j.verbs.internal.util.Teardown;
-import java.io.UncheckedIOException;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
-/**
- * Maps and pins windows, and proves that old ones still show their file. It is called with no lock
- * held.
- */
+/** Maps and pins windows. It is called with no lock held. */
 final class WindowMaker {
   private final Entries cache;
   private final KeyContext context;
   private final FileMapper mapper;
   private final long maxBytes;
+  private final boolean immutable;
 
-  WindowMaker(Entries cache, KeyContext context, FileMapper mapper, long maxBytes) {
+  WindowMaker(
+      Entries cache, KeyContext context, FileMapper mapper, long maxBytes, boolean immutable) {
     this.cache = cache;
     this.context = context;
     this.mapper = mapper;
     this.maxBytes = maxBytes;
+    this.immutable = immutable;
   }
 
   /** The most that the windows can hold, with half of each of the process's limits left over. */
@@ -55,30 +54,8 @@ final class WindowMaker {
     return make(open, file, least);
   }
 
-  /**
-   * Whether the block's pinned pages hold what {@code read} would give. A file's own pages do until
-   * the kernel drops them from its cache, which also takes them out of our mapping. Copies are
-   * compared.
-   */
-  boolean isFresh(Window window, long offset, long length) {
-    long address = window.addressOf(offset);
-    try {
-      if (window.copied) {
-        try (OpenFile open = new OpenFile(window.file.path)) {
-          return open.version().equals(window.file.version)
-              && open.matches(offset, length, address);
-        }
-      }
-      try (Pagemap pagemap = new Pagemap()) {
-        return !context.hca().pd().faultsPages() || pagemap.isPresent(address, address + length);
-      }
-    } catch (UncheckedIOException | RdmaException noProof) {
-      return false;
-    }
-  }
-
   // Pinning a hole fills it on tmpfs, and takes memory anywhere.
-  private static Span withoutHoles(OpenFile open, Span wanted, Span least, boolean inOrder) {
+  static Span withoutHoles(OpenFile open, Span wanted, Span least, boolean inOrder) {
     if (wanted.length() == least.length() || open.nextHole(wanted.start) >= wanted.end) {
       return wanted;
     }
@@ -88,8 +65,24 @@ final class WindowMaker {
         least.start, readsHoles ? wanted.end : Math.max(least.end, Math.min(wanted.end, hole)));
   }
 
-  private Window make(OpenFile open, ServedFile file, Span span) {
+  /** A window of exactly this span. */
+  Window make(OpenFile open, ServedFile file, Span span) {
     keepSlack(span.length());
+    Freshness freshness =
+        immutable
+            ? null
+            : new Freshness(open, span, context.hca().pd().faultsPages(), span.length() <= limit());
+    try {
+      return pin(open, file, span, freshness);
+    } catch (Throwable e) {
+      if (freshness != null) {
+        freshness.close();
+      }
+      throw e;
+    }
+  }
+
+  private Window pin(OpenFile open, ServedFile file, Span span, @Nullable Freshness freshness) {
     return mapper.map(
         open,
         span.start,
@@ -123,10 +116,14 @@ final class WindowMaker {
                 file,
                 span,
                 whyCopied != null,
+                freshness,
                 pinned,
                 () -> {
                   context.registrar().release(pinned);
                   mapping.close();
+                  if (freshness != null) {
+                    freshness.close();
+                  }
                 });
           } catch (Throwable e) {
             Teardown.undo(e, () -> context.registrar().abandon(pinned, () -> {}));

@@ -9,7 +9,7 @@ import io.mkey4j.verbs.internal.util.Span;
  *
  * <p>Each byte that is served earns the right to register a few, and each window spends that. A
  * miss takes the whole file once that is paid for, or reads ahead if blocks come in order, and
- * otherwise takes the block's pages alone. So a file that is read whole is soon one window, and
+ * otherwise takes the block's pages alone. So a file that is read whole is soon covered, and
  * scattered blocks never register more than a fixed multiple of their bytes.
  */
 final class WindowSizing {
@@ -21,7 +21,8 @@ final class WindowSizing {
   private static final int SEGMENTS_IN_LIMIT = 4;
   private static final long MAX_SEGMENT = 1L << 30;
 
-  private final long size;
+  private long size;
+  private boolean grows;
   private long allowance;
   private long lastEnd = -1;
   private boolean inOrder;
@@ -30,6 +31,11 @@ final class WindowSizing {
   WindowSizing(long size, boolean prepaid) {
     this.size = size;
     this.allowance = prepaid ? size : 0;
+  }
+
+  void growTo(long newSize) {
+    grows |= newSize > size;
+    size = newSize;
   }
 
   void serve(long offset, long length) {
@@ -53,7 +59,11 @@ final class WindowSizing {
     long step =
         Math.max(
             Libc.pageSize(), Long.highestOneBit(Math.min(limit / SEGMENTS_IN_LIMIT, MAX_SEGMENT)));
-    Span whole = size <= limit ? new Span(0, size) : around(offset, length, step);
+    // Taken whole, a log would be registered again for each few bytes at its tail.
+    Span whole =
+        grows
+            ? new Span(pages.start, around(offset, length, step).end)
+            : size <= limit ? new Span(0, size) : around(offset, length, step);
     Span chosen = pages;
     if (whole.length() <= Math.min(allowance, limit)) {
       chosen = whole;
@@ -68,13 +78,22 @@ final class WindowSizing {
     return chosen;
   }
 
+  /** What the caller registers while more is read ahead: a little, if the blocks come in order. */
+  Span forCaller(long offset, long length, long limit) {
+    Span pages = pages(offset, length);
+    long ahead = Math.min(Math.min(SMALL_FILE, limit), FACTOR * length);
+    return inOrder && ahead > length ? around(offset, ahead, Libc.pageSize()) : pages;
+  }
+
   /** The least window for a block. */
   Span pages(long offset, long length) {
     return around(offset, length, Libc.pageSize());
   }
 
   private Span around(long offset, long length, long step) {
+    // What is appended next lands in the last page, which is pinned whole anyway.
+    long end = grows ? Ranges.roundUp(size, Libc.pageSize()) : size;
     return new Span(
-        Ranges.roundDown(offset, step), Math.min(size, Ranges.roundUp(offset + length, step)));
+        Ranges.roundDown(offset, step), Math.min(end, Ranges.roundUp(offset + length, step)));
   }
 }

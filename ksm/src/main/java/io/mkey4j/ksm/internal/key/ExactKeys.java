@@ -2,10 +2,10 @@ package io.mkey4j.ksm.internal.key;
 
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.internal.device.Hca;
+import io.mkey4j.ksm.internal.device.KeyBinding;
 import io.mkey4j.ksm.internal.device.KeyPool;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.KeyLog;
-import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
@@ -15,6 +15,7 @@ import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.util.Ranges;
+import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
@@ -53,13 +54,43 @@ final class ExactKeys {
         () -> {
           source.adopt(key);
           scope.accept(key);
-          String obstacle = obstacle(source, key, offset);
+          String obstacle = obstacle(source, offset, key.length(), key.access());
           if (obstacle == null) {
             indirect(source, key, offset);
           } else {
             ownRegion(source, key, offset, obstacle);
           }
         });
+  }
+
+  /** As {@link KeySource#bindWhole}. Whatever is wrong is left for {@link #begin} to report. */
+  static @Nullable KeyBinding bindWhole(KeySource source, String reason, boolean mayWait) {
+    Hca hca = source.context.hca();
+    KeyPool pool = hca.pool();
+    long length = source.length();
+    Access access = source.access();
+    if (pool == null || !(mayWait || pool.hasWorked()) || !source.allows(access)) {
+      return null;
+    }
+    hca.pd().loss().check();
+    hca.checkRevocable(access);
+    if (obstacle(source, 0, length, access) != null
+        || whyNotPooled(pool, source, 0, length, access) != null) {
+      return null;
+    }
+    long iova = RandomIovas.like(source.address());
+    KeyLayout.Entry entry = source.pinned().entry(source.pinnedOffset(0), length);
+    KeyBinding binding = hca.bindKey(entry, iova, access, mayWait);
+    if (binding != null) {
+      try {
+        KeyLog.key(hca.name(), reason, source.address(), length, iova);
+        KeyLog.bound(hca.name(), entry, iova, access, binding.value(), hca.showsKeys());
+      } catch (Throwable e) {
+        Teardown.undo(e, () -> hca.revokeKey(binding));
+        throw e;
+      }
+    }
+    return binding;
   }
 
   static void create(
@@ -72,16 +103,24 @@ final class ExactKeys {
     key.createList(entries(source, key, offset));
   }
 
-  private static @Nullable String obstacle(KeySource source, TrackedGrant key, long offset) {
-    String obstacle = source.obstacle(key.access());
-    String noKlm = key.context.hca().whyNoKlm();
+  private static @Nullable String obstacle(
+      KeySource source, long offset, long length, Access access) {
+    String obstacle = source.obstacle(access);
+    String noKlm = source.context.hca().whyNoKlm();
     if (noKlm != null || obstacle != null) {
       return noKlm != null ? noKlm : obstacle;
     }
-    return source.isAligned(offset, key.length(), key.access())
+    return source.isAligned(offset, length, access)
         ? null
         : "its ends are not multiples of the device's atomic alignment, "
-            + source.alignment(key.access());
+            + source.alignment(access);
+  }
+
+  // A pooled key has one entry, so across chunks it points at the key that joins them.
+  private static @Nullable String whyNotPooled(
+      KeyPool pool, KeySource source, long offset, long length, Access access) {
+    return pool.obstacle(
+        length, access, source.pinned().crossesChunks(source.pinnedOffset(offset), length));
   }
 
   private static void indirect(KeySource source, TrackedGrant key, long offset) {
@@ -93,19 +132,10 @@ final class ExactKeys {
       create(source, key, offset, null);
       return;
     }
-    // A pooled key has one entry, so across chunks it points at the key that joins them.
-    List<KeyLayout.Entry> entries = entries(source, key, offset);
-    boolean nested = entries.size() > 1;
-    PinnedRange pinned = source.pinned();
-    KeyLayout.Entry entry =
-        nested
-            ? new KeyLayout.Entry(
-                key.length(), pinned.lkey(), pinned.iova() + address - pinned.address())
-            : entries.get(0);
-    String obstacle = pool.obstacle(entry, key.access(), nested);
+    String obstacle = whyNotPooled(pool, source, offset, key.length(), key.access());
     if (obstacle != null) {
       create(source, key, offset, obstacle);
-    } else if (key.bind(entry)) {
+    } else if (key.bind(source.pinned().entry(source.pinnedOffset(offset), key.length()))) {
       key.explanation = POOLED;
     } else {
       create(source, key, offset, "the device has too few keys left for a pool");

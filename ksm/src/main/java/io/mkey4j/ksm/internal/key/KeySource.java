@@ -2,14 +2,13 @@ package io.mkey4j.ksm.internal.key;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.internal.device.KeyBinding;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
 import io.mkey4j.ksm.internal.spi.RegistrationSpec;
 import io.mkey4j.mlx5.internal.command.Capabilities;
 import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
-import io.mkey4j.verbs.internal.os.Libc;
-import io.mkey4j.verbs.internal.util.Iovas;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.util.List;
 import java.util.function.Consumer;
@@ -73,13 +72,37 @@ public abstract class KeySource extends TrackedKey {
             scope.accept(empty);
           });
     }
-    long at =
-        rights.isRemote() ? Iovas.random(address + offset, Libc.hugePageSize()) : iova() + offset;
+    long at = rights.isRemote() ? RandomIovas.like(address + offset) : iova() + offset;
     return ExactKeys.begin(
         this,
         new TrackedGrant(context, why, at, partLength, rights, rights.isRemote()),
         offset,
         scope);
+  }
+
+  /**
+   * Prepares a pooled key to all of these bytes at a random address, for this to hold itself. Null
+   * if it takes a {@link #beginGrant}, or else a wait that is not allowed.
+   */
+  protected final @Nullable KeyBinding bindWhole(String why, boolean mayWait) {
+    return hasAncestor(KeyLimit.class) ? null : ExactKeys.bindWhole(this, why, mayWait);
+  }
+
+  /** Has firmware create that key, after its bind has failed. */
+  protected final TrackedGrant createWhole(String why, String failure) {
+    TrackedGrant key =
+        new TrackedGrant(context, why, RandomIovas.like(address), length(), access(), true);
+    key.pendingSource = this;
+    return key.make(
+        () -> {
+          adopt(key);
+          ExactKeys.create(this, key, 0, failure);
+        });
+  }
+
+  /** Whether it holds such a key. */
+  public boolean holdsKey() {
+    return false;
   }
 
   /** An exact key at a chosen address. */
@@ -104,7 +127,12 @@ public abstract class KeySource extends TrackedKey {
 
   /** Adds the entries that point at part of these bytes. */
   final void addEntries(long offset, long partLength, List<KeyLayout.Entry> entries) {
-    pinned().addEntries(address - pinned().address() + offset, partLength, entries);
+    pinned().addEntries(pinnedOffset(offset), partLength, entries);
+  }
+
+  /** Where part of these bytes starts in {@link #pinned}. */
+  final long pinnedOffset(long offset) {
+    return address - pinned().address() + offset;
   }
 
   final boolean allows(Access rights) {
@@ -152,6 +180,6 @@ public abstract class KeySource extends TrackedKey {
   }
 
   final boolean isAligned(long offset, long partLength, Access rights) {
-    return ((address + offset) | partLength) % alignment(rights) == 0;
+    return (((address + offset) | partLength) & (alignment(rights) - 1)) == 0;
   }
 }

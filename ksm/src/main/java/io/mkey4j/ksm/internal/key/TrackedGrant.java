@@ -2,7 +2,7 @@ package io.mkey4j.ksm.internal.key;
 
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.internal.device.Hca;
-import io.mkey4j.ksm.internal.device.KeyPool;
+import io.mkey4j.ksm.internal.device.KeyBinding;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.pin.Pages;
@@ -20,6 +20,7 @@ import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -47,7 +48,7 @@ public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
   long pendingOffset;
   private boolean exact;
 
-  private volatile KeyPool.@Nullable Binding binding;
+  private volatile @Nullable KeyBinding binding;
 
   /** Newest last. */
   private @Nullable List<DevxKey> created;
@@ -109,7 +110,7 @@ public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
   }
 
   private void awaitBind(KeySource source) {
-    KeyPool.Binding queued = binding;
+    KeyBinding queued = binding;
     String failure = queued == null ? null : queued.await();
     if (failure != null) {
       revokeBinding();
@@ -117,18 +118,28 @@ public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
     }
   }
 
+  /** Releases the key of a bind that failed, if {@code claim} says that it is now this one's. */
+  public final boolean takeOver(KeyBinding failed, BooleanSupplier claim) {
+    return whileOpen(
+        () -> {
+          boolean claimed = claim.getAsBoolean();
+          if (claimed) {
+            binding = failed;
+            revokeBinding();
+          }
+          return claimed;
+        });
+  }
+
   /** Queues the bind of a pooled key, and says whether the pool had one. */
   final boolean bind(KeyLayout.Entry entry) {
-    KeyPool.Binding queued;
-    try {
-      queued = context.hca().bindKey(entry, iova, access());
-    } catch (RdmaException e) {
-      context.hca().counters().failed(e);
-      throw e;
-    }
+    Hca hca = context.hca();
+    KeyBinding queued = hca.bindKey(entry, iova, access(), true);
     if (queued != null) {
       binding = queued;
       useIndirect(queued.value());
+      KeyLog.bound(hca.name(), entry, iova, access(), lkey, hca.showsKeys());
+      queued.submit();
     }
     return queued != null;
   }
@@ -238,12 +249,12 @@ public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
   @Override
   public final CompletableFuture<Void> closeAsync() {
     markOnlyThisClosed();
-    return context.async().close(this, this::close);
+    return context.async().close(this, this::close, null);
   }
 
   @Override
   protected final void closing() {
-    KeyPool.Binding bound = binding;
+    KeyBinding bound = binding;
     if (bound != null) {
       bound.beginRevoke();
     }
@@ -277,7 +288,7 @@ public class TrackedGrant extends TrackedKey implements Grant, LocalKey {
   }
 
   private void revokeBinding() {
-    KeyPool.Binding bound = binding;
+    KeyBinding bound = binding;
     if (bound != null) {
       context.hca().revokeKey(bound);
       binding = null;

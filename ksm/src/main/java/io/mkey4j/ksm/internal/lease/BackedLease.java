@@ -4,14 +4,16 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.Lease;
-import io.mkey4j.ksm.internal.key.KeyContext;
+import io.mkey4j.ksm.internal.device.KeyBinding;
 import io.mkey4j.ksm.internal.key.KeySource;
 import io.mkey4j.ksm.internal.key.TrackedGrant;
 import io.mkey4j.ksm.internal.key.TrackedKey;
+import io.mkey4j.ksm.internal.lifecycle.AsyncCalls;
 import io.mkey4j.ksm.internal.lifecycle.Counted;
 import io.mkey4j.ksm.internal.lifecycle.Janitor;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.seam.LocalKey;
 import io.mkey4j.verbs.internal.seam.Pd;
@@ -20,10 +22,10 @@ import io.mkey4j.verbs.internal.util.Handles;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
-import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -96,22 +98,21 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
 
   /** As {@link Lease#remoteAll}. */
   public static List<RemoteKey> remoteAll(List<? extends Lease> leases) {
-    List<BackedLease> all = leases.stream().map(BackedLease::of).toList();
-    @Nullable TrackedGrant[] begun = new TrackedGrant[all.size()];
-    List<RemoteKey> remote = new ArrayList<>(all.size());
+    BackedLease[] all = allOf(leases);
+    @Nullable TrackedGrant[] begun = new TrackedGrant[all.length];
+    RemoteKey[] remote = new RemoteKey[all.length];
     try {
-      for (int i = 0; i < begun.length; i++) {
-        begun[i] = all.get(i).needsOwnKey() ? all.get(i).ownKeys().beginRemote() : null;
+      for (int i = 0; i < all.length; i++) {
+        begun[i] = all[i].needsOwnKey() ? all[i].ownKeys().beginRemote() : null;
       }
-      for (int i = 0; i < begun.length; i++) {
-        TrackedGrant key = begun[i];
-        remote.add(key == null ? all.get(i).remote() : all.get(i).ownKeys().remote(key));
+      for (int i = 0; i < all.length; i++) {
+        remote[i] = begun[i] == null ? all[i].remote() : all[i].ownKeys().remote(begun[i]);
       }
-      return List.copyOf(remote);
+      return List.of(remote);
     } catch (Throwable e) {
       for (int i = 0; i < begun.length; i++) {
         TrackedGrant key = begun[i];
-        LeaseKeys own = all.get(i).keys;
+        LeaseKeys own = all[i].keys;
         if (key != null && own != null) {
           Teardown.undo(e, () -> own.cancel(key));
         }
@@ -122,13 +123,28 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
 
   /** As {@link Lease#closeAll}. */
   public static void closeAll(Collection<? extends Lease> leases) {
-    List<BackedLease> all = leases.stream().map(BackedLease::of).toList();
-    all.forEach(BackedLease::markClosed);
+    BackedLease[] all = allOf(leases);
+    for (BackedLease lease : all) {
+      lease.markClosed();
+    }
     Teardown teardown = new Teardown();
     for (BackedLease lease : all) {
-      teardown.run(lease::close);
+      try {
+        lease.close();
+      } catch (Throwable e) {
+        teardown.record(e);
+      }
     }
     teardown.finish();
+  }
+
+  private static BackedLease[] allOf(Collection<? extends Lease> leases) {
+    Object[] given = leases.toArray();
+    BackedLease[] all = new BackedLease[given.length];
+    for (int i = 0; i < all.length; i++) {
+      all[i] = given[i] instanceof BackedLease ours ? ours : of((Lease) given[i]);
+    }
+    return all;
   }
 
   /** A lease on part of this one, which holds a reference on it. */
@@ -220,20 +236,18 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
     if (!needsOwnKey()) {
       return length == 0 ? RemoteKey.empty(access) : RemoteKey.of(address, length, rkey(), access);
     }
-    return beginRemote().get();
+    LeaseKeys own = ownKeys();
+    return own.remote(own.beginRemote());
   }
 
   @Override
   public final CompletableFuture<RemoteKey> remoteAsync() {
-    try {
-      LeaseKeys own = keys;
-      RemoteKey made = !needsOwnKey() ? remote() : own != null ? own.remoteIfMade() : null;
-      return made != null
-          ? CompletableFuture.completedFuture(made)
-          : context().async().onKeys(this::beginRemote);
-    } catch (IllegalStateException e) {
-      return CompletableFuture.failedFuture(e);
-    }
+    return remoteOn(null);
+  }
+
+  @Override
+  public final CompletableFuture<RemoteKey> remoteAsync(Executor loop) {
+    return remoteOn(requireNonNull(loop, "loop"));
   }
 
   @Override
@@ -295,12 +309,12 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
 
   @Override
   public final CompletableFuture<Void> closeAsync() {
-    Backing held = backing;
-    if (held == null || (held.givesBackAtOnce() && closeIfUnused())) {
-      return CompletableFuture.completedFuture(null);
-    }
-    markOnlyThisClosed();
-    return held.context().async().close(this, this::close);
+    return closeOn(null);
+  }
+
+  @Override
+  public final CompletableFuture<Void> closeAsync(Executor loop) {
+    return closeOn(requireNonNull(loop, "loop"));
   }
 
   /** As {@link #close}, once no part is left. */
@@ -377,8 +391,61 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
     return new IllegalStateException(this + ", its memory or its domain is closed");
   }
 
-  private KeyContext context() {
-    return open().context();
+  private CompletableFuture<RemoteKey> remoteOn(@Nullable Executor loop) {
+    try {
+      RemoteKey made = needsOwnKey() ? ownKeys().remoteIfMade() : remote();
+      if (made != null) {
+        return CompletableFuture.completedFuture(made);
+      }
+      LeaseKeys own = ownKeys();
+      AsyncCalls async = own.context().async();
+      KeyBinding pooled = own.pooled(false);
+      return pooled == null
+          ? async.onKeys(this::beginRemote, loop)
+          : new KeyCompletion<RemoteKey>(pooled, async, loop) {
+            @Override
+            void submit() {
+              binding.submit();
+            }
+
+            @Override
+            RemoteKey finish() {
+              return own.remote(null);
+            }
+          }.start();
+    } catch (IllegalStateException | RdmaException e) {
+      return CompletableFuture.failedFuture(e);
+    }
+  }
+
+  private CompletableFuture<Void> closeOn(@Nullable Executor loop) {
+    Backing held = backing;
+    if (held == null || (held.givesBackAtOnce() && closeIfUnused())) {
+      return CompletableFuture.completedFuture(null);
+    }
+    markOnlyThisClosed();
+    AsyncCalls async = held.context().async();
+    LeaseKeys own = keys;
+    KeyBinding pooled = own == null ? null : own.closeWithOnlyKey();
+    return own == null || pooled == null
+        ? async.close(this, this::close, loop)
+        : new KeyCompletion<@Nullable Void>(pooled, async, loop) {
+          @Override
+          void submit() {
+            binding.beginRevoke();
+          }
+
+          @Override
+          boolean finishesAtOnce() {
+            return super.finishesAtOnce() && own.isDue() && held.givesBackAtOnce();
+          }
+
+          @Override
+          @Nullable Void finish() {
+            close();
+            return null;
+          }
+        }.start();
   }
 
   private Supplier<RemoteKey> beginRemote() {

@@ -2,6 +2,7 @@ package io.mkey4j.ksm.internal.lifecycle;
 
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.concurrent.RejectedExecutionException;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
@@ -54,21 +55,36 @@ public final class AsyncCalls {
    * wait goes to the back of the queue, so calls that are queued together share a doorbell.
    */
   public <T extends @Nullable Object> CompletableFuture<T> onKeys(KeyCall<T> call) {
+    return onKeys(call, null);
+  }
+
+  /** The same with the future completed on {@code loop}, if there is one. */
+  public <T extends @Nullable Object> CompletableFuture<T> onKeys(
+      KeyCall<T> call, @Nullable Executor loop) {
     CompletableFuture<T> result = new CompletableFuture<>();
     keys.execute(
         () -> {
           try {
-            Supplier<T> rest = call.begin();
-            keys.execute(() -> complete(result, rest));
+            finish(result, call.begin(), loop);
           } catch (Throwable e) {
-            fail(result, e);
+            deliver(() -> result.completeExceptionally(e), loop);
           }
         });
     return result;
   }
 
+  /** Runs the rest of a call on keys, and completes its future on {@code loop} if there is one. */
+  public <T extends @Nullable Object> void finish(
+      CompletableFuture<T> result, Supplier<T> rest, @Nullable Executor loop) {
+    keys.execute(() -> complete(result, rest, loop));
+  }
+
+  public Executor callbacks() {
+    return callbacks;
+  }
+
   /** Runs a close in that way, with the revocation of its keys queued first. */
-  public CompletableFuture<Void> close(Counted closed, Runnable close) {
+  public CompletableFuture<Void> close(Counted closed, Runnable close, @Nullable Executor loop) {
     return this.<@Nullable Void>onKeys(
         () -> {
           closed.markClosed();
@@ -76,28 +92,49 @@ public final class AsyncCalls {
             close.run();
             return null;
           };
-        });
+        },
+        loop);
   }
 
   /** Runs work on this thread, and has its outcome delivered. A late result is closed. */
   public <T extends @Nullable Object> void complete(CompletableFuture<T> result, Supplier<T> work) {
+    complete(result, work, null);
+  }
+
+  private <T extends @Nullable Object> void complete(
+      CompletableFuture<T> result, Supplier<T> work, @Nullable Executor loop) {
     T value;
     try {
       value = work.get();
     } catch (Throwable e) {
-      fail(result, e);
+      deliver(() -> result.completeExceptionally(e), loop);
       return;
     }
-    callbacks.execute(
+    deliver(
         () -> {
           if (!result.complete(value) && value instanceof AutoCloseable late) {
             keys.execute(() -> closeLate(late));
           }
-        });
+        },
+        loop);
   }
 
   public void fail(CompletableFuture<?> result, Throwable cause) {
     callbacks.execute(() -> result.completeExceptionally(cause));
+  }
+
+  // An executor is the application's code too.
+  private void deliver(Runnable outcome, @Nullable Executor loop) {
+    callbacks.execute(
+        loop == null
+            ? outcome
+            : () -> {
+              try {
+                loop.execute(outcome);
+              } catch (RejectedExecutionException shutDown) {
+                outcome.run();
+              }
+            });
   }
 
   private static void closeLate(AutoCloseable late) {

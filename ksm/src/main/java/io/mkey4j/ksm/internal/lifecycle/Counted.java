@@ -178,6 +178,15 @@ public abstract class Counted {
     return false;
   }
 
+  /** Whether it is closed and unused, and nobody has begun to deallocate it. */
+  public final boolean isDue() {
+    return isDue(state);
+  }
+
+  protected final boolean hasChildren() {
+    return (state & HAS_CHILDREN) != 0;
+  }
+
   final boolean hasCalls() {
     return (state & CALLS) != 0;
   }

@@ -43,6 +43,9 @@ final class ElasticExecutor implements Executor {
   private int busy;
 
   @GuardedBy("this")
+  private int sleeping;
+
+  @GuardedBy("this")
   private int finishedSinceTick;
 
   @GuardedBy("this")
@@ -61,14 +64,18 @@ final class ElasticExecutor implements Executor {
 
   @Override
   public void execute(Runnable task) {
-    boolean first;
     synchronized (this) {
       queue.add(task);
-      notify();
-      first = threads == 0;
-      threads += first ? 1 : 0;
+      if (threads > 0) {
+        if (sleeping > 0) {
+          notify();
+        }
+        tickIfBehind(true);
+        return;
+      }
+      threads++;
     }
-    tickIfBehind(!first || start(1));
+    tickIfBehind(start(1));
   }
 
   /** From now on an idle thread ends at once. */
@@ -127,17 +134,14 @@ final class ElasticExecutor implements Executor {
   }
 
   private void work() {
-    while (runNext()) {
-      synchronized (this) {
-        busy--;
-        finishedSinceTick++;
-      }
+    for (boolean ran = runNext(false); ran; ) {
+      ran = runNext(true);
     }
   }
 
   // Apart from the loop, so that an idle thread does not refer to its last task.
-  private boolean runNext() {
-    Runnable task = take();
+  private boolean runNext(boolean finishedOne) {
+    Runnable task = take(finishedOne);
     if (task != null) {
       run(task);
     }
@@ -152,14 +156,13 @@ final class ElasticExecutor implements Executor {
     }
   }
 
-  private synchronized @Nullable Runnable take() {
-    long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(IDLE_MILLIS);
-    while (queue.isEmpty() && !shutDown && deadline - System.nanoTime() > 0) {
-      try {
-        TimeUnit.NANOSECONDS.timedWait(this, deadline - System.nanoTime());
-      } catch (InterruptedException fromAnEarlierTask) {
-        // The loop's condition decides.
-      }
+  private synchronized @Nullable Runnable take(boolean finishedOne) {
+    if (finishedOne) {
+      busy--;
+      finishedSinceTick++;
+    }
+    if (queue.isEmpty()) {
+      awaitTask();
     }
     // A task must not inherit the interrupt of another.
     Thread.interrupted();
@@ -169,5 +172,19 @@ final class ElasticExecutor implements Executor {
     }
     busy++;
     return queue.remove();
+  }
+
+  @GuardedBy("this")
+  private void awaitTask() {
+    long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(IDLE_MILLIS);
+    sleeping++;
+    while (queue.isEmpty() && !shutDown && deadline - System.nanoTime() > 0) {
+      try {
+        TimeUnit.NANOSECONDS.timedWait(this, deadline - System.nanoTime());
+      } catch (InterruptedException fromAnEarlierTask) {
+        // The loop's condition decides.
+      }
+    }
+    sleeping--;
   }
 }

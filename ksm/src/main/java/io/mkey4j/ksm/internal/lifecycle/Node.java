@@ -165,6 +165,15 @@ public abstract class Node extends Counted {
         .toList();
   }
 
+  public final boolean hasAncestor(Class<?> kind) {
+    for (Link link = parents; link != null; link = link.nextOfChild) {
+      if (kind.isInstance(link.parent) || link.parent.hasAncestor(kind)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
   /** Visits each ancestor, perhaps more than once. */
   public final void forEachAncestor(Consumer<Node> visitor) {
     for (Link link = parents; link != null; link = link.nextOfChild) {

@@ -5,6 +5,7 @@ import java.util.Locale;
 /** A slower or weaker way that is taken in place of the usual one. */
 public enum Fallback {
   CREATED_KEY("firmware creates a peer's key, in place of a pooled one"),
+  LIBMLX5_POSTS("pooled keys are bound through libmlx5's calls, in place of its rings"),
   OWN_REGION("a peer's key is a registration of its own, which is slower"),
   OWN_ADDRESS("a peer's key has the memory's own address, in place of a random one"),
   COPIED_FILE("a file takes memory of its own"),

@@ -6,6 +6,7 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Iovas;
 import java.nio.charset.StandardCharsets;
 import java.util.HexFormat;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -57,6 +58,15 @@ public final class KeyLog {
           layout.entitySize(),
           access,
           keyText(key, showKeys));
+    }
+  }
+
+  public static void bound(
+      String device, KeyLayout.Entry entry, long iova, Access access, int key, boolean showKeys) {
+    if (LOG.isTraceEnabled()) {
+      KeyLayout layout = new KeyLayout(iova, entry.bytes(), 0, List.of(entry));
+      entries(layout, showKeys);
+      created(device, layout, access, key, showKeys);
     }
   }
 

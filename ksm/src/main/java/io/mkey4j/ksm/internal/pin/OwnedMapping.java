@@ -19,6 +19,7 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.NavigableMap;
 import java.util.concurrent.ConcurrentSkipListMap;
+import java.util.function.LongBinaryOperator;
 import java.util.function.LongSupplier;
 import org.jspecify.annotations.Nullable;
 
@@ -98,10 +99,20 @@ public final class OwnedMapping extends Counted {
 
   /** Part of a file, which the caller has checked. Its views are read-only. */
   static OwnedMapping map(OpenFile file, long offset, long length, boolean shared) {
+    return ofPages(file, offset, length, (start, size) -> file.map(start, size, shared));
+  }
+
+  /** The same as {@link OpenFile#mapPopulated}. */
+  public static OwnedMapping mapPopulated(OpenFile file, long offset, long length) {
+    return ofPages(file, offset, length, file::mapPopulated);
+  }
+
+  private static OwnedMapping ofPages(
+      OpenFile file, long offset, long length, LongBinaryOperator mmap) {
     long page = file.pageSize();
     long lead = offset % page;
     long size = Ranges.roundUp(lead + length, page);
-    long base = budgeted(() -> file.map(offset - lead, size, shared));
+    long base = budgeted(() -> mmap.applyAsLong(offset - lead, size));
     return own(base, size, base + lead, true);
   }
 

@@ -118,6 +118,23 @@ public final class PinnedRange implements CachedRange {
     }
   }
 
+  /** Whether part of the range lies in more than one region. */
+  public boolean crossesChunks(long offset, long length) {
+    return key != null
+        && chunking.indexOf(address() + offset)
+            != chunking.indexOf(address() + offset + length - 1);
+  }
+
+  /** One entry for part of the range: in its region, or else in the key that joins the chunks. */
+  public KeyLayout.Entry entry(long offset, long length) {
+    boolean inChunk = key != null && !crossesChunks(offset, length);
+    long at = address() + offset;
+    return new KeyLayout.Entry(
+        length,
+        inChunk ? region((int) chunking.indexOf(at)).lkey() : lkey(),
+        inChunk ? at : iova + offset);
+  }
+
   /** Another key over all of the regions, at {@code newIova}. */
   public KeyLayout window(long newIova, int alignment, int maxEntries) {
     return key != null

@@ -8,6 +8,7 @@ import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.pin.PinnedRange;
 import io.mkey4j.verbs.Access;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -46,21 +47,24 @@ final class Block implements Backing {
     long end = Math.min(length, used);
     for (long at = 0; at < end; at += ZEROS.length) {
       int count = (int) Math.min(ZEROS.length, end - at);
-      view(at, count).put(0, ZEROS, 0, count);
+      if (size > MAX_VIEW) {
+        viewOfArena(at, count).put(0, ZEROS, 0, count);
+      } else {
+        allBytes().put((int) at, ZEROS, 0, count);
+      }
     }
     used = Math.max(used, length);
   }
 
   ByteBuffer view(long offset, int length) {
-    if (size > MAX_VIEW) {
-      return viewOfArena(offset, length);
-    }
-    ByteBuffer all = bytes;
-    if (all == null) {
-      all = viewOfArena(0, (int) size);
-      bytes = all;
-    }
-    return all.slice((int) offset, length);
+    return size > MAX_VIEW ? viewOfArena(offset, length) : allBytes().slice((int) offset, length);
+  }
+
+  /** A big-endian view of at least its first {@code length} bytes. */
+  ByteBuffer sharedView(long length) {
+    return size > MAX_VIEW
+        ? viewOfArena(0, Math.toIntExact(length)).order(ByteOrder.BIG_ENDIAN)
+        : allBytes();
   }
 
   /** Its bytes on any domain. The caller keeps this. */
@@ -114,6 +118,15 @@ final class Block implements Backing {
   @Override
   public void giveBack(int ticket, long length) {
     pool.giveBack(this, length);
+  }
+
+  private ByteBuffer allBytes() {
+    ByteBuffer all = bytes;
+    if (all == null) {
+      all = viewOfArena(0, (int) size).order(ByteOrder.BIG_ENDIAN);
+      bytes = all;
+    }
+    return all;
   }
 
   private ByteBuffer viewOfArena(long offset, int length) {

@@ -57,6 +57,13 @@ public final class BufferLease extends BackedLease implements PooledBuffer {
         .order(ByteOrder.nativeOrder());
   }
 
+  /** As {@link SharedBuffer#sharedView}. */
+  public ByteBuffer sharedView() {
+    return open() instanceof Block block
+        ? block.sharedView(length())
+        : ByteBuffer.allocateDirect(0);
+  }
+
   @Override
   public String toString() {
     return "PooledBuffer[address=0x%x length=%s access=%s]".formatted(iova(), length(), access());

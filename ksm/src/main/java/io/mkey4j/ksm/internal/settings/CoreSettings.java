@@ -75,6 +75,13 @@ public final class CoreSettings {
           Values::parseTernary,
           "try",
           "Use DevX for indirect keys; with yes, a device without it does not open.");
+  public static final Setting<Boolean> DIRECT_RINGS =
+      new Setting<>(
+          "mlx5.direct_rings",
+          Values::parseBoolean,
+          "yes",
+          "On x86-64, bind pooled keys by writing the card's rings, if a trial passes; otherwise"
+              + " libmlx5 posts them.");
   public static final Setting<Long> PREFAULT_THRESHOLD =
       new Setting<>(
           "ksm.prefault_threshold",
@@ -206,6 +213,7 @@ public final class CoreSettings {
           ACK_TIMEOUT,
           RETRIES,
           DEVX,
+          DIRECT_RINGS,
           PREFAULT_THRESHOLD,
           THRESHOLD,
           CHUNK_SIZE,

@@ -12,17 +12,22 @@ import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Mr;
+import io.mkey4j.verbs.internal.util.Stripes;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executor;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -37,6 +42,7 @@ class KeyPoolTest extends OnRig {
   private Hca hca;
   private Mr region;
   private KeyPool pool;
+  private String directRings = "yes";
   private Executor background = Runnable::run;
 
   @Test
@@ -50,12 +56,54 @@ class KeyPoolTest extends OnRig {
     assertThat(device.keyRequestBatches()).isEqualTo(2);
   }
 
+  @ParameterizedTest
+  @Tag("standin")
+  @ValueSource(strings = {"yes", "no"})
+  void aBatchMayBeLongerThanTheQueueAndWrapItsRing(String direct) {
+    directRings = direct;
+    open(true);
+    bindAndRevoke(1000);
+    assertThat(hca.stats(Map.of(), List.of()).fallbacks()).isEmpty();
+  }
+
   @Test
   @Tag("standin")
-  void aBatchMayBeLongerThanTheQueueAndWrapItsRing() {
-    open(true);
+  @EnabledOnOs(architectures = "amd64")
+  void ringsThatTheCardDoesNotAnswerAreLeftToLibmlx5() {
+    create(false);
+    rig().set("HOLD", 1);
+    assertThat(obstacle()).isNull();
+    rig().set("HOLD", 0);
 
-    bindAndRevoke(1000);
+    bindAndRevoke(3);
+    assertThat(hca.stats(Map.of(), List.of()).fallbacks()).containsOnlyKeys("libmlx5_posts");
+  }
+
+  @Test
+  void aThreadThatMeetsAnothersRequestsGetsAQueueOfItsOwn() {
+    simulate(SimulatedDevice.builder());
+    open(false);
+    KeyBinding unposted = bind(0);
+    int stripe = Stripes.current(Stripes.COUNT);
+    Runnable other =
+        () -> {
+          KeyBinding first = bind(1);
+          KeyBinding moved = bind(2);
+          assertShows(moved, 2);
+          moved.revoke();
+          assertDead(unposted);
+          first.revoke();
+        };
+    FutureTask<Void> task = new FutureTask<>(other, null);
+    Stream.generate(() -> new Thread(task))
+        .filter(thread -> thread.getId() % Stripes.COUNT != stripe)
+        .findFirst()
+        .orElseThrow()
+        .start();
+
+    assertThat(task).succeedsWithin(Duration.ofMinutes(1));
+    assertShows(unposted, 0);
+    unposted.revoke();
   }
 
   @Test
@@ -67,9 +115,11 @@ class KeyPoolTest extends OnRig {
     assertOnlyTheSecondFails();
   }
 
-  @Test
+  @ParameterizedTest
   @Tag("standin")
-  void aFailedBindFailsAloneOnARealQueuePair() {
+  @ValueSource(strings = {"yes", "no"})
+  void aFailedBindFailsAloneOnARealQueuePair(String direct) {
+    directRings = direct;
     open(false);
     rig().set("FAIL_UMR", 2);
 
@@ -84,7 +134,7 @@ class KeyPoolTest extends OnRig {
     if (failing != 0) {
       device.failKeyRequest(failing);
     }
-    KeyPool.Binding binding = bind(0);
+    KeyBinding binding = bind(0);
 
     binding.revoke();
     binding.revoke();
@@ -99,7 +149,7 @@ class KeyPoolTest extends OnRig {
   void threadsThatRevokeAtOnceInvalidateOnce() {
     SimulatedDevice device = simulate(SimulatedDevice.builder());
     open(false);
-    List<KeyPool.Binding> bindings = IntStream.range(0, 2000).mapToObj(this::bind).toList();
+    List<KeyBinding> bindings = IntStream.range(0, 2000).mapToObj(this::bind).toList();
     CountDownLatch start = new CountDownLatch(1);
     List<CompletableFuture<Void>> threads =
         IntStream.range(0, 4)
@@ -109,7 +159,7 @@ class KeyPoolTest extends OnRig {
                         () -> {
                           await(start);
                           bindings.forEach(
-                              thread > 0 ? KeyPool.Binding::beginRevoke : KeyPool.Binding::revoke);
+                              thread > 0 ? KeyBinding::beginRevoke : KeyBinding::revoke);
                         },
                         task -> new Thread(task).start()))
             .toList();
@@ -256,7 +306,7 @@ class KeyPoolTest extends OnRig {
     open(true);
     rig().set("NO_UMR", 1);
     for (int i = 0; i < 3; i++) {
-      KeyPool.Binding binding = bind(0);
+      KeyBinding binding = bind(0);
       assertThat(binding.await()).isNotNull();
       binding.revoke();
     }
@@ -280,7 +330,7 @@ class KeyPoolTest extends OnRig {
   private void assertHeedsBits(Runnable noAtomics, Runnable noBinds) {
     noAtomics.run();
     open(true);
-    assertThat(pool.obstacle(entry(0), Access.REMOTE_ATOMIC, false))
+    assertThat(pool.obstacle(16, Access.REMOTE_ATOMIC, false))
         .contains("umr_modify_atomic_disabled");
     bindAndRevoke(1);
 
@@ -290,13 +340,13 @@ class KeyPoolTest extends OnRig {
   }
 
   private void assertOnlyTheSecondFails() {
-    List<KeyPool.Binding> bindings = List.of(bind(0), bind(1), bind(2));
+    List<KeyBinding> bindings = List.of(bind(0), bind(1), bind(2));
 
     assertShows(bindings.get(2), 2);
     assertShows(bindings.get(0), 0);
     assertThat(bindings.get(1).await()).contains("ibv_wc_status 6");
 
-    bindings.forEach(KeyPool.Binding::revoke);
+    bindings.forEach(KeyBinding::revoke);
     assertThat(rig().liveKeys()).isEqualTo(2);
     assertThat(obstacle()).isNull();
   }
@@ -327,28 +377,30 @@ class KeyPoolTest extends OnRig {
   }
 
   private void bindAndRevoke(int count) {
-    List<KeyPool.Binding> bindings = IntStream.range(0, count).mapToObj(this::bind).toList();
+    List<KeyBinding> bindings = IntStream.range(0, count).mapToObj(this::bind).toList();
     for (int i = 0; i < count; i++) {
       assertShows(bindings.get(i), i);
     }
-    bindings.forEach(KeyPool.Binding::beginRevoke);
-    bindings.forEach(KeyPool.Binding::revoke);
+    bindings.forEach(KeyBinding::beginRevoke);
+    bindings.forEach(KeyBinding::revoke);
     bindings.forEach(this::assertDead);
     assertThat(pool.idleKeys()).isEqualTo(count);
   }
 
-  private void assertShows(KeyPool.Binding binding, int offset) {
+  private void assertShows(KeyBinding binding, int offset) {
     assertThat(binding.await()).isNull();
     assertThat(rig().peer().read(binding.value(), HIGH, 16)).isEqualTo(memory.get(offset, 16));
     assertRefused(() -> rig().peer().read(binding.value(), HIGH + 16, 1));
   }
 
-  private void assertDead(KeyPool.Binding binding) {
+  private void assertDead(KeyBinding binding) {
     assertRefused(() -> rig().peer().read(binding.value(), HIGH, 1));
   }
 
-  private KeyPool.Binding bind(int offset) {
-    return pool.bind(entry(offset), HIGH, RW);
+  private KeyBinding bind(int offset) {
+    KeyBinding binding = pool.bind(entry(offset), HIGH, RW, true);
+    binding.submit();
+    return binding;
   }
 
   private KeyLayout.Entry entry(int offset) {
@@ -356,7 +408,7 @@ class KeyPoolTest extends OnRig {
   }
 
   private String obstacle() {
-    return pool.obstacle(entry(0), RW, false);
+    return pool.obstacle(16, RW, false);
   }
 
   private void skipPause() {
@@ -369,7 +421,13 @@ class KeyPoolTest extends OnRig {
   }
 
   private void create(boolean needsTrial) {
-    hca = ((Domain) domain(PLAIN.withStrict("ksm.grants", "created"))).hca();
+    hca =
+        ((Domain)
+                domain(
+                    PLAIN
+                        .withStrict("ksm.grants", "created")
+                        .withStrict("mlx5.direct_rings", directRings)))
+            .hca();
     region =
         hca.pd()
             .register(memory.address(), 8 * KIB, memory.address(), Access.LOCAL_WRITE.verbsFlags());

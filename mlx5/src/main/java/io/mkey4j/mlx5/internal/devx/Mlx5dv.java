@@ -18,7 +18,7 @@ public final class Mlx5dv {
 
   static native long mlx5dv_open_device(long device, byte[] attributes);
 
-  static native int mlx5dv_init_obj(byte[] object, long type);
+  public static native int mlx5dv_init_obj(byte[] object, long type);
 
   static native int mlx5dv_devx_general_cmd(
       long context, byte[] in, long inSize, byte[] out, long outSize);

@@ -123,7 +123,7 @@ public final class BindTrial {
         new KeyLayout.Entry(length, requireNonNull(region).lkey(), address + offset);
     Failure failure =
         complete(
-            UmrRequest.bind(rkey, entry, iova, access, devx.capabilities().atomicKeys()),
+            new UmrRequest().bind(rkey, entry, iova, access, devx.capabilities().atomicKeys()),
             "the bind");
     if (failure == null) {
       failure = checkBound(iova, length, access);
@@ -132,7 +132,7 @@ public final class BindTrial {
       failure = moveBytes(rkey, iova, offset, length, access);
     }
     if (failure == null) {
-      failure = complete(UmrRequest.invalidate(rkey), "the invalidation");
+      failure = complete(new UmrRequest().invalidate(rkey), "the invalidation");
     }
     return failure != null ? failure : checkFree();
   }

@@ -3,7 +3,6 @@ package io.mkey4j.mlx5.internal.umr;
 import static io.mkey4j.mlx5.internal.umr.WqeAbi.*;
 
 import io.mkey4j.mlx5.internal.command.Commands.CreateKey;
-import io.mkey4j.mlx5.internal.command.KeyLayout;
 import io.mkey4j.verbs.Access;
 import java.nio.ByteBuffer;
 
@@ -34,21 +33,28 @@ final class UmrEncoder {
           | SETS_REMOTE_READ
           | SETS_REMOTE_WRITE;
 
+  private static final byte[] ZEROS = new byte[UmrQueue.SLOT_SIZE];
+
   private UmrEncoder() {}
+
+  /** A request that only completes. */
+  static void encodeNothing(int queueNumber, ByteBuffer out, int at) {
+    out.put(at, ZEROS)
+        .putInt(at + CONTROL_OPCODE, RingAbi.OPCODE_NOP)
+        .putInt(at + CONTROL_QPN_SEGMENTS, queueNumber << 8 | 1)
+        .put(at + CONTROL_FLAGS, (byte) WANTS_COMPLETION);
+  }
 
   /** Fills the slot that starts at byte {@code at}. The queue adds the request's index. */
   static void encode(UmrRequest request, int queueNumber, ByteBuffer out, int at) {
-    for (int word = 0; word < UmrQueue.SLOT_SIZE; word += Long.BYTES) {
-      out.putLong(at + word, 0);
-    }
-    KeyLayout.Entry entry = request.entry;
-    int size = entry == null ? LIST_AT : LIST_AT + BLOCK_SIZE;
+    out.put(at, ZEROS);
+    int size = request.bytes == 0 ? LIST_AT : LIST_AT + BLOCK_SIZE;
     // The fence keeps an invalidation behind the bind of its key. Linux gives every request one.
     out.putInt(at + CONTROL_OPCODE, OPCODE_UMR)
         .putInt(at + CONTROL_QPN_SEGMENTS, queueNumber << 8 | size / SEGMENT_SIZE)
         .put(at + CONTROL_FLAGS, (byte) (WANTS_COMPLETION | SMALL_FENCE))
         .putInt(at + CONTROL_KEY, request.key);
-    if (entry == null) {
+    if (request.bytes == 0) {
       out.put(at + UMR_AT + UMR_FLAGS, (byte) (FLAG_INLINE | FLAG_OFFSET | FLAG_CHECK_QPN))
           .putLong(at + UMR_AT + UMR_MASK, SETS_FREE | SETS_TAG | SETS_QPN)
           .put(at + KEY_AT + KEY_FREE, (byte) IS_FREE)
@@ -61,10 +67,10 @@ final class UmrEncoder {
         .put(at + KEY_AT + KEY_RIGHTS, rights(request.access))
         .putInt(at + KEY_AT + KEY_QPN_TAG, CreateKey.ANY_QP << 8 | (request.key & 0xff))
         .putLong(at + KEY_AT + KEY_START, request.iova)
-        .putLong(at + KEY_AT + KEY_LENGTH, entry.bytes())
-        .putInt(at + LIST_AT + ENTRY_BYTES, (int) entry.bytes())
-        .putInt(at + LIST_AT + ENTRY_KEY, entry.lkey())
-        .putLong(at + LIST_AT + ENTRY_ADDRESS, entry.address());
+        .putLong(at + KEY_AT + KEY_LENGTH, request.bytes)
+        .putInt(at + LIST_AT + ENTRY_BYTES, (int) request.bytes)
+        .putInt(at + LIST_AT + ENTRY_KEY, request.lkey)
+        .putLong(at + LIST_AT + ENTRY_ADDRESS, request.address);
   }
 
   private static byte rights(Access access) {

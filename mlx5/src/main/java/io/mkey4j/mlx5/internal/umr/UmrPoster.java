@@ -9,7 +9,12 @@ import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.util.Teardown;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Consumer;
 import java.util.function.IntConsumer;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
@@ -19,7 +24,8 @@ import org.jspecify.annotations.Nullable;
  * Runs the UMR requests of many threads on one queue, in the order in which they were submitted.
  *
  * <p>Whoever waits posts all that is queued, as far as there is room, and completes every thread's
- * requests. The monitor is held to post, poll once or reset, never to wait or to connect.
+ * requests. The lock is held to post, poll once or reset, never to wait or to connect. Submitting
+ * takes no lock, so an event loop may do it.
  *
  * <p>A request that the card refuses fails alone: the queue is reset, and those flushed behind it
  * are posted again, as in Linux (hw/mlx5/umr.c, mlx5r_umr_post_send_wait). Any other failure, or a
@@ -29,16 +35,22 @@ import org.jspecify.annotations.Nullable;
  */
 public final class UmrPoster {
   private static final int TIMEOUT_SECONDS = 10;
-  private static final long SPIN_NANOS = 50_000;
+  private static final long SPIN_NANOS = 5_000;
   // A park lasts at least the kernel's timer slack of 50 µs, so it suits only a long wait.
   private static final long YIELD_NANOS = 2_000_000;
-  private static final long PARK_NANOS = 20_000;
+  private static final long SHARED_YIELD_NANOS = 50_000;
+  private static final long LONGEST_PARK_NANOS = 1_000_000;
+
+  // A loop asks for its next key sooner than this, unless its turn is over.
+  private static final long HOLD_NANOS = 5_000;
+  private static final long LONGEST_HOLD_NANOS = 200_000;
 
   // A reset costs more firmware commands than the key that it saves.
   private static final int MAX_REFUSALS_IN_A_ROW = 3;
 
   private final Supplier<UmrQueue> opener;
   private final LongSupplier clock;
+  private final Lock lock = new ReentrantLock();
   private final Backoff backoff;
   private final Attempts openings;
   private final IntConsumer onCompletion = this::completed;
@@ -47,12 +59,18 @@ public final class UmrPoster {
   private volatile @Nullable String whyNoQueue = "the queue pair of pooled keys is not open yet";
   private volatile boolean closed;
 
+  // Newest first, until a waiter moves them to the list below.
+  private final AtomicReference<@Nullable UmrRequest> submitted = new AtomicReference<>();
+  private final AtomicBoolean hasPoller = new AtomicBoolean();
+  private volatile long heldUntil;
+
   // One list: first the requests in flight, then from `unposted` on the others.
-  private @Nullable UmrRequest oldest;
+  private volatile @Nullable UmrRequest oldest;
   private @Nullable UmrRequest unposted;
   private @Nullable UmrRequest newest;
   private int inFlight;
 
+  private int succeeded;
   private int firstError;
   private int refusalsInARow;
   private boolean stalled;
@@ -63,19 +81,22 @@ public final class UmrPoster {
     this.opener = opener;
     this.clock = clock;
     this.backoff = new Backoff(clock);
+    this.heldUntil = clock.getAsLong();
   }
 
   /**
    * A poster whose queue is not open yet. {@code clock} is like {@link System#nanoTime}.
    *
    * @param background opens every queue but the first, since connecting may take seconds
+   * @param notDirect null to post through libmlx5. Otherwise it is told why that is done after all
    */
-  public static UmrPoster on(Pd pd, Executor background, LongSupplier clock) {
+  public static UmrPoster on(
+      Pd pd, Executor background, LongSupplier clock, @Nullable Consumer<String> notDirect) {
     return new UmrPoster(
         () ->
             pd instanceof UmrQueue.Source source
                 ? source.openUmrQueue()
-                : NativeUmrQueue.open((VerbsPd) pd),
+                : LoopbackPairs.openQueue((VerbsPd) pd, notDirect),
         background,
         clock);
   }
@@ -86,47 +107,81 @@ public final class UmrPoster {
     return whyNoQueue;
   }
 
-  /** Queues a request, which is posted once anybody waits. Without a queue it fails at once. */
-  public synchronized void submit(UmrRequest request) {
-    if (queue == null) {
-      request.failure = whyNoQueue;
-      request.done = true;
-      return;
-    }
-    if (newest == null) {
-      oldest = request;
-    } else {
-      newest.next = request;
-    }
-    newest = request;
-    if (unposted == null) {
-      unposted = request;
-    }
+  /** Queues a request, which is posted once anybody waits. */
+  public void submit(UmrRequest request) {
+    UmrRequest before;
+    do {
+      before = submitted.get();
+      request.next = before;
+    } while (!submitted.compareAndSet(before, request));
+  }
+
+  /** Puts the next doorbell off for a moment, since the caller may be about to submit more. */
+  public void holdDoorbell() {
+    heldUntil = clock.getAsLong() + HOLD_NANOS;
+  }
+
+  /** Whether any request has yet to end. */
+  public boolean isBusy() {
+    return submitted.get() != null || oldest != null;
   }
 
   /** Waits for a submitted request: null if it has run, or else why it failed. Idempotent. */
-  @SuppressWarnings("ThreadPriorityCheck") // The wait does not depend on the yield.
   public @Nullable String await(UmrRequest request) {
     if (!request.done) {
-      long start = clock.getAsLong();
-      for (long now = start; !advance(request, now); now = clock.getAsLong()) {
-        if (now - start > YIELD_NANOS) {
-          LockSupport.parkNanos(PARK_NANOS);
-        } else if (now - start > SPIN_NANOS) {
-          Thread.yield();
-        }
-      }
+      waitFor(request, Long.MAX_VALUE);
     }
     return request.failure;
   }
 
-  /** Fails every request, now and later. The first reason stays. Idempotent. */
-  public synchronized void close(String why) {
-    if (!closed) {
-      whyNoQueue = why;
-      closed = true;
-      dropQueue(why);
+  /**
+   * The same for a while at most, and says whether the request has ended. With 0 it posts and polls
+   * once, never sleeps, and leaves a refusal to the next waiter.
+   */
+  public boolean endsWithin(UmrRequest request, long nanos) {
+    return request.done
+        || (nanos == 0
+            ? advance(request, clock.getAsLong(), false, false)
+            : waitFor(request, nanos));
+  }
+
+  @SuppressWarnings("ThreadPriorityCheck") // The wait does not depend on the yield.
+  private boolean waitFor(UmrRequest request, long nanos) {
+    long start = clock.getAsLong();
+    boolean polls = false;
+    try {
+      for (long now = start; now - start <= nanos; now = clock.getAsLong()) {
+        long waited = now - start;
+        boolean held = now - heldUntil < 0 && waited < LONGEST_HOLD_NANOS;
+        if (advance(request, now, held, true)) {
+          return true;
+        }
+        // One thread that stays awake completes the requests of all.
+        polls = polls || (waited > SHARED_YIELD_NANOS && hasPoller.compareAndSet(false, true));
+        if (waited > (polls ? YIELD_NANOS : SHARED_YIELD_NANOS)) {
+          LockSupport.parkNanos(Math.min(waited / 4, LONGEST_PARK_NANOS));
+        } else if (held || waited > SPIN_NANOS) {
+          Thread.yield();
+        }
+      }
+      return false;
+    } finally {
+      if (polls) {
+        hasPoller.set(false);
+      }
     }
+  }
+
+  /** Fails every request, now and later. The first reason stays. Idempotent. */
+  public void close(String why) {
+    locked(
+        () -> {
+          if (!closed) {
+            whyNoQueue = why;
+            closed = true;
+            dropQueue(why);
+          }
+        });
   }
 
   private boolean isDue() {
@@ -135,13 +190,23 @@ public final class UmrPoster {
 
   private void open() {
     try {
-      adopt(opener.get());
+      UmrQueue opened = opener.get();
+      locked(() -> adopt(opened));
     } catch (RdmaException e) {
-      failedToOpen(e);
+      locked(() -> failedToOpen(e));
     }
   }
 
-  private synchronized void adopt(UmrQueue opened) {
+  private void locked(Runnable step) {
+    lock.lock();
+    try {
+      step.run();
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  private void adopt(UmrQueue opened) {
     if (closed) {
       opened.close();
     } else {
@@ -150,29 +215,26 @@ public final class UmrPoster {
     }
   }
 
-  private synchronized void failedToOpen(RdmaException cause) {
+  private void failedToOpen(RdmaException cause) {
     if (!closed) {
       backoff.failed();
       whyNoQueue = "there is no queue pair to bind pooled keys: " + cause.getMessage();
     }
   }
 
-  /** Posts and polls once, and says whether the request has ended. */
-  private synchronized boolean advance(UmrRequest awaited, long now) {
-    if (awaited.done) {
-      return true;
+  /** Posts and polls once unless another thread does, and says whether the request has ended. */
+  private boolean advance(UmrRequest awaited, long now, boolean held, boolean mayRecover) {
+    if (awaited.done || !lock.tryLock()) {
+      return awaited.done;
     }
-    UmrQueue open = requireNonNull(queue);
     try {
-      post(open);
-      int before = inFlight;
-      open.poll(onCompletion);
-      if (firstError != 0) {
-        recover(open);
-      } else if (inFlight < before) {
-        stalled = false;
+      if (!held) {
+        takeSubmitted();
+      }
+      if (queue == null) {
+        endAll(requireNonNull(whyNoQueue));
       } else {
-        checkTimeout(now);
+        postAndPoll(queue, now, mayRecover);
       }
     } catch (RdmaException e) {
       pause("the queue pair of pooled keys failed: " + e.getMessage());
@@ -180,14 +242,58 @@ public final class UmrPoster {
       // What has been posted is no longer known.
       Teardown.undo(e, () -> pause("a UMR request was interrupted by an error"));
       throw e;
+    } finally {
+      lock.unlock();
     }
     return awaited.done;
   }
 
-  private void post(UmrQueue open) {
+  private void postAndPoll(UmrQueue open, long now, boolean mayRecover) {
+    if (firstError == 0) {
+      post(open, now);
+      if (inFlight > 0) {
+        open.poll(onCompletion);
+      }
+    }
+    boolean waiting = succeeded == 0 && inFlight > 0;
+    endSucceeded();
+    if (firstError != 0 && mayRecover) {
+      recover(open);
+    } else if (!waiting) {
+      stalled = false;
+    } else if (mayRecover) {
+      checkTimeout(now);
+    }
+  }
+
+  private void takeSubmitted() {
+    if (submitted.get() == null) {
+      return;
+    }
+    UmrRequest last = submitted.getAndSet(null);
+    UmrRequest first = null;
+    for (UmrRequest request = last; request != null; ) {
+      UmrRequest older = request.next;
+      request.next = first;
+      first = request;
+      request = older;
+    }
+    if (newest == null) {
+      oldest = first;
+    } else {
+      newest.next = first;
+    }
+    newest = last;
+    if (unposted == null) {
+      unposted = first;
+    }
+  }
+
+  private void post(UmrQueue open, long now) {
     int count = 0;
     UmrRequest request = unposted;
     for (; request != null && inFlight + count < UmrQueue.DEPTH; request = request.next) {
+      request.postedAt = now;
       UmrEncoder.encode(request, open.number(), open.slots(), count++ * UmrQueue.SLOT_SIZE);
     }
     if (count > 0) {
@@ -198,15 +304,22 @@ public final class UmrPoster {
   }
 
   private void completed(int status) {
-    if (firstError != 0) {
-      return;
+    if (firstError == 0) {
+      firstError = status;
+      succeeded += status == QueueAbi.WC_SUCCESS ? 1 : 0;
     }
-    firstError = status;
-    if (status == QueueAbi.WC_SUCCESS) {
-      inFlight--;
+  }
+
+  private void endSucceeded() {
+    if (succeeded > 0) {
       refusalsInARow = 0;
       backoff.succeeded();
-      endOldest(null);
+      long now = clock.getAsLong();
+      for (; succeeded > 0; succeeded--) {
+        inFlight--;
+        requireNonNull(oldest).endedAt = now;
+        endOldest(null);
+      }
     }
   }
 
@@ -254,17 +367,23 @@ public final class UmrPoster {
         open.close();
       }
     } finally {
-      while (oldest != null) {
-        endOldest(why);
-      }
-      refusalsInARow = 0;
-      rewind();
+      endAll(why);
     }
+  }
+
+  private void endAll(String why) {
+    takeSubmitted();
+    while (oldest != null) {
+      endOldest(why);
+    }
+    refusalsInARow = 0;
+    rewind();
   }
 
   private void rewind() {
     unposted = oldest;
     inFlight = 0;
+    succeeded = 0;
     firstError = 0;
     stalled = false;
   }
@@ -272,7 +391,7 @@ public final class UmrPoster {
   private void endOldest(@Nullable String failure) {
     UmrRequest request = requireNonNull(oldest);
     oldest = request.next;
-    if (oldest == null) {
+    if (request.next == null) {
       newest = null;
     }
     request.next = null;

@@ -5,52 +5,58 @@ import io.mkey4j.verbs.Access;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One bind or invalidation, which is given to a {@link UmrPoster} at most once, and its outcome.
+ * A bind or an invalidation for a {@link UmrPoster}, and its outcome. Once it has ended it may be
+ * filled and submitted again.
  */
 public final class UmrRequest {
-  final int key;
-  // Null in an invalidation.
-  final KeyLayout.@Nullable Entry entry;
-  final long iova;
-  final Access access;
-  final boolean setsAtomic;
+  int key;
+  // The entry. An invalidation has no bytes.
+  long bytes;
+  int lkey;
+  long address;
+  long iova;
+  Access access = Access.LOCAL_READ;
+  boolean setsAtomic;
 
-  // The poster's list runs through the requests, so that revoking a key needs no memory.
+  // The poster's lists run through the requests, so that revoking a key needs no memory.
   @Nullable UmrRequest next;
 
   // Written before done.
   @Nullable String failure;
   boolean refused;
+  long postedAt;
+  long endedAt;
   volatile boolean done;
 
-  private UmrRequest(
-      int key, KeyLayout.@Nullable Entry entry, long iova, Access access, boolean setsAtomic) {
-    this.key = key;
-    this.entry = entry;
-    this.iova = iova;
-    this.access = access;
-    this.setsAtomic = setsAtomic;
-  }
-
   /**
-   * Makes a key show an entry of at most 2 GiB, from {@code iova} on.
+   * Makes a key show an entry of at most 2 GiB, from {@code start} on.
    *
-   * @param key the key's index, and the tag that it is to have
-   * @param setsAtomic whether the card lets a request change the atomic right; if not, the key
+   * @param tagged the key's index, and the tag that it is to have
+   * @param mayChangeAtomic whether the card lets a request change the atomic right; if not, the key
    *     stays without it
    */
-  public static UmrRequest bind(
-      int key, KeyLayout.Entry entry, long iova, Access access, boolean setsAtomic) {
+  public UmrRequest bind(
+      int tagged, KeyLayout.Entry entry, long start, Access rights, boolean mayChangeAtomic) {
     if (entry.bytes() <= 0 || entry.bytes() > KeyLayout.MAX_ENTRY_BYTES) {
       throw new IllegalArgumentException(
           "a pooled key covers from 1 byte to 2 GiB, not " + entry.bytes());
     }
-    return new UmrRequest(key, entry, iova, access, setsAtomic);
+    lkey = entry.lkey();
+    address = entry.address();
+    iova = start;
+    access = rights;
+    setsAtomic = mayChangeAtomic;
+    return fill(tagged, entry.bytes());
   }
 
   /** Marks a key free, whatever tag it has now. */
-  public static UmrRequest invalidate(int key) {
-    return new UmrRequest(key, null, 0, Access.LOCAL_READ, false);
+  public UmrRequest invalidate(int tagged) {
+    return fill(tagged, 0);
+  }
+
+  /** Where a bind makes its key start. */
+  public long iova() {
+    return iova;
   }
 
   /** Whether it is known by now to have failed. */
@@ -58,8 +64,22 @@ public final class UmrRequest {
     return done && failure != null;
   }
 
+  /** How long one that has run took, from its doorbell on. */
+  public long nanos() {
+    return endedAt - postedAt;
+  }
+
   /** Whether the card answered this very request with an error, as against losing it. */
   boolean wasRefused() {
     return done && refused;
+  }
+
+  private UmrRequest fill(int tagged, long length) {
+    key = tagged;
+    bytes = length;
+    failure = null;
+    refused = false;
+    done = false;
+    return this;
   }
 }

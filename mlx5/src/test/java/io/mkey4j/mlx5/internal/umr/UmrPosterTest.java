@@ -129,7 +129,7 @@ class UmrPosterTest {
 
     List<CompletableFuture<Boolean>> results =
         IntStream.range(0, threads)
-            .mapToObj(UmrRequest::invalidate)
+            .mapToObj(key -> new UmrRequest().invalidate(key))
             .map(
                 request ->
                     CompletableFuture.supplyAsync(
@@ -169,7 +169,7 @@ class UmrPosterTest {
 
     assertThat(bystander.wasRefused()).isFalse();
     assertThat(queue.isOpen).isFalse();
-    assertThat(submit(1).get(0).hasFailed()).isTrue();
+    assertThat(poster.await(submit(1).get(0))).contains("ibv_wc_status 6");
     queue.statusOfKey.clear();
     assertReopensAfter(1);
     assertThat(poster.await(submit(1).get(0))).isNull();
@@ -179,7 +179,7 @@ class UmrPosterTest {
   void thePauseDoublesUpToALimitAndStartsOverAfterASuccess() {
     queue.statusOfKey.put(1, 5);
     for (int seconds : new int[] {1, 2, 4, 8, 16, 32, 64, 64}) {
-      UmrRequest flushed = UmrRequest.invalidate(1);
+      UmrRequest flushed = new UmrRequest().invalidate(1);
       poster.submit(flushed);
       assertThat(poster.await(flushed)).contains("ibv_wc_status 5");
       assertThat(flushed.wasRefused()).isFalse();
@@ -242,6 +242,44 @@ class UmrPosterTest {
   }
 
   @Test
+  void aDoorbellIsHeldWhileMoreRequestsKeepComingButNotForEver() {
+    UmrPoster held = new UmrPoster(queue::open, Runnable::run, () -> now.addAndGet(1000));
+    assertThat(held.obstacle()).isNull();
+    UmrRequest first = new UmrRequest().invalidate(1);
+    held.submit(first);
+    held.holdDoorbell();
+    assertThat(held.endsWithin(first, 2000)).isFalse();
+    assertThat(held.isBusy()).isTrue();
+    held.submit(new UmrRequest().invalidate(2));
+    assertThat(held.await(first)).isNull();
+    assertThat(queue.doorbells).containsExactly(2);
+
+    now.addAndGet(SECOND);
+    held.holdDoorbell();
+    now.addAndGet(-SECOND);
+    long start = now.get();
+    held.submit(first.invalidate(3));
+    assertThat(held.await(first)).isNull();
+    assertThat(now.get() - start).isBetween(200_000L, 300_000L);
+    assertThat(held.isBusy()).isFalse();
+  }
+
+  @Test
+  void aPollThatMustNotSleepLeavesTheResetToAWaiter() {
+    queue.statusOfKey.put(1, 6);
+    queue.beforeReset =
+        () -> {
+          throw new AssertionError("it takes firmware commands");
+        };
+    List<UmrRequest> requests = submit(3);
+    assertThat(poster.endsWithin(requests.get(0), 0)).isTrue();
+    assertThat(poster.endsWithin(requests.get(1), 0)).isFalse();
+    queue.beforeReset = () -> {};
+    assertThat(poster.await(requests.get(2))).isNull();
+    assertThat(queue.ran).containsExactly(0, 2);
+  }
+
+  @Test
   void closingIsFinal() {
     UmrRequest queued = submit(1).get(0);
 
@@ -254,7 +292,8 @@ class UmrPosterTest {
   }
 
   private List<UmrRequest> submit(int count) {
-    List<UmrRequest> requests = IntStream.range(0, count).mapToObj(UmrRequest::invalidate).toList();
+    List<UmrRequest> requests =
+        IntStream.range(0, count).mapToObj(key -> new UmrRequest().invalidate(key)).toList();
     requests.forEach(poster::submit);
     return requests;
   }

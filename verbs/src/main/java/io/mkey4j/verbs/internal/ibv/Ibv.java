@@ -33,7 +33,7 @@ public final class Ibv {
 
   static native long ibv_alloc_pd(long context);
 
-  static native int ibv_dealloc_pd(long pd);
+  public static native int ibv_dealloc_pd(long pd);
 
   static native long ibv_reg_mr_iova2(long pd, long address, long length, long iova, int access);
 

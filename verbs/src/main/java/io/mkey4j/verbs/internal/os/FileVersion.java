@@ -12,7 +12,6 @@ import java.time.Duration;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
 import java.util.Map;
-import java.util.concurrent.locks.LockSupport;
 
 /**
  * What tells one file from every other, and most of its states apart. A mapping keeps its inode
@@ -20,7 +19,6 @@ import java.util.concurrent.locks.LockSupport;
  * or the rest of a long write, may leave that time as it was.
  */
 public record FileVersion(Object inode, long size, Instant changed) {
-  private static final Duration LONGEST_TICK = Duration.ofMillis(20);
   private static final Duration WHOLE_SECONDS = Duration.ofSeconds(2);
 
   /** Throws {@link UncheckedIOException} unless the path names a regular file. */
@@ -47,16 +45,12 @@ public record FileVersion(Object inode, long size, Instant changed) {
   }
 
   /**
-   * Waits until a further change would get another time. One within the same tick of the clock can
+   * Whether a further change would get another time. One within the same tick of the clock can
    * replace a file's pages and leave its version as it was.
    */
-  public void awaitNextTick() {
+  public boolean isSettled() {
     Duration step =
         changed.equals(changed.truncatedTo(ChronoUnit.SECONDS)) ? WHOLE_SECONDS : Duration.ZERO;
-    // Another host's clock may be far ahead, so the wait has a bound of its own.
-    long deadline = System.nanoTime() + step.plus(LONGEST_TICK).toNanos();
-    while (!Libc.fileClock().isAfter(changed.plus(step)) && System.nanoTime() - deadline < 0) {
-      LockSupport.parkNanos(250_000);
-    }
+    return Libc.fileClock().isAfter(changed.plus(step));
   }
 }

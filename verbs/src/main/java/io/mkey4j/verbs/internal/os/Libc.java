@@ -199,6 +199,19 @@ public final class Libc {
     return C.pread(fd, words, bytes, offset) == bytes;
   }
 
+  /**
+   * Fills an array from the kernel's generator, and says how many of its first words are done. It
+   * waits only while the machine boots.
+   */
+  public static int fillRandom(long[] words) {
+    LIBRARY.require();
+    long bytes = C.getrandom(words, (long) words.length * Long.BYTES, 0);
+    if (bytes < 0 && Native.getLastError() != SocketAbi.EINTR) {
+      throw Errno.failure("getrandom", Native.getLastError());
+    }
+    return (int) (Math.max(0, bytes) / Long.BYTES);
+  }
+
   /** The clock with which the kernel stamps files. It moves in ticks. */
   public static Instant fileClock() {
     LIBRARY.require();
@@ -248,6 +261,8 @@ public final class Libc {
     static native int madvise(long address, long length, int advice);
 
     static native int mincore(long address, long length, byte[] states);
+
+    static native long getrandom(long[] words, long bytes, int flags);
 
     static native int getrlimit(int resource, long[] limits);
   }

@@ -99,6 +99,9 @@ public final class LibcAbi {
   @InC("MAP_HUGE_SHIFT")
   public static final int MAP_HUGE_SHIFT = 26;
 
+  @InC("MAP_POPULATE")
+  public static final int MAP_POPULATE = 32768;
+
   @InC("MAP_NORESERVE")
   public static final int MAP_NORESERVE = 0x4000;
 
@@ -131,6 +134,15 @@ public final class LibcAbi {
 
   @InC("SEEK_HOLE")
   public static final int SEEK_HOLE = 4;
+
+  @InC("EXT4_SUPER_MAGIC")
+  public static final long EXT4_SUPER_MAGIC = 61267L;
+
+  @InC("XFS_SUPER_MAGIC")
+  public static final long XFS_SUPER_MAGIC = 1481003842L;
+
+  @InC("BTRFS_SUPER_MAGIC")
+  public static final long BTRFS_SUPER_MAGIC = 2435016766L;
 
   @InC("TMPFS_MAGIC")
   public static final long TMPFS_MAGIC = 0x01021994;

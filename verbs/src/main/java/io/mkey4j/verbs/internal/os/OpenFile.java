@@ -45,6 +45,19 @@ public final class OpenFile implements AutoCloseable {
     return type == LibcAbi.HUGETLBFS_MAGIC || type == LibcAbi.TMPFS_MAGIC;
   }
 
+  /**
+   * Whether every change of its bytes goes through the pages that a mapping has, or drops them.
+   * That is not known of a network file system, nor of an overlay, which moves a file to another
+   * layer.
+   */
+  public boolean isLocal() {
+    long type = Libc.fileSystemOf(fd).getLong(LibcAbi.STATFS_TYPE);
+    return type == LibcAbi.EXT4_SUPER_MAGIC
+        || type == LibcAbi.XFS_SUPER_MAGIC
+        || type == LibcAbi.BTRFS_SUPER_MAGIC
+        || isInMemory();
+  }
+
   /** Where the first hole from {@code offset} on starts; far beyond the end if none is known. */
   public long nextHole(long offset) {
     long hole = Libc.seek(fd, offset, LibcAbi.SEEK_HOLE);
@@ -59,6 +72,17 @@ public final class OpenFile implements AutoCloseable {
         length,
         LibcAbi.PROT_READ | (shared ? 0 : LibcAbi.PROT_WRITE),
         shared ? LibcAbi.MAP_SHARED : LibcAbi.MAP_PRIVATE,
+        fd,
+        offset);
+  }
+
+  /** Whole pages, read-only, with the cache's pages brought in and entered in the page tables. */
+  public long mapPopulated(long offset, long length) {
+    return Libc.mmap(
+        0,
+        length,
+        LibcAbi.PROT_READ,
+        LibcAbi.MAP_PRIVATE | LibcAbi.MAP_NORESERVE | LibcAbi.MAP_POPULATE,
         fd,
         offset);
   }

@@ -245,7 +245,6 @@ public final class QueuePair implements WorkQueue {
   @Override
   public void poll(IntConsumer statuses) {
     checkOpen();
-    pd.loss().check();
     int count = pollCq.call();
     if (count < 0) {
       checkDevice();
@@ -253,11 +252,7 @@ public final class QueuePair implements WorkQueue {
     }
     inFlight -= count;
     untilAnswered = Math.max(0, untilAnswered - count);
-    if (count > 0) {
-      silent = false;
-    } else {
-      noteSilence();
-    }
+    polled(count > 0);
     // The consumer may close the queue pair, which frees the completions.
     for (int at = 0; at < count * WC_SIZE && !closed; at += WC_SIZE) {
       int status = structs.getInt(at + WC_STATUS);
@@ -266,6 +261,16 @@ public final class QueuePair implements WorkQueue {
         checkDevice();
       }
       statuses.accept(status);
+    }
+  }
+
+  /** Notes whether a poll gave completions, and throws if the device is lost. */
+  public void polled(boolean any) {
+    pd.loss().check();
+    if (any) {
+      silent = false;
+    } else {
+      noteSilence();
     }
   }
 

@@ -68,7 +68,8 @@ public final class DeviceLoss {
 
   /** The same for a call that frees something, which on a lost device is gone already. */
   public void checkFreed(int errno, String call) {
-    if (errno != 0 && !(isSign(errno) && probe())) {
+    // libmlx5 says EBUSY of what a queue pair still refers to, whose release the kernel refused.
+    if (errno != 0 && !lost && !(isSign(errno) && probe())) {
       throw Errno.failure(call, errno);
     }
   }

@@ -59,7 +59,7 @@ public final class Teardown {
     rethrowIfAny(first);
   }
 
-  private synchronized void record(Throwable failure) {
+  public synchronized void record(Throwable failure) {
     if (first == null) {
       first = failure;
     } else {

@@ -1,6 +1,7 @@
-// The two work requests of a pooled key, from C: binds 4 KiB, waits, invalidates and waits. Prints the nanoseconds of a pair.
+// Exact keys from C, through libmlx5: binds a batch of 4 KiB buffers under one doorbell, waits, and invalidates them likewise.
+// Prints the nanoseconds for each key. ExactKeyBenchmark is our twin.
 //
-//   bind_key DEVICE
+//   bind_keys DEVICE BATCH
 #include <err.h>
 #include <infiniband/mlx5dv.h>
 #include <stdio.h>
@@ -8,7 +9,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { LENGTH = 4096, PORT = 1, PAIRS = 100000 };
+enum { LENGTH = 4096, PORT = 1, KEYS = 400000, MOST = 64 };
 static struct ibv_cq *cq;
 static struct ibv_qp *qp;
 
@@ -39,18 +40,20 @@ static void connect_to_itself(struct ibv_context *context) {
       IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-static void run(struct ibv_send_wr request) {
+static void run(struct ibv_send_wr *requests, int batch) {
   struct ibv_send_wr *bad;
   struct ibv_wc completion;
-  request.send_flags = IBV_SEND_SIGNALED;
-  if (ibv_post_send(qp, &request, &bad)) errx(1, "ibv_post_send failed");
+  for (int i = 0; i + 1 < batch; i++) requests[i].next = &requests[i + 1];
+  requests[batch - 1].send_flags = IBV_SEND_SIGNALED;
+  if (ibv_post_send(qp, requests, &bad)) errx(1, "ibv_post_send failed");
   int count;
   while (!(count = ibv_poll_cq(cq, 1, &completion))) {}
   if (count < 0 || completion.status) errx(1, "a request failed");
 }
 
 int main(int argc, char **argv) {
-  if (argc != 2) errx(2, "usage: DEVICE");
+  int batch = argc == 3 ? atoi(argv[2]) : 0;
+  if (batch < 1 || batch > MOST) errx(2, "usage: DEVICE BATCH");
   struct ibv_device **device = made(ibv_get_device_list(NULL), "ibv_get_device_list");
   while (*device && strcmp(ibv_get_device_name(*device), argv[1])) device++;
   if (!*device) errx(1, "there is no device %s", argv[1]);
@@ -61,18 +64,29 @@ int main(int argc, char **argv) {
   struct ibv_qp_init_attr shape = {.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = {128, 1, 1, 1}};
   qp = made(ibv_create_qp(pd, &shape), "ibv_create_qp");
   connect_to_itself(context);
-  void *bytes = made(aligned_alloc(LENGTH, LENGTH), "aligned_alloc");
-  struct ibv_mr *mr = made(ibv_reg_mr(pd, bytes, LENGTH, IBV_ACCESS_LOCAL_WRITE), "ibv_reg_mr");
-  struct mlx5dv_mkey_init_attr pooled = {.pd = pd, .create_flags = MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT, .max_entries = 4};
-  struct mlx5dv_mkey *key = made(mlx5dv_create_mkey(&pooled), "mlx5dv_create_mkey");
-  struct ibv_mw window = {.rkey = key->rkey, .type = IBV_MW_TYPE_1};
-
-  double begin = 0;
-  for (int pair = -PAIRS / 10; pair < PAIRS; pair++) {
-    if (!pair) begin = now_ns();
-    window.rkey = ibv_inc_rkey(window.rkey);
-    run((struct ibv_send_wr){.opcode = IBV_WR_BIND_MW, .bind_mw = {&window, window.rkey, {mr, (uintptr_t)bytes, LENGTH, IBV_ACCESS_REMOTE_READ}}});
-    run((struct ibv_send_wr){.opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = window.rkey});
+  char *bytes = made(aligned_alloc(LENGTH, LENGTH * MOST), "aligned_alloc");
+  struct ibv_mr *mr = made(ibv_reg_mr(pd, bytes, LENGTH * MOST, IBV_ACCESS_LOCAL_WRITE), "ibv_reg_mr");
+  struct ibv_mw windows[MOST];
+  for (int i = 0; i < batch; i++) {
+    struct mlx5dv_mkey_init_attr pooled = {.pd = pd, .create_flags = MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT, .max_entries = 4};
+    struct mlx5dv_mkey *key = made(mlx5dv_create_mkey(&pooled), "mlx5dv_create_mkey");
+    windows[i] = (struct ibv_mw){.rkey = key->rkey, .type = IBV_MW_TYPE_1};
   }
-  printf("%.1f\n", (now_ns() - begin) / PAIRS);
+
+  struct ibv_send_wr requests[MOST];
+  double begin = 0;
+  int rounds = KEYS / batch;
+  for (int round = -rounds / 10; round < rounds; round++) {
+    if (!round) begin = now_ns();
+    for (int i = 0; i < batch; i++) {
+      char *buffer = memset(bytes + i * LENGTH, 0, LENGTH); // as a pool must, before a peer may read it
+      windows[i].rkey = ibv_inc_rkey(windows[i].rkey);
+      requests[i] = (struct ibv_send_wr){.opcode = IBV_WR_BIND_MW,
+          .bind_mw = {&windows[i], windows[i].rkey, {mr, (uintptr_t)buffer, LENGTH, IBV_ACCESS_REMOTE_READ}}};
+    }
+    run(requests, batch);
+    for (int i = 0; i < batch; i++) requests[i] = (struct ibv_send_wr){.opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = windows[i].rkey};
+    run(requests, batch);
+  }
+  printf("%.1f\n", (now_ns() - begin) / rounds / batch);
 }

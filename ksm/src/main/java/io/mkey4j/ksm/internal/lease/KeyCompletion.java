@@ -1,0 +1,88 @@
+package io.mkey4j.ksm.internal.lease;
+
+import io.mkey4j.ksm.internal.device.KeyBinding;
+import io.mkey4j.ksm.internal.lifecycle.AsyncCalls;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.RejectedExecutionException;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Finishes a call whose request for a pooled key is queued. While the card is prompt, one thread
+ * posts, polls and completes the future: the caller's loop, between its other tasks, or else a
+ * callback thread. Whatever would have to wait goes to the threads that may.
+ */
+abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
+  // Far longer than a working card takes.
+  private static final long PROMPT_NANOS = 500_000;
+
+  final KeyBinding binding;
+  private final CompletableFuture<T> result = new CompletableFuture<>();
+  private final AsyncCalls async;
+  private final @Nullable Executor loop;
+  private boolean polled;
+  private long firstPolledAt;
+
+  KeyCompletion(KeyBinding binding, AsyncCalls async, @Nullable Executor loop) {
+    this.binding = binding;
+    this.async = async;
+    this.loop = loop;
+  }
+
+  abstract void submit();
+
+  /** The rest of the call. */
+  abstract T finish();
+
+  /** Whether that would not wait, once the request has ended. */
+  boolean finishesAtOnce() {
+    return binding.needsNoFirmware();
+  }
+
+  final CompletableFuture<T> start() {
+    if (loop == null) {
+      binding.holdDoorbell();
+      submit();
+      async.callbacks().execute(this);
+    } else {
+      submit();
+      runAgainOn(loop);
+    }
+    return result;
+  }
+
+  @Override
+  public final void run() {
+    try {
+      boolean ended = binding.endsWithin(loop == null ? PROMPT_NANOS : 0);
+      if (ended && finishesAtOnce()) {
+        result.complete(finish());
+      } else if (!ended && loop != null && isStillPrompt()) {
+        runAgainOn(loop);
+      } else {
+        handOn();
+      }
+    } catch (Throwable e) {
+      result.completeExceptionally(e);
+    }
+  }
+
+  private boolean isStillPrompt() {
+    long now = System.nanoTime();
+    firstPolledAt = polled ? firstPolledAt : now;
+    polled = true;
+    return now - firstPolledAt < PROMPT_NANOS;
+  }
+
+  private void runAgainOn(Executor executor) {
+    try {
+      executor.execute(this);
+    } catch (RejectedExecutionException shutDown) {
+      handOn();
+    }
+  }
+
+  private void handOn() {
+    async.finish(result, this::finish, loop);
+  }
+}
