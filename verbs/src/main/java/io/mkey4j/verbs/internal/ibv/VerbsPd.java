@@ -298,7 +298,7 @@ public final class VerbsPd implements Pd {
   public void close() {
     if (owned && closed.compareAndSet(false, true)) {
       int errno = Ibv.ibv_dealloc_pd(pd);
-      if (errno == LibcAbi.EBUSY && !loss.isKnown()) {
+      if (errno == LibcAbi.EBUSY && !loss.probe()) {
         // Closing the context would turn the application's next use of its queue pair into a crash.
         closed.set(false);
         throw Errno.failure(
