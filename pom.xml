@@ -257,7 +257,7 @@
         <configuration>
           <useModulePath>false</useModulePath>
           <!-- These need more than a JDK: testbed/run runs them. -->
-          <excludedGroups>standin,softroce,cgroup1,headers,gpu,cuda,java21,java25,spark,spark-suite,spark-softroce</excludedGroups>
+          <excludedGroups>standin,softroce,cgroup1,headers,gpu,cuda,java21,java25,netty-suite,spark,spark-suite,spark-softroce</excludedGroups>
           <properties>
             <configurationParameters>
               junit.jupiter.execution.timeout.default=120s

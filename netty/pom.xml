@@ -10,7 +10,7 @@
 
   <artifactId>mkey4j-netty</artifactId>
   <name>mkey4j-netty</name>
-  <description>A Netty allocator over a pool of registered buffers</description>
+  <description>Netty channels over RDMA, and an allocator over a pool of registered buffers</description>
 
   <properties>
     <netty41.version>4.1.128.Final</netty41.version>
@@ -38,7 +38,27 @@
       <groupId>io.netty</groupId>
       <artifactId>netty-transport</artifactId>
       <version>${netty.version}</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-testsuite</artifactId>
+      <version>${netty.version}</version>
       <scope>test</scope>
+      <exclusions>
+        <exclusion>
+          <groupId>io.netty</groupId>
+          <artifactId>netty-transport-udt</artifactId>
+        </exclusion>
+        <exclusion>
+          <groupId>org.mockito</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+        <exclusion>
+          <groupId>org.junit.jupiter</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
     <dependency>
       <groupId>io.netty</groupId>

@@ -69,6 +69,8 @@ int path_modify(struct path *path, unsigned from, unsigned to, const struct ib_u
   if (error) return error;
   if (mask & MTU) next.mtu = change->path_mtu;
   if (mask & TIMEOUT) next.timeout = change->timeout;
+  if (mask & RNR_RETRIES) next.rnr_retries = change->rnr_retry;
+  if (mask & RNR_TIMER) next.rnr_timer = change->min_rnr_timer;
   if (mask & RETRIES) next.retries = change->retry_cnt;
   // The driver keeps the bits that fit its fields, and reports nothing.
   if (next.to.sl > 15 || next.timeout > 31 || next.retries > 7) tally(&warnings), say("warning: a service level, timeout or retry count is cut short");

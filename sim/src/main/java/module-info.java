@@ -2,6 +2,7 @@
 @org.jspecify.annotations.NullMarked
 module io.mkey4j.sim {
   requires static org.jspecify;
+  requires static com.google.errorprone.annotations;
   requires transitive io.mkey4j.verbs;
   requires io.mkey4j.mlx5;
 

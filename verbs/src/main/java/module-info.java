@@ -2,6 +2,7 @@
 @org.jspecify.annotations.NullMarked
 module io.mkey4j.verbs {
   requires static org.jspecify;
+  requires static com.google.errorprone.annotations;
   requires static disni;
   requires com.sun.jna;
   requires org.slf4j;

@@ -125,6 +125,7 @@ class SelftestCommandTest {
         .contains(
             "passed   strategy.chunked",
             "passed   lkey.chunked",
+            "passed   message",
             "passed   key.gathered",
             "passed   key.pooled",
             "passed   bytes-moved",

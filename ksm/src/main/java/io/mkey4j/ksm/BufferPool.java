@@ -1,6 +1,7 @@
 package io.mkey4j.ksm;
 
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
@@ -81,6 +82,9 @@ public interface BufferPool extends AutoCloseable {
 
   /** The rights of every buffer. */
   Access access();
+
+  /** Where the keys of its buffers are valid. */
+  ProtectionDomain protectionDomain();
 
   /**
    * Releases the arenas in which no buffer is open, and returns their bytes. A release that is

@@ -90,6 +90,12 @@ public interface Lease extends MemoryKey, AutoCloseable {
   Grant grant(long offset, long length, Access access);
 
   /**
+   * As {@link #grant(Access)}, on a thread of the domain. A grant that comes after a cancel is
+   * closed.
+   */
+  CompletableFuture<Grant> grantAsync(Access access);
+
+  /**
    * Revokes its keys, and then gives the bytes back; under a {@link Connection}'s request, once
    * that has ended. If a key cannot be revoked this throws, and nobody else gets the bytes until
    * that succeeds: it is tried again each second, and by the next call. Idempotent, from any

@@ -4,6 +4,7 @@ import io.mkey4j.ksm.internal.pool.ArenaPool;
 import io.mkey4j.ksm.internal.pool.BufferLease;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * A pooled buffer that closes with its last reference, for allocators whose buffers may be freed
@@ -12,6 +13,7 @@ import java.nio.ByteBuffer;
  *
  * <p>If its pool closes first, its keys end, but its bytes stay in memory until the last reference.
  */
+@SuppressWarnings("exports") // Users compile without JSpecify.
 public final class SharedBuffer {
   private final BufferLease buffer;
 
@@ -21,7 +23,16 @@ public final class SharedBuffer {
 
   /** Takes a buffer, and throws as {@link BufferPool#take} does. */
   public static SharedBuffer take(BufferPool pool, long length) {
-    BufferLease buffer = ArenaPool.of(pool).takeShared(length);
+    return over((BufferLease) ArenaPool.of(pool).sharing().take(length));
+  }
+
+  /** As {@link #take}, but it gives null where {@link BufferPool#tryTake} does. */
+  public static @Nullable SharedBuffer tryTake(BufferPool pool, long length) {
+    PooledBuffer ready = ArenaPool.of(pool).sharing().tryTake(length);
+    return ready == null ? null : over((BufferLease) ready);
+  }
+
+  private static SharedBuffer over(BufferLease buffer) {
     try {
       return new SharedBuffer(buffer);
     } catch (Throwable e) {

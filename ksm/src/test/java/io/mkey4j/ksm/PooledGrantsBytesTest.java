@@ -22,6 +22,7 @@ import io.mkey4j.verbs.internal.qp.QueuePair;
 import io.mkey4j.verbs.internal.qp.QueuePath;
 import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.QueueShape;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
@@ -72,7 +73,11 @@ class PooledGrantsBytesTest {
 
       // The second queue pair gets the number of the first.
       QueuePair pair =
-          new QueuePair((VerbsPd) pd, QueuePath.of((VerbsPd) pd, PathOptions.ANY), 128);
+          new QueuePair(
+              (VerbsPd) pd,
+              QueuePath.of((VerbsPd) pd, PathOptions.ANY),
+              new QueueShape(128, 0),
+              null);
       pair.resetToLoopback();
       invalidate(pd, pair, key);
       for (Access access : RIGHTS) {

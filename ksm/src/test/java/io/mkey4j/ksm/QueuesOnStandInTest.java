@@ -74,7 +74,10 @@ class QueuesOnStandInTest extends OnRig {
             local.lkey(),
             remote.iova(),
             remote.rkey(),
-            8));
+            8),
+        null,
+        0);
+    theirs.flush();
     List<Integer> statuses = new ArrayList<>();
     while (statuses.isEmpty()) {
       theirs.poll(statuses::add);

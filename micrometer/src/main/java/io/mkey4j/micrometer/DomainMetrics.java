@@ -109,6 +109,12 @@ public final class DomainMetrics implements MeterBinder, AutoCloseable {
     meters
         .with("operation", "write")
         .counter("transferred", BYTES, stats -> stats.connections().bytesWritten());
+    meters
+        .with("operation", "send")
+        .counter("transferred", BYTES, stats -> stats.connections().bytesSent());
+    meters
+        .with("operation", "receive")
+        .counter("transferred", BYTES, stats -> stats.connections().bytesReceived());
     for (RdmaException.Reason reason : RdmaException.Reason.values()) {
       Meters failed = meters.with("reason", reason.name().toLowerCase(Locale.ROOT));
       failed.counter("failures", null, stats -> stats.failures().getOrDefault(reason, 0L));

@@ -34,13 +34,14 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   // Used only by index, so that threads may read at once.
   private ByteBuffer bytes;
 
-  RegisteredByteBuf(ByteBufAllocator allocator, BufferPool pool, int capacity, int maxCapacity) {
+  RegisteredByteBuf(
+      ByteBufAllocator allocator, BufferPool pool, SharedBuffer shared, int maxCapacity) {
     super(maxCapacity);
     this.allocator = allocator;
     this.pool = pool;
-    this.shared = take(pool, capacity);
+    this.shared = shared;
     this.bytes = shared.sharedView();
-    this.capacity = capacity;
+    this.capacity = (int) shared.buffer().length();
   }
 
   @Override
@@ -351,7 +352,7 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
     return take(pool, newCapacity);
   }
 
-  private static SharedBuffer take(BufferPool pool, int length) {
+  static SharedBuffer take(BufferPool pool, int length) {
     try {
       return SharedBuffer.take(pool, length);
     } catch (RdmaException | IllegalStateException e) {

@@ -4,7 +4,9 @@ import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.Piece;
+import io.mkey4j.ksm.SharedBuffer;
 import io.mkey4j.netty.RangeFinder.Range;
+import io.mkey4j.verbs.RdmaException;
 import io.netty.buffer.AbstractByteBufAllocator;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufAllocatorMetric;
@@ -15,6 +17,7 @@ import io.netty.util.IllegalReferenceCountException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Takes direct buffers from a {@link BufferPool}, and gives their keys. Only the methods with
@@ -26,6 +29,7 @@ import java.util.Objects;
  * <p>When the pool has no room, is closed or has lost its device, allocating and growing throw
  * {@link OutOfMemoryError}, as with Netty's own allocators. Its cause is the pool's exception.
  */
+@SuppressWarnings("exports") // Users compile without JSpecify.
 public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator
     implements ByteBufAllocatorMetricProvider {
   private final BufferPool pool;
@@ -34,6 +38,32 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator
   public RegisteredByteBufAllocator(BufferPool pool) {
     super(true);
     this.pool = Objects.requireNonNull(pool, "pool");
+  }
+
+  /** The pool that it was given. */
+  public BufferPool pool() {
+    return pool;
+  }
+
+  /**
+   * As {@link #directBuffer(int, int)}, without waiting. It gives null where {@link
+   * BufferPool#tryTake} does, and for any refusal. A buffer that outgrows its capacity may still
+   * wait.
+   */
+  public @Nullable ByteBuf tryDirectBuffer(int initialCapacity, int maxCapacity) {
+    if (initialCapacity < 0 || initialCapacity > maxCapacity) {
+      throw new IllegalArgumentException(
+          "initialCapacity must be from 0 to %s, not %s".formatted(maxCapacity, initialCapacity));
+    }
+    SharedBuffer ready;
+    try {
+      ready = SharedBuffer.tryTake(pool, initialCapacity);
+    } catch (RdmaException | IllegalStateException refused) {
+      return null;
+    }
+    return ready == null
+        ? null
+        : toLeakAwareBuffer(new RegisteredByteBuf(this, pool, ready, maxCapacity));
   }
 
   /** As {@link #lease(ByteBuf, int, int)}, for the readable bytes. */
@@ -160,7 +190,9 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator
 
   @Override
   protected ByteBuf newDirectBuffer(int initialCapacity, int maxCapacity) {
-    return toLeakAwareBuffer(new RegisteredByteBuf(this, pool, initialCapacity, maxCapacity));
+    return toLeakAwareBuffer(
+        new RegisteredByteBuf(
+            this, pool, RegisteredByteBuf.take(pool, initialCapacity), maxCapacity));
   }
 
   @Override

@@ -178,6 +178,7 @@ public final class SimulatedDevice {
    */
   public void lose() {
     hca.lose();
+    SimWorkQueue.wakeAll(hca);
   }
 
   /** The bytes that the requests of this device's connections have moved, ever. */

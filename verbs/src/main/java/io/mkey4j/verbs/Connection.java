@@ -2,9 +2,11 @@ package io.mkey4j.verbs;
 
 import static java.util.Objects.requireNonNull;
 
-import io.mkey4j.verbs.internal.qp.QueueConnection;
+import io.mkey4j.verbs.internal.qp.Connections;
+import io.mkey4j.verbs.internal.qp.QueueChannel;
 import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.QueueShape;
 import java.net.InetAddress;
 import java.time.Duration;
 import java.util.List;
@@ -12,7 +14,7 @@ import java.util.concurrent.TimeUnit;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A reliable connection for RDMA reads, writes and atomics. Safe across threads.
+ * A reliable connection for RDMA reads, writes, atomics and messages. Safe across threads.
  *
  * <p>Each side opens one, sends its {@link #address} by any channel, and calls {@link #connect}.
  * Post only once the peer has connected too. The peer can then use every remote key of the
@@ -77,6 +79,39 @@ public interface Connection extends AutoCloseable {
       long id, RemoteKey word, long expected, long replacement, MemoryKey result, long offset);
 
   /**
+   * As {@link #write}, but it sends a message, which fills the peer's oldest {@link #receive}. If
+   * the peer has none within half a second, it fails with {@code NO_RECEIVE}. Up to 64 bytes of a
+   * pooled buffer go within the request, which saves the card fetching them.
+   *
+   * @param length from 0 to the port's largest message, which is usually 1 GiB
+   * @throws IllegalStateException if this was opened without {@link Builder#messages}
+   */
+  boolean send(long id, MemoryKey source, long offset, int length);
+
+  /**
+   * As {@link #read}, but it gives room for one of the peer's messages, and may come before {@link
+   * #connect}. A longer message breaks the connection. Receives complete in their own order.
+   *
+   * @throws IllegalStateException if this was opened without {@link Builder#messages}
+   */
+  boolean receive(long id, MemoryKey target, long offset, int length);
+
+  /**
+   * Runs code that starts requests, and gives them to the card together: when it returns, at a
+   * {@link #poll}, or once there are 64. That costs one call and one doorbell for all.
+   */
+  void batch(Runnable requests);
+
+  /** The device's port that it uses. */
+  int port();
+
+  /** The index of its GID in that port's table. */
+  int gidIndex();
+
+  /** That GID, as {@code ibv_devinfo -v} shows it. */
+  String gid();
+
+  /**
    * Whether no request can succeed any more: one has failed, this end has refused one of the
    * peer's, or the device is lost. It asks the card. A peer that has merely gone shows only in a
    * request's {@code TIMEOUT}.
@@ -93,7 +128,7 @@ public interface Connection extends AutoCloseable {
    */
   List<Completion> await(Duration timeout);
 
-  /** The requests whose completions have not been collected. */
+  /** The requests and receives whose completions have not been collected. */
   int inFlight();
 
   /**
@@ -112,6 +147,8 @@ public interface Connection extends AutoCloseable {
 
     private final Pd pd;
     private int depth = 128;
+    private int receives;
+    private @Nullable QueueChannel channel;
     private int port = PathOptions.AUTO;
     private int gidIndex = PathOptions.AUTO;
     private int pkey = PathOptions.AUTO;
@@ -128,6 +165,18 @@ public interface Connection extends AutoCloseable {
     /** How many requests may be in flight, from 1 to 4,096. The default is 128. */
     public Builder depth(int requests) {
       depth = within("depth", requests, 1, MAX_DEPTH);
+      return this;
+    }
+
+    /** Allows messages, with room for so many receives, from 1 to 4,096. */
+    public Builder messages(int count) {
+      receives = within("messages", count, 1, MAX_DEPTH);
+      return this;
+    }
+
+    /** The channel that tells of its completions. It must be of the same protection domain. */
+    public Builder channel(CompletionChannel events) {
+      channel = QueueChannel.of(events, pd);
       return this;
     }
 
@@ -200,9 +249,10 @@ public interface Connection extends AutoCloseable {
      * @throws RdmaException with {@code UNAVAILABLE} if no active port has a GID that fits
      */
     public Connection open() {
-      return QueueConnection.openCounted(
+      return Connections.openCounted(
           pd,
-          depth,
+          new QueueShape(depth, receives),
+          channel,
           new PathOptions(
               port, gidIndex, localAddress, pkey, serviceLevel, trafficClass, ackMillis, retries));
     }

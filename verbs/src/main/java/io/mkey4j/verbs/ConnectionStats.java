@@ -13,6 +13,12 @@ public interface ConnectionStats {
   /** The bytes of their writes that succeeded. */
   long bytesWritten();
 
+  /** The bytes of the messages that they have sent. */
+  long bytesSent();
+
+  /** The bytes of the messages that they have received. */
+  long bytesReceived();
+
   /** How many have broken, by the reason of their first failure. */
   Map<RdmaException.Reason, Long> failures();
 }

@@ -53,7 +53,9 @@ public class RdmaException extends RuntimeException {
     /** A limit of the settings or the container, which the message names, leaves no room. */
     LIMIT,
     /** The device was removed or reset. Close all that was made on it, and open it again. */
-    DEVICE_LOST
+    DEVICE_LOST,
+    /** The peer had posted no receive for a message. */
+    NO_RECEIVE
   }
 
   private final Reason reason;

@@ -7,17 +7,20 @@ import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.os.Memlock;
+import io.mkey4j.verbs.internal.seam.CompletionEvents;
 import io.mkey4j.verbs.internal.seam.DeviceAttributes;
 import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Mr;
 import io.mkey4j.verbs.internal.seam.PathOptions;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
+import io.mkey4j.verbs.internal.seam.QueueShape;
 import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.seam.Traffic;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import java.util.List;
 import java.util.Optional;
+import org.jspecify.annotations.Nullable;
 
 /** A simulated protection domain, alone on its context. */
 public final class SimPd
@@ -138,9 +141,15 @@ public final class SimPd
   }
 
   @Override
-  public WorkQueue openWorkQueue(int depth) {
+  public WorkQueue openWorkQueue(QueueShape shape, WorkQueue.@Nullable Notice notice) {
     checkOpen();
-    return new SimWorkQueue(this, depth);
+    return new SimWorkQueue(this, shape, notice);
+  }
+
+  @Override
+  public CompletionEvents openEvents() {
+    checkDevice();
+    return new SimEvents(this);
   }
 
   @Override

@@ -1,40 +1,44 @@
 package io.mkey4j.sim.internal;
 
-import io.mkey4j.sim.internal.command.Right;
 import io.mkey4j.sim.internal.fabric.FabricLink;
 import io.mkey4j.sim.internal.fabric.FabricRequest;
 import io.mkey4j.sim.internal.fabric.FabricRequest.Answer;
 import io.mkey4j.sim.internal.fabric.FabricServer;
-import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Endpoint;
 import io.mkey4j.verbs.internal.seam.Pd;
+import io.mkey4j.verbs.internal.seam.QueueShape;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
 import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
 import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Deque;
+import java.util.List;
 import java.util.Map;
+import java.util.Queue;
 import java.util.UUID;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.Executor;
+import java.util.concurrent.SynchronousQueue;
+import java.util.concurrent.ThreadPoolExecutor;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.function.IntConsumer;
-import java.util.function.Supplier;
+import java.util.concurrent.locks.LockSupport;
 import org.jspecify.annotations.Nullable;
 
 /**
  * A queue pair. Its requests run when it is polled, so that whoever does not wait for them is
- * wrong.
+ * wrong. With a completion channel, or a peer in another process, they run on a thread instead, as
+ * on a card.
+ *
+ * <p>The monitor guards its lists and its own memory, and is not held while the peer answers.
  */
 public final class SimWorkQueue implements WorkQueue {
-  private static final int LOCAL_PROTECTION = 4;
-  private static final int FLUSHED = 5;
-  private static final int REMOTE_ACCESS = 10;
-  private static final int RETRIES_EXCEEDED = 12;
-  private static final int PAUSED = -1;
-  private static final int STEP = 1 << 20;
+  private static final long PAUSE_NANOS = 1_000_000;
   private static final int MTU_4096 = 5;
   private static final int MAX_READS = 16;
 
@@ -44,6 +48,21 @@ public final class SimWorkQueue implements WorkQueue {
   private static final Map<Endpoint, SimWorkQueue> QUEUES = new ConcurrentHashMap<>();
   private static final FabricServer SERVER = new FabricServer(HOST, SimWorkQueue::deliver);
 
+  private static final Executor CARD =
+      new ThreadPoolExecutor(
+          0,
+          Integer.MAX_VALUE,
+          100,
+          TimeUnit.MILLISECONDS,
+          new SynchronousQueue<>(),
+          work -> {
+            Thread thread = new Thread(null, work, "mkey4j-sim-card", 0, false);
+            thread.setDaemon(true);
+            return thread;
+          });
+
+  private record Ended(boolean isReceive, int status, int length) {}
+
   /** A request, and how to stop counting it against its local key. */
   private record Posted(WorkRequest request, Runnable uncount) {
     void end() {
@@ -52,22 +71,31 @@ public final class SimWorkQueue implements WorkQueue {
   }
 
   private final SimPd pd;
-  private final int depth;
+  private final QueueShape shape;
+  private final @Nullable Notice notice;
   private final Endpoint endpoint;
+  private final SimRequester requester;
+  private final SimResponder responder;
+  private final List<Posted> unflushed = new ArrayList<>();
   private final Deque<Posted> posted = new ArrayDeque<>();
+  private final Deque<Posted> receives = new ArrayDeque<>();
+  private final Queue<Ended> ended = new ConcurrentLinkedQueue<>();
   private volatile @Nullable Endpoint peer;
   private volatile boolean broken;
-  // Of the oldest request, if it is half done: its bytes so far, and the rest if that needs no key.
-  private long moved;
-  private @Nullable Supplier<byte[]> uncheckedRest;
+  private boolean armed;
+  private boolean running;
+  private boolean closed;
 
   // Null unless the peer is in another process.
-  private @Nullable FabricLink link;
+  private volatile @Nullable FabricLink link;
 
-  SimWorkQueue(SimPd pd, int depth) {
+  SimWorkQueue(SimPd pd, QueueShape shape, @Nullable Notice notice) {
     this.pd = pd;
-    this.depth = depth;
+    this.shape = shape;
+    this.notice = notice;
     this.endpoint = new Endpoint(1, 0, 1, MTU_4096, MAX_READS, HOST, NEXT_QUEUE.incrementAndGet());
+    this.requester = new SimRequester(this, pd);
+    this.responder = new SimResponder(this, pd);
     synchronized (pd.hca.keys()) {
       pd.liveKeys++;
     }
@@ -79,6 +107,23 @@ public final class SimWorkQueue implements WorkQueue {
     QUEUES.values().stream()
         .filter(queue -> queue.pd.hca.equals(hca))
         .forEach(queue -> queue.peer = null);
+  }
+
+  /** Ends the wait for each of the device's connections, as Linux does when it removes one. */
+  public static void wakeAll(SimHca hca) {
+    QUEUES.values().stream()
+        .filter(queue -> queue.pd.hca.equals(hca))
+        .forEach(SimWorkQueue::notifyIfArmed);
+  }
+
+  @Override
+  public int port() {
+    return 1;
+  }
+
+  @Override
+  public int gidIndex() {
+    return 0;
   }
 
   @Override
@@ -106,32 +151,51 @@ public final class SimWorkQueue implements WorkQueue {
   }
 
   @Override
-  public void post(WorkRequest request) {
-    if (posted.size() == depth || request.length() > maxMessage()) {
-      throw Errno.failure(
-          "ibv_post_send", posted.size() == depth ? LibcAbi.ENOMEM : LibcAbi.EINVAL);
+  public synchronized void post(WorkRequest request, @Nullable ByteBuffer bytes, int at) {
+    if (request.length() > maxMessage()) {
+      throw Errno.failure("ibv_post_send", LibcAbi.EINVAL);
     }
     // Not against the remote key: its owner may cut a peer off at any time.
-    posted.add(new Posted(request, pd.hca.keys().beginRequest(request.lkey())));
+    unflushed.add(new Posted(request, pd.hca.keys().beginRequest(request.lkey())));
   }
 
   @Override
-  public void poll(IntConsumer statuses) {
-    pd.checkDevice();
-    while (!pd.hca.completionsHeld && !posted.isEmpty()) {
-      int status = broken ? FLUSHED : run(posted.element().request);
-      if (status == PAUSED) {
-        return;
-      }
-      moved = 0;
-      uncheckedRest = null;
-      posted.remove().end();
-      // The peer's requests may break it meanwhile.
-      if (status != 0) {
-        broken = true;
-      }
-      statuses.accept(status);
+  public synchronized void flush() {
+    unflushed.forEach(
+        each ->
+            (each.request.operation() == WorkRequest.Operation.RECEIVE ? receives : posted)
+                .add(each));
+    unflushed.clear();
+    if (posted.size() > shape.depth() || receives.size() > shape.receives()) {
+      throw Errno.failure("ibv_post_send", LibcAbi.ENOMEM);
     }
+    if (broken) {
+      breakDown();
+    }
+    if (hasThread() && !running && !posted.isEmpty()) {
+      CARD.execute(this::runAll);
+      running = true;
+    }
+  }
+
+  @Override
+  public void poll(Listener listener) {
+    pd.checkDevice();
+    while (!hasThread() && runOldest()) {
+      // Each ends one request.
+    }
+    for (Ended next; (next = ended.poll()) != null; ) {
+      if (next.isReceive) {
+        listener.received(next.status, next.length);
+      } else {
+        listener.completed(next.status);
+      }
+    }
+  }
+
+  @Override
+  public synchronized void arm() {
+    armed = true;
   }
 
   @Override
@@ -146,11 +210,18 @@ public final class SimWorkQueue implements WorkQueue {
 
   @Override
   public void close() {
-    posted.forEach(Posted::end);
-    posted.clear();
-    if (link != null) {
-      link.close();
-      link = null;
+    synchronized (this) {
+      closed = true;
+      for (Collection<Posted> requests : List.of(unflushed, posted, receives)) {
+        requests.forEach(Posted::end);
+        requests.clear();
+      }
+      ended.clear();
+    }
+    FabricLink open = link;
+    link = null;
+    if (open != null) {
+      open.close();
       SERVER.release();
     }
     if (QUEUES.remove(endpoint) != null) {
@@ -160,104 +231,99 @@ public final class SimWorkQueue implements WorkQueue {
     }
   }
 
-  private int run(WorkRequest request) {
-    Endpoint remote = peer;
-    if (remote == null) {
-      return RETRIES_EXCEEDED;
-    }
-    SimPeer here = new SimPeer(pd.hca.keys(), pd);
-    boolean write = request.operation() == WorkRequest.Operation.WRITE;
-    int step = link == null ? STEP : FabricRequest.MAX_PAYLOAD;
-    long pause = request.operation() == WorkRequest.Operation.READ || write ? pd.hca.pauseAfter : 0;
-    if (moved > 0 && pause > 0) {
-      return PAUSED;
-    }
-    long end = pause > 0 ? Math.min(pause, request.length()) : request.length();
-    try {
-      if (uncheckedRest != null) {
-        here.write(
-            Right.LOCAL_WRITE, request.lkey(), request.address() + moved, uncheckedRest.get());
-        pd.hca.bytesMoved.addAndGet(end - moved);
-        return 0;
-      }
-      // Each part meets the key again (Linux, sw/rxe/rxe_resp.c, check_rkey and rxe_recheck_mr).
-      for (long done = moved; done < end; done += step) {
-        WorkRequest part = request.part(done, Math.min(step, end - done));
-        byte[] written =
-            write
-                ? here.read(Right.LOCAL_READ, part.lkey(), part.address(), (int) part.length())
-                : new byte[0];
-        FabricRequest sent = new FabricRequest(endpoint, remote, part, ByteBuffer.wrap(written));
-        Answer answer =
-            link == null ? deliver(sent) : link.send(sent).orElse(Answer.of(RETRIES_EXCEEDED));
-        if (answer.status() != 0) {
-          return answer.status();
-        }
-        if (!write) {
-          here.write(
-              Right.LOCAL_WRITE,
-              part.lkey(),
-              part.address(),
-              FabricRequest.bytesOf(answer.bytes()));
-        }
-        pd.hca.bytesMoved.addAndGet(part.length());
-      }
-    } catch (RdmaException refused) {
-      return LOCAL_PROTECTION;
-    }
-    if (end == request.length()) {
-      return 0;
-    }
-    moved = end;
-    uncheckedRest =
-        write ? null : checkOnce(QUEUES.get(remote), request.part(end, request.length() - end));
-    return PAUSED;
-  }
-
-  // siw answers a whole read after one check (Linux, sw/siw/siw_qp_tx.c, siw_check_sgl_tx).
-  private static @Nullable Supplier<byte[]> checkOnce(
-      @Nullable SimWorkQueue far, WorkRequest rest) {
-    if (far == null || far.pd.hca.specification().rechecksReads()) {
-      return null;
-    }
-    try {
-      return new SimPeer(far.pd.hca.keys(), far.pd)
-          .readLater(rest.rkey(), rest.iova(), Math.toIntExact(rest.length()));
-    } catch (RdmaException refusedAgainLater) {
-      return null;
-    }
-  }
-
-  /** Runs in the responder's process, whose own keys decide. */
-  private static Answer deliver(FabricRequest request) {
+  /** Runs in the responder's process. */
+  static Answer deliver(FabricRequest request) {
     SimWorkQueue far = QUEUES.get(request.to());
     if (far == null || far.broken || far.pd.isLost() || !request.from().equals(far.peer)) {
-      return Answer.of(RETRIES_EXCEEDED);
+      return Answer.of(SimStatus.RETRIES_EXCEEDED);
     }
-    SimPeer there = new SimPeer(far.pd.hca.keys(), far.pd);
-    WorkRequest work = request.work();
-    try {
-      if (work.operation() != WorkRequest.Operation.WRITE) {
-        return new Answer(0, ByteBuffer.wrap(fetch(there, work)));
-      }
-      there.write(work.rkey(), work.iova(), FabricRequest.bytesOf(request.written()));
-      return Answer.of(0);
-    } catch (RdmaException refused) {
-      // A responder that refuses a request goes into the error state too.
-      far.broken = true;
-      return Answer.of(REMOTE_ACCESS);
+    return far.responder.answer(request);
+  }
+
+  static @Nullable SimPd pdOf(Endpoint end) {
+    SimWorkQueue queue = QUEUES.get(end);
+    return queue == null ? null : queue.pd;
+  }
+
+  synchronized void checkOpen() {
+    if (closed) {
+      throw Errno.failure("a request of a closed queue pair", LibcAbi.EINVAL);
     }
   }
 
-  private static byte[] fetch(SimPeer there, WorkRequest request) {
-    if (request.operation() == WorkRequest.Operation.READ) {
-      return there.read(request.rkey(), request.iova(), (int) request.length());
+  synchronized @Nullable WorkRequest oldestReceive() {
+    return receives.isEmpty() ? null : receives.element().request;
+  }
+
+  synchronized void endReceive(int status, int length) {
+    end(receives, new Ended(true, status, length));
+  }
+
+  /** Enters the error state, which flushes the receives. */
+  synchronized void breakDown() {
+    broken = true;
+    while (!receives.isEmpty()) {
+      receives.remove().end();
+      ended.add(new Ended(true, SimStatus.FLUSHED, 0));
+      notifyIfArmed();
     }
-    long old =
-        request.operation() == WorkRequest.Operation.FETCH_ADD
-            ? there.fetchAdd(request.rkey(), request.iova(), request.operand())
-            : there.compareSwap(
-                request.rkey(), request.iova(), request.operand(), request.replacement());
-    return ByteBuffer.allocate(Long.BYTES).order(ByteOrder.nativeOrder()).putLong(old).array();
+  }
+
+  private boolean hasThread() {
+    return notice != null || link != null;
+  }
+
+  private void runAll() {
+    while (true) {
+      synchronized (this) {
+        running = !posted.isEmpty();
+        if (!running) {
+          return;
+        }
+      }
+      if (!runOldest()) {
+        LockSupport.parkNanos(PAUSE_NANOS);
+      }
+    }
+  }
+
+  /** Says whether a request has ended. */
+  private boolean runOldest() {
+    Posted oldest;
+    synchronized (this) {
+      oldest = posted.peek();
+    }
+    if (oldest == null || pd.hca.completionsHeld) {
+      return false;
+    }
+    Endpoint remote = peer;
+    int status =
+        broken
+            ? SimStatus.FLUSHED
+            : remote == null
+                ? SimStatus.RETRIES_EXCEEDED
+                : requester.run(oldest.request, remote, link);
+    synchronized (this) {
+      if (status != SimRequester.PAUSED && !closed) {
+        end(posted, new Ended(false, status, 0));
+      }
+    }
+    return status != SimRequester.PAUSED;
+  }
+
+  private void end(Deque<Posted> requests, Ended outcome) {
+    requests.remove().end();
+    ended.add(outcome);
+    if (outcome.status != 0) {
+      breakDown();
+    }
+    notifyIfArmed();
+  }
+
+  private synchronized void notifyIfArmed() {
+    if (armed && notice != null) {
+      armed = false;
+      notice.action().run();
+    }
   }
 }

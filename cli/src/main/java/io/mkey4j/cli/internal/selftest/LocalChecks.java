@@ -15,11 +15,15 @@ import io.mkey4j.ksm.Settings;
 import io.mkey4j.mlx5.internal.umr.BindTrial;
 import io.mkey4j.mlx5.internal.umr.UmrPoster;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.Completion;
+import io.mkey4j.verbs.CompletionChannel;
+import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RemoteKey;
 import io.mkey4j.verbs.internal.qp.QueuePeer;
 import io.mkey4j.verbs.internal.seam.Pd;
 import io.mkey4j.verbs.internal.seam.Peer;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -32,6 +36,7 @@ import org.jspecify.annotations.Nullable;
 /** The checks of one process, which is its own peer. */
 public final class LocalChecks {
   private static final int GRANTS = 300;
+  private static final Duration MESSAGE_TIMEOUT = Duration.ofSeconds(30);
 
   private final Pd pd;
   private final Settings settings;
@@ -67,6 +72,7 @@ public final class LocalChecks {
     check("firmware.flush-key", "verbs", this::flush);
     check("lkey.direct", "verbs", fixture -> localKey(fixture, Plan.Strategy.DIRECT));
     check("lkey.chunked", "ksm", fixture -> localKey(fixture, Plan.Strategy.CHUNKED));
+    check("message", "verbs", this::message);
     for (Vendor vendor : Vendor.values()) {
       String name = vendor.toString().toLowerCase(Locale.ROOT);
       check("gpu." + name, name, fixture -> gpu(fixture, vendor, features.get(name)));
@@ -104,6 +110,32 @@ public final class LocalChecks {
       throw new Skip(pd.deviceName() + " has no queue pairs", false);
     }
     return verifier;
+  }
+
+  // The receiver hears of it through a completion channel, which takes the card's interrupt.
+  private String message(CheckFixture fixture) {
+    int size = 24;
+    byte[] bytes = verifier().pattern(size);
+    Registration key = LibraryKeys.registered(fixture, Plan.Strategy.DIRECT, Access.LOCAL_WRITE);
+    fixture.memory.put(key.address(), bytes);
+    try (CompletionChannel channel = CompletionChannel.open(pd);
+        Connection sender = Connection.builder(pd).messages(1).open();
+        Connection receiver = Connection.builder(pd).messages(1).channel(channel).open()) {
+      receiver.receive(1, key, size, 2 * size);
+      sender.connect(receiver.address());
+      receiver.connect(sender.address());
+      sender.send(1, key, 0, size);
+      sender.await(MESSAGE_TIMEOUT).forEach(Completion::check);
+      List<Completion> received =
+          channel.await(MESSAGE_TIMEOUT).isEmpty() ? List.of() : receiver.poll();
+      received.forEach(Completion::check);
+      if (received.size() != 1 || received.get(0).length() != size) {
+        throw new Failure("the channel told of no message of " + size + " bytes");
+      }
+      verifier().same("a message", bytes, fixture.memory.get(key.address() + size, size));
+      return "%s bytes through port %s and GID %s"
+          .formatted(size, sender.port(), sender.gidIndex());
+    }
   }
 
   private String parking(CheckFixture fixture) {

@@ -4,6 +4,7 @@ import io.mkey4j.cli.internal.device.Failure;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.internal.ibv.VerbsPd;
+import io.mkey4j.verbs.internal.qp.Connections;
 import io.mkey4j.verbs.internal.qp.QueueConnection;
 import io.mkey4j.verbs.internal.qp.QueuePath;
 import io.mkey4j.verbs.internal.qp.QueuePeer;
@@ -103,7 +104,7 @@ public final class PairChecks implements MemoryAccessor {
   }
 
   private QueueConnection connect() {
-    QueueConnection pair = QueueConnection.open(pd, path, 1);
+    QueueConnection pair = Connections.open(pd, path);
     try {
       join(pair, control.ask(Control.Type.CONNECT, pair.address()));
       return pair;
@@ -170,7 +171,7 @@ public final class PairChecks implements MemoryAccessor {
       }
       case CONNECT -> {
         hangUp();
-        QueueConnection pair = QueueConnection.open(pd, path, 1);
+        QueueConnection pair = Connections.open(pd, path);
         responder = pair;
         join(pair, body);
         return pair.address();

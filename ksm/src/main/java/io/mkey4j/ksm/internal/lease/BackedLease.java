@@ -255,6 +255,16 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
     return beginGrant(offset, partLength, rights, key -> {}).await();
   }
 
+  @Override
+  public final CompletableFuture<Grant> grantAsync(Access rights) {
+    requireNonNull(rights, "access");
+    try {
+      return open().context().async().onKeys(() -> beginGrant(0, length, rights, key -> {})::await);
+    } catch (IllegalStateException e) {
+      return CompletableFuture.failedFuture(e);
+    }
+  }
+
   /** {@code scope} is given the key before it is made, and may refuse it. */
   public final TrackedGrant beginGrant(
       long offset, long partLength, Access rights, Consumer<TrackedGrant> scope) {

@@ -39,6 +39,12 @@ record PartBacking(BackedLease whole, Backing beneath, Node owner, Runnable end)
     return beneath.grantable(access);
   }
 
+  // The last part gives the whole back too.
+  @Override
+  public boolean givesBackAtOnce() {
+    return !(owner instanceof Loan) && whole.keysIfAny() == null && beneath.givesBackAtOnce();
+  }
+
   @Override
   public void giveBack(int ticket, long length) {
     end.run();

@@ -15,6 +15,7 @@ import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
 import io.mkey4j.verbs.Access;
+import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Pd;
@@ -144,12 +145,12 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
     throw new IllegalArgumentException(pool.getClass().getName() + " is not one of mkey4j's pools");
   }
 
-  /** A buffer whose pages outlast the pool. */
-  public BufferLease takeShared(long length) {
+  /** This pool, with the pages of its open buffers made to outlast it. */
+  public ArenaPool sharing() {
     if (!shares) {
       shares = true;
     }
-    return takeAligned(length, SizeClasses.ALIGNMENT);
+    return this;
   }
 
   @Override
@@ -270,6 +271,11 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
   @Override
   public Access access() {
     return access;
+  }
+
+  @Override
+  public ProtectionDomain protectionDomain() {
+    return pd();
   }
 
   @Override

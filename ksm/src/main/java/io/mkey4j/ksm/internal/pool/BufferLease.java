@@ -57,6 +57,11 @@ public final class BufferLease extends BackedLease implements PooledBuffer {
         .order(ByteOrder.nativeOrder());
   }
 
+  @Override
+  public ByteBuffer readableBytes() {
+    return sharedView();
+  }
+
   /** As {@link SharedBuffer#sharedView}. */
   public ByteBuffer sharedView() {
     return open() instanceof Block block

@@ -10,6 +10,7 @@ import io.mkey4j.verbs.internal.ffi.Structs;
 import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
+import io.mkey4j.verbs.internal.qp.ExtendedQueueAbi;
 import io.mkey4j.verbs.internal.qp.Port;
 import io.mkey4j.verbs.internal.qp.QueuePair;
 import io.mkey4j.verbs.internal.qp.QueuePath;
@@ -88,14 +89,14 @@ final class LoopbackPairs {
   private static long create(Pd pd, long ibvPd, byte[] plainAttributes) {
     // The extended struct starts as the plain one. Naming binds makes the slots long enough.
     ByteBuffer attributes =
-        Structs.of(INIT_SIZE)
+        Structs.of(ExtendedQueueAbi.INIT_SIZE)
             .put(0, plainAttributes)
-            .putInt(INIT_MASK, HAS_PD_AND_OPERATIONS)
-            .putLong(INIT_PD, ibvPd)
+            .putInt(ExtendedQueueAbi.INIT_MASK, HAS_PD_AND_OPERATIONS)
+            .putLong(ExtendedQueueAbi.INIT_PD, ibvPd)
             .putLong(INIT_OPERATIONS, WITH_BIND);
     ByteBuffer direct =
-        Structs.of(DV_INIT_SIZE)
-            .putLong(DV_INIT_MASK, DV_HAS_OPERATIONS)
+        Structs.of(ExtendedQueueAbi.DV_INIT_SIZE)
+            .putLong(ExtendedQueueAbi.DV_INIT_MASK, DV_HAS_OPERATIONS)
             .putLong(DV_INIT_OPERATIONS, DV_WITH_RAW_WQE);
     long qp =
         Mlx5dv.mlx5dv_create_qp(pd.ibvContext(), Structs.bytes(attributes), Structs.bytes(direct));

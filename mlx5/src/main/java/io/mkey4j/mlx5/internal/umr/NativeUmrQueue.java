@@ -75,7 +75,7 @@ final class NativeUmrQueue implements UmrQueue {
 
   @Override
   public void poll(IntConsumer statuses) {
-    pair.poll(statuses);
+    pair.poll(statuses::accept);
   }
 
   @Override

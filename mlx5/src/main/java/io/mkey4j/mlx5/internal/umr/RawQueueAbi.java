@@ -5,14 +5,6 @@ import io.mkey4j.verbs.internal.ffi.InC;
 /** Offsets and constants of a queue pair that takes work requests as bytes. */
 @InC.Headers({"infiniband/mlx5dv.h"})
 final class RawQueueAbi {
-  @InC("sizeof(struct ibv_qp_init_attr_ex)")
-  static final int INIT_SIZE = 136;
-
-  @InC("offsetof(struct ibv_qp_init_attr_ex, comp_mask)")
-  static final int INIT_MASK = 60;
-
-  @InC("offsetof(struct ibv_qp_init_attr_ex, pd)")
-  static final int INIT_PD = 64;
 
   @InC("offsetof(struct ibv_qp_init_attr_ex, send_ops_flags)")
   static final int INIT_OPERATIONS = 128;
@@ -22,12 +14,6 @@ final class RawQueueAbi {
 
   @InC("IBV_QP_EX_WITH_BIND_MW")
   static final int WITH_BIND = 0x100;
-
-  @InC("sizeof(struct mlx5dv_qp_init_attr)")
-  static final int DV_INIT_SIZE = 40;
-
-  @InC("offsetof(struct mlx5dv_qp_init_attr, comp_mask)")
-  static final int DV_INIT_MASK = 0;
 
   @InC("offsetof(struct mlx5dv_qp_init_attr, send_ops_flags)")
   static final int DV_INIT_OPERATIONS = 32;

@@ -13,12 +13,15 @@ import java.nio.ByteBuffer;
  */
 final class ThreadDomain {
   private final VerbsPd pd;
+  private final long context;
   private final long domain;
   private final long parent;
 
   ThreadDomain(VerbsPd pd) {
     this.pd = pd;
+    context = pd.ibvContext();
     domain = make(RingAbi.BEFORE_CONTEXT_ALLOC_TD, Structs.of(RingAbi.TD_SIZE), "ibv_alloc_td");
+    pd.made();
     try {
       parent =
           make(
@@ -45,8 +48,7 @@ final class ThreadDomain {
   }
 
   private long make(int operation, ByteBuffer attributes, String call) {
-    long made =
-        function(operation).invokeLong(new Object[] {pd.ibvContext(), Structs.bytes(attributes)});
+    long made = function(operation).invokeLong(new Object[] {context, Structs.bytes(attributes)});
     if (made == 0) {
       throw pd.loss().failure(call, Native.getLastError());
     }
@@ -54,13 +56,12 @@ final class ThreadDomain {
   }
 
   private void freeDomain() {
-    pd.loss()
-        .checkFreed(
-            function(RingAbi.BEFORE_CONTEXT_DEALLOC_TD).invokeInt(new Object[] {domain}),
-            "ibv_dealloc_td");
+    pd.freed(
+        function(RingAbi.BEFORE_CONTEXT_DEALLOC_TD).invokeInt(new Object[] {domain}),
+        "ibv_dealloc_td");
   }
 
   private com.sun.jna.Function function(int beforeContext) {
-    return Structs.function(Structs.pointerAt(pd.ibvContext() - beforeContext));
+    return Structs.function(Structs.pointerAt(context - beforeContext));
   }
 }

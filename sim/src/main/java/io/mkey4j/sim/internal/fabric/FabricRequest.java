@@ -10,7 +10,9 @@ import java.util.List;
 /**
  * One step of a work request, as its responder gets it.
  *
- * @param written the bytes of a write, from its position to its limit
+ * @param work of a send, its iova is this step's offset in the message, and its operand the whole
+ *     length
+ * @param written the bytes of a write or a send, from its position to its limit
  */
 public record FabricRequest(Endpoint from, Endpoint to, WorkRequest work, ByteBuffer written) {
   /** The most bytes that one packet moves. It fits the smallest usual socket buffer. */

@@ -44,6 +44,14 @@ public final class Ibv {
 
   public static native int ibv_destroy_cq(long cq);
 
+  public static native long ibv_create_comp_channel(long context);
+
+  public static native int ibv_destroy_comp_channel(long channel);
+
+  public static native int ibv_get_cq_event(long channel, long[] cq, long[] user);
+
+  public static native void ibv_ack_cq_events(long cq, int count);
+
   public static native long ibv_create_qp(long pd, byte[] attributes);
 
   public static native long ibv_qp_to_qp_ex(long qp);

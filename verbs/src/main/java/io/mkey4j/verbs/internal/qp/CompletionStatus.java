@@ -13,11 +13,14 @@ public record CompletionStatus(Reason reason, String meaning) {
       case QueueAbi.WC_REM_INV_REQ_ERR ->
           refused(
               "the peer's card found it invalid: its queue pair does not allow the operation, the"
-                  + " length or the alignment");
+                  + " length or the alignment, or its receive is too short");
       case QueueAbi.WC_RETRY_EXC_ERR, QueueAbi.WC_RESP_TIMEOUT_ERR ->
           new CompletionStatus(Reason.TIMEOUT, "the peer did not answer");
       case QueueAbi.WC_RNR_RETRY_EXC_ERR ->
-          new CompletionStatus(Reason.TIMEOUT, "the peer was never ready");
+          new CompletionStatus(
+              Reason.NO_RECEIVE,
+              "the peer was not ready: it had posted no receive, or was still serving a page"
+                  + " fault");
       case QueueAbi.WC_WR_FLUSH_ERR ->
           new CompletionStatus(
               Reason.CANCELLED,
@@ -33,6 +36,13 @@ public record CompletionStatus(Reason reason, String meaning) {
           unexplained("the card failed, and the kernel's log may say why");
       default -> unexplained("it ended with a status that reliable connections do not have");
     };
+  }
+
+  // Soft-RoCE has the second (Linux, sw/rxe/rxe_resp.c, RESPST_ERR_LENGTH).
+  static CompletionStatus ofReceive(int status) {
+    return status == QueueAbi.WC_LOC_LEN_ERR || status == QueueAbi.WC_REM_INV_REQ_ERR
+        ? new CompletionStatus(Reason.TOO_LARGE, "the peer's message was longer")
+        : of(status);
   }
 
   private static CompletionStatus refused(String meaning) {

@@ -25,7 +25,7 @@ public final class PortSurvey {
   /** Tries a queue pair that is connected to itself. The port may be {@link PathOptions#AUTO}. */
   public static Optional<String> connectObstacle(Pd pd, int port) {
 
-    try (Connection trial = QueueConnection.open(pd, 1, PathOptions.at(port, null))) {
+    try (Connection trial = Connections.open(pd, PathOptions.at(port, null))) {
       trial.connect(trial.address());
       return Optional.empty();
     } catch (RdmaException e) {

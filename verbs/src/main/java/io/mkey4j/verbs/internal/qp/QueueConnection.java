@@ -9,18 +9,12 @@ import io.mkey4j.verbs.MemoryKey;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
-import io.mkey4j.verbs.internal.ibv.VerbsPd;
 import io.mkey4j.verbs.internal.os.Errno;
-import io.mkey4j.verbs.internal.os.LibcAbi;
-import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.seam.DeviceLoss;
 import io.mkey4j.verbs.internal.seam.Endpoint;
 import io.mkey4j.verbs.internal.seam.LocalKey;
-import io.mkey4j.verbs.internal.seam.PathOptions;
-import io.mkey4j.verbs.internal.seam.Pd;
-import io.mkey4j.verbs.internal.seam.Reclaimers;
+import io.mkey4j.verbs.internal.seam.QueueShape;
 import io.mkey4j.verbs.internal.seam.Retainable;
-import io.mkey4j.verbs.internal.seam.Shortage;
 import io.mkey4j.verbs.internal.seam.Traffic;
 import io.mkey4j.verbs.internal.seam.WorkQueue;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
@@ -28,15 +22,17 @@ import io.mkey4j.verbs.internal.seam.WorkRequest.Operation;
 import io.mkey4j.verbs.internal.util.Ranges;
 import io.mkey4j.verbs.internal.util.Rights;
 import io.mkey4j.verbs.internal.util.Teardown;
+import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
-import java.util.Queue;
-import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Function;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -47,12 +43,12 @@ import org.jspecify.annotations.Nullable;
  * lease is released.
  */
 public final class QueueConnection implements Connection {
-  private static final long RING_BYTES = 32 << 10;
-  private static final long RING_BYTES_PER_REQUEST = 256;
+
   private static final long SPIN_NANOS = 20_000;
   private static final long LONGEST_PAUSE_NANOS = 1_000_000;
 
-  private record Done(long id, Optional<RdmaException> failure) implements Completion {}
+  private record Done(long id, boolean isReceive, long length, Optional<RdmaException> failure)
+      implements Completion {}
 
   private static final class Transfer {
     final long id;
@@ -69,77 +65,84 @@ public final class QueueConnection implements Connection {
       this.request = request;
       this.local = local;
     }
+
+    boolean isReceive() {
+      return request.operation() == Operation.RECEIVE;
+    }
   }
 
   private final WorkQueue queue;
   private final DeviceLoss loss;
-  private final int depth;
+  private final Traffic traffic;
+  private final QueueShape shape;
+  private final @Nullable QueueChannel channel;
   private final Deque<Transfer> active = new ArrayDeque<>();
-  private final List<Completion> done = new ArrayList<>();
-  private final Queue<Retainable> unneeded = new ConcurrentLinkedQueue<>();
-  // That of a trial counts for nothing.
-  private Traffic traffic = new Traffic();
+  private final Deque<Transfer> receives = new ArrayDeque<>();
+  private final WorkQueue.Listener listener =
+      new WorkQueue.Listener() {
+        @Override
+        public void completed(int status) {
+          QueueConnection.this.completed(status);
+        }
+
+        @Override
+        public void received(int status, int length) {
+          QueueConnection.this.received(status, length);
+        }
+      };
+
+  private List<Completion> done = new ArrayList<>();
+  private int doneReceives;
+
+  /** The leases of requests that have ended, for whoever leaves the monitor next. */
+  private volatile @Nullable List<Retainable> unneeded;
+
   private int pieces;
+  private int batches;
+  private volatile boolean armed;
   private @Nullable Endpoint peer;
   private @Nullable RdmaException broken;
   private boolean closed;
 
-  private QueueConnection(WorkQueue queue, DeviceLoss loss, int depth) {
-    this.queue = queue;
+  QueueConnection(
+      DeviceLoss loss,
+      Traffic traffic,
+      QueueShape shape,
+      @Nullable QueueChannel channel,
+      Function<WorkQueue.@Nullable Notice, WorkQueue> opener) {
     this.loss = loss;
-    this.depth = depth;
-  }
-
-  /** One of the application's, which the PD's statistics count. */
-  public static Connection openCounted(Pd pd, int depth, PathOptions options) {
-    QueueConnection connection = open(pd, depth, options);
-    synchronized (connection) {
-      connection.traffic = pd.traffic();
-      connection.traffic.open.increment();
+    this.traffic = traffic;
+    this.shape = shape;
+    this.channel = channel;
+    WorkQueue.Notice notice =
+        channel == null
+            ? null
+            : new WorkQueue.Notice(
+                channel.events,
+                () -> {
+                  armed = false;
+                  channel.signal(this);
+                });
+    if (channel != null) {
+      channel.retain();
     }
-    return connection;
-  }
-
-  static QueueConnection open(Pd pd, int depth, PathOptions options) {
-    pd.loss().check();
-    if (pd instanceof WorkQueue.Source source) {
-      return over(source.openWorkQueue(depth), pd, depth);
-    }
-    return open((VerbsPd) pd, QueuePath.of((VerbsPd) pd, options), depth);
-  }
-
-  public static QueueConnection open(VerbsPd pd, QueuePath path, int depth) {
-    // The rings count against the limit on locked memory.
-    Reclaimers.Rounds rounds = new Reclaimers.Rounds(pd);
-    while (true) {
-      try {
-        return over(new QueuePair(pd, path, depth), pd, depth);
-      } catch (RdmaException e) {
-        Memlock memlock = pd.memlock();
-        boolean locked = e.errno() == LibcAbi.ENOMEM && memlock.applies();
-        long wanted = RING_BYTES << (rounds.count() + 1);
-        if ((e.errno() != LibcAbi.ENOMEM && e.errno() != LibcAbi.EAGAIN)
-            || !rounds.makeRoom(locked ? Shortage.MEMLOCK : Shortage.KEYS, wanted)) {
-          throw !locked
-                  || memlock.limit() - memlock.pinned()
-                      > RING_BYTES + depth * RING_BYTES_PER_REQUEST
-              ? e
-              : Errno.explained(
-                  e,
-                  Reason.MEMLOCK,
-                  "there is no room for a connection's queues: this process's memlock limit is %s, and it has pinned %s bytes. %s"
-                      .formatted(memlock, memlock.pinned(), e.getMessage()));
-        }
-      }
-    }
-  }
-
-  private static QueueConnection over(WorkQueue queue, Pd pd, int depth) {
     try {
-      return new QueueConnection(queue, pd.loss(), depth);
+      queue = opener.apply(notice);
     } catch (Throwable e) {
-      Teardown.undo(e, queue::close);
+      if (channel != null) {
+        channel.release();
+      }
       throw e;
+    }
+    traffic.open.increment();
+    if (channel != null) {
+      try {
+        channel.add(this);
+        arm();
+      } catch (Throwable e) {
+        Teardown.undo(e, this::close);
+        throw e;
+      }
     }
   }
 
@@ -160,9 +163,16 @@ public final class QueueConnection implements Connection {
     try {
       queue.connect(remote);
     } catch (RdmaException e) {
-      broken = Errno.explained(e, e.reason(), "cannot connect " + route() + ": " + e.getMessage());
+      RdmaException failure =
+          Errno.explained(e, e.reason(), "cannot connect " + route() + ": " + e.getMessage());
+      broken = failure;
       traffic.broke(e.reason());
-      throw broken;
+      // No message can come for them.
+      if (!receives.isEmpty()) {
+        drop(null, failure);
+        signalIfDone();
+      }
+      throw failure;
     }
   }
 
@@ -202,6 +212,56 @@ public final class QueueConnection implements Connection {
   }
 
   @Override
+  public boolean send(long id, MemoryKey source, long offset, int length) {
+    WorkRequest request = message(Operation.SEND, requireNonNull(source, "source"), offset, length);
+    boolean small = length <= VerbsRequests.MAX_INLINE && source.length() <= Integer.MAX_VALUE;
+    return post(
+        new Transfer(id, request, source),
+        small && source instanceof LocalKey key ? key.readableBytes() : null,
+        (int) offset);
+  }
+
+  @Override
+  public boolean receive(long id, MemoryKey target, long offset, int length) {
+    Rights.check("the local key", requireNonNull(target, "target").access(), Access.LOCAL_WRITE);
+    return post(id, message(Operation.RECEIVE, target, offset, length), target);
+  }
+
+  @Override
+  public void batch(Runnable requests) {
+    requireNonNull(requests, "requests");
+    synchronized (this) {
+      checkOpen();
+      batches++;
+    }
+    try {
+      requests.run();
+    } finally {
+      synchronized (this) {
+        batches--;
+        flush();
+        signalIfDone();
+      }
+      releaseUnneeded();
+    }
+  }
+
+  @Override
+  public int port() {
+    return queue.port();
+  }
+
+  @Override
+  public int gidIndex() {
+    return queue.gidIndex();
+  }
+
+  @Override
+  public String gid() {
+    return queue.endpoint().gid();
+  }
+
+  @Override
   public synchronized boolean isBroken() {
     checkOpen();
     return broken != null || loss.probe() || queue.isBroken();
@@ -222,31 +282,47 @@ public final class QueueConnection implements Connection {
 
   /** Posts whatever it is given, so that a self-test can see the card refuse it. */
   public boolean post(long id, WorkRequest request, @Nullable MemoryKey local) {
+    return post(new Transfer(id, request, local), null, 0);
+  }
+
+  private boolean post(Transfer transfer, @Nullable ByteBuffer bytes, int at) {
     try {
-      return start(new Transfer(id, request, local));
+      return start(transfer, bytes, at);
     } finally {
       releaseUnneeded();
     }
   }
 
-  private synchronized boolean start(Transfer transfer) {
+  private synchronized boolean start(Transfer transfer, @Nullable ByteBuffer bytes, int at) {
     checkOpen();
     loss.check();
-    if (peer == null) {
+    boolean isReceive = transfer.isReceive();
+    if (peer == null && !isReceive) {
       throw new IllegalStateException("the connection is not connected yet");
     }
     if (broken != null) {
       throw Errno.explained(
           broken, broken.reason(), "the connection is broken: " + broken.getMessage());
     }
-    if (pieces == depth || inFlight() >= depth) {
+    if (isReceive
+        ? receives.size() + doneReceives >= shape.receives()
+        : (pieces == shape.depth()
+            || active.size() + done.size() - doneReceives >= shape.depth())) {
       return false;
     }
     if (transfer.local instanceof Retainable lease) {
       lease.beginRequest();
     }
-    active.add(transfer);
-    advance(transfer);
+    (isReceive ? receives : active).add(transfer);
+    if (transfer.request.operation().isMessage()) {
+      postPiece(transfer, transfer.request, bytes, at);
+    } else {
+      advance(transfer);
+    }
+    if (batches == 0) {
+      flush();
+    }
+    signalIfDone();
     return true;
   }
 
@@ -261,18 +337,62 @@ public final class QueueConnection implements Connection {
 
   private synchronized List<Completion> collect() {
     checkOpen();
-    if (!active.isEmpty()) {
-      try {
-        queue.poll(this::completed);
-      } catch (RdmaException e) {
-        fail(active.peek(), e.reason(), String.valueOf(e.getMessage()));
-      }
-      // Only the newest can be incomplete, since it fills the queue.
-      advance(active.peekLast());
+    drain();
+    if (channel != null && !armed && broken == null) {
+      // A completion that came before this causes no event.
+      arm();
+      drain();
     }
-    List<Completion> collected = List.copyOf(done);
-    done.clear();
+    if (done.isEmpty()) {
+      return List.of();
+    }
+    List<Completion> collected = Collections.unmodifiableList(done);
+    done = new ArrayList<>(collected.size());
+    doneReceives = 0;
     return collected;
+  }
+
+  private void drain() {
+    if (active.isEmpty() && receives.isEmpty()) {
+      return;
+    }
+    flush();
+    try {
+      if (broken == null) {
+        queue.poll(listener);
+      }
+    } catch (RdmaException e) {
+      fail(active.peek(), e);
+    }
+    // Only the newest can be incomplete, since it fills the queue.
+    advance(active.peekLast());
+    flush();
+  }
+
+  private void arm() {
+    armed = true;
+    try {
+      queue.arm();
+    } catch (RdmaException e) {
+      fail(null, e);
+    }
+  }
+
+  private void flush() {
+    try {
+      if (broken == null && !closed) {
+        queue.flush();
+      }
+    } catch (RdmaException e) {
+      fail(active.peekLast(), e);
+    }
+  }
+
+  // What has ended without the card causes no event.
+  private void signalIfDone() {
+    if (channel != null && !done.isEmpty()) {
+      channel.signal(this);
+    }
   }
 
   @Override
@@ -296,18 +416,32 @@ public final class QueueConnection implements Connection {
 
   @Override
   public synchronized int inFlight() {
-    return active.size() + done.size();
+    return active.size() + receives.size() + done.size();
   }
 
   @Override
   public void close() {
-    synchronized (this) {
-      traffic.open.add(closed ? 0 : -1);
-      closed = true;
-      done.clear();
-      stop();
+    try {
+      closeQueue();
+    } finally {
+      releaseUnneeded();
     }
-    releaseUnneeded();
+  }
+
+  private synchronized void closeQueue() {
+    if (closed) {
+      return;
+    }
+    closed = true;
+    traffic.open.decrement();
+    done.clear();
+    try {
+      stop();
+    } finally {
+      if (channel != null) {
+        channel.remove(this);
+      }
+    }
   }
 
   @Override
@@ -323,12 +457,7 @@ public final class QueueConnection implements Connection {
       RemoteKey remote,
       long operand,
       long replacement) {
-    Ranges.checkPartOrNone(offset, remote.length(), local.length());
-    if (local instanceof LocalKey key && !queue.isOn(key.pd())) {
-      throw new IllegalArgumentException(
-          "the local key, %s, is of a protection domain on %s that is not this connection's: take it from the KeyDomain on whose protectionDomain() the connection was opened"
-              .formatted(local, key.pd().deviceName()));
-    }
+    checkLocal(local, offset, remote.length());
     return post(
         id,
         new WorkRequest(
@@ -343,19 +472,49 @@ public final class QueueConnection implements Connection {
         local);
   }
 
+  private WorkRequest message(Operation operation, MemoryKey local, long offset, int length) {
+    if (shape.receives() == 0) {
+      throw new IllegalStateException(
+          "the connection has no messages: open it with Connection.builder(pd).messages(receives)");
+    }
+    checkLocal(local, offset, length);
+    if (length > queue.maxMessage()) {
+      throw new IllegalArgumentException(
+          "a message has at most %s bytes on this port, not %s"
+              .formatted(queue.maxMessage(), length));
+    }
+    return new WorkRequest(operation, local.iova() + offset, local.lkey(), 0, 0, length);
+  }
+
+  private void checkLocal(MemoryKey local, long offset, long length) {
+    Ranges.checkPartOrNone(offset, length, local.length());
+    if (local instanceof LocalKey key && !queue.isOn(key.pd())) {
+      throw new IllegalArgumentException(
+          "the local key, %s, is of a protection domain on %s that is not this connection's: take it from the KeyDomain on whose protectionDomain() the connection was opened"
+              .formatted(local, key.pd().deviceName()));
+    }
+  }
+
   private void advance(@Nullable Transfer transfer) {
-    try {
-      while (transfer != null && transfer.posted < transfer.request.length() && pieces < depth) {
-        long length = Math.min(queue.maxMessage(), transfer.request.length() - transfer.posted);
-        queue.post(transfer.request.part(transfer.posted, length));
-        transfer.posted += length;
-        transfer.pieces++;
-        pieces++;
-      }
-    } catch (RdmaException e) {
-      fail(transfer, e.reason(), String.valueOf(e.getMessage()));
+    while (transfer != null
+        && broken == null
+        && transfer.posted < transfer.request.length()
+        && pieces < shape.depth()) {
+      long length = Math.min(queue.maxMessage(), transfer.request.length() - transfer.posted);
+      postPiece(transfer, transfer.request.part(transfer.posted, length), null, 0);
     }
     retire();
+  }
+
+  private void postPiece(Transfer transfer, WorkRequest piece, @Nullable ByteBuffer bytes, int at) {
+    try {
+      queue.post(piece, bytes, at);
+      transfer.posted += piece.length();
+      transfer.pieces++;
+      pieces += transfer.isReceive() ? 0 : 1;
+    } catch (RdmaException e) {
+      fail(transfer, e);
+    }
   }
 
   private void completed(int status) {
@@ -368,9 +527,31 @@ public final class QueueConnection implements Connection {
       retire();
       return;
     }
-    CompletionStatus known = CompletionStatus.of(status);
+    fail(active.peek(), CompletionStatus.of(status), status);
+  }
+
+  private void received(int status, int length) {
+    if (broken == null && status == QueueAbi.WC_SUCCESS) {
+      doneReceives++;
+      succeeded(receives.remove(), length);
+    } else if (broken == null) {
+      fail(receives.peek(), CompletionStatus.ofReceive(status), status);
+    }
+  }
+
+  private void succeeded(Transfer transfer, long length) {
+    done.add(new Done(transfer.id, transfer.isReceive(), length, Optional.empty()));
+    traffic.completed(transfer.request.operation(), length);
+    ended(transfer);
+  }
+
+  private void fail(@Nullable Transfer culprit, RdmaException cause) {
+    fail(culprit, cause.reason(), String.valueOf(cause.getMessage()));
+  }
+
+  private void fail(@Nullable Transfer culprit, CompletionStatus known, int status) {
     fail(
-        active.peek(),
+        culprit,
         known.reason(),
         "%s (ibv_wc_status %s, vendor_err 0x%x)"
             .formatted(known.meaning(), status, queue.vendorError()));
@@ -380,9 +561,7 @@ public final class QueueConnection implements Connection {
     for (Transfer first = active.peek();
         first != null && first.pieces == 0 && first.posted == first.request.length();
         first = active.peek()) {
-      done.add(new Done(first.id, Optional.empty()));
-      traffic.completed(first.request);
-      ended(active.remove());
+      succeeded(active.remove(), first.request.length());
     }
   }
 
@@ -391,24 +570,34 @@ public final class QueueConnection implements Connection {
     try {
       queue.close();
       active.forEach(this::ended);
+      receives.forEach(this::ended);
     } finally {
       active.clear();
+      receives.clear();
     }
   }
 
   private void ended(Transfer transfer) {
     if (transfer.local instanceof Retainable lease) {
-      unneeded.add(lease);
+      List<Retainable> leases = unneeded != null ? unneeded : new ArrayList<>();
+      leases.add(lease);
+      unneeded = leases;
     }
   }
 
   private void releaseUnneeded() {
-    for (Retainable lease; (lease = unneeded.poll()) != null; ) {
-      lease.endRequest();
+    if (unneeded != null) {
+      List<Retainable> leases;
+      synchronized (this) {
+        leases = unneeded;
+        unneeded = null;
+      }
+      if (leases != null) {
+        leases.forEach(Retainable::endRequest);
+      }
     }
   }
 
-  // The queue goes first, so that no request is reported while the card may still run it.
   private void fail(@Nullable Transfer culprit, Reason reason, String why) {
     RdmaException failure =
         new RdmaException(
@@ -422,12 +611,20 @@ public final class QueueConnection implements Connection {
                     why));
     broken = failure;
     traffic.broke(reason);
-    List<Transfer> dropped = List.copyOf(active);
+    drop(culprit, failure);
+  }
+
+  // The queue goes first, so that no request is reported while the card may still run it.
+  private void drop(@Nullable Transfer culprit, RdmaException failure) {
+    Reason reason = failure.reason();
+    List<Transfer> dropped = Stream.concat(active.stream(), receives.stream()).toList();
     Teardown.undo(failure, this::stop);
     for (Transfer each : dropped) {
       done.add(
           new Done(
               each.id,
+              each.isReceive(),
+              0,
               Optional.of(
                   each.equals(culprit)
                       ? failure

@@ -130,8 +130,8 @@ public final class QueuePeer implements Peer {
         new QueuePeer(
             pd,
             () -> {
-              ends.push(QueueConnection.open(pd, path, 1));
-              ends.push(QueueConnection.open(pd, path, 1));
+              ends.push(Connections.open(pd, path));
+              ends.push(Connections.open(pd, path));
               ends.getFirst().connect(ends.getLast().address());
               ends.getLast().connect(ends.getFirst().address());
               return ends.getFirst();

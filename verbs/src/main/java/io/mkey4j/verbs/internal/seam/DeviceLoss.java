@@ -40,6 +40,13 @@ public final class DeviceLoss {
     }
   }
 
+  /** Asks the device, and throws if it is lost. */
+  public void checkNow() {
+    if (probe()) {
+      check();
+    }
+  }
+
   public boolean isKnown() {
     return lost;
   }

@@ -4,7 +4,7 @@ import io.mkey4j.verbs.internal.util.Iovas;
 import java.util.Locale;
 
 /**
- * A one-sided request between a local range and a remote one.
+ * A request between a local range and a remote one, or a send or receive, which has only the first.
  *
  * @param operand what an atomic adds, or compares with
  */
@@ -22,7 +22,18 @@ public record WorkRequest(
     READ,
     WRITE,
     FETCH_ADD,
-    COMPARE_SWAP
+    COMPARE_SWAP,
+    SEND,
+    RECEIVE;
+
+    public boolean isMessage() {
+      return this == SEND || this == RECEIVE;
+    }
+
+    /** Whether the peer answers it with bytes. */
+    public boolean fetches() {
+      return this != WRITE && !isMessage();
+    }
   }
 
   /** A read or a write. */
@@ -39,8 +50,10 @@ public record WorkRequest(
   /** Leaves out the keys. */
   @Override
   public String toString() {
-    return "RDMA %s of %s bytes at iova %s"
+    return "RDMA %s of %s bytes%s"
         .formatted(
-            operation.name().toLowerCase(Locale.ROOT).replace('_', '-'), length, Iovas.shown(iova));
+            operation.name().toLowerCase(Locale.ROOT).replace('_', '-'),
+            length,
+            operation.isMessage() ? "" : " at iova " + Iovas.shown(iova));
   }
 }

@@ -1,0 +1,168 @@
+package io.mkey4j.netty.internal;
+
+import io.netty.buffer.ByteBuf;
+import io.netty.buffer.CompositeByteBuf;
+import io.netty.channel.ChannelException;
+import io.netty.channel.ChannelOutboundBuffer;
+import io.netty.channel.FileRegion;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A channel's flushed writes, as one row of bytes. They stay in Netty's buffer, and so count
+ * against writability, until they are confirmed. A link may take many before that.
+ */
+final class Outbound {
+  // Netty's buffer can only be walked from its start.
+  private static final int MAX_KNOWN = 1024;
+
+  private static final class Write {
+    final Object message;
+    long unconfirmed;
+
+    Write(Object message) {
+      this.message = message;
+    }
+  }
+
+  private final ChannelOutboundBuffer buffer;
+  private final Deque<Write> known = new ArrayDeque<>();
+  private final Deque<Part> untaken = new ArrayDeque<>();
+  private long confirmed;
+  private long unsettled;
+  private boolean settling;
+  private boolean abandoned;
+
+  Outbound(ChannelOutboundBuffer buffer) {
+    this.buffer = buffer;
+  }
+
+  boolean isEmpty() {
+    return abandoned || buffer.isEmpty();
+  }
+
+  long confirmed() {
+    return confirmed;
+  }
+
+  /** The first bytes that have not been taken. */
+  @Nullable Part peek() {
+    return parts().peek();
+  }
+
+  /** Those and some that follow. */
+  Deque<Part> parts() {
+    while (!untaken.isEmpty() && untaken.element().remaining() == 0) {
+      untaken.remove();
+    }
+    if (untaken.isEmpty()
+        && !abandoned
+        && buffer.size() > known.size()
+        && known.size() < MAX_KNOWN) {
+      findWrites();
+    }
+    return untaken;
+  }
+
+  /** Takes bytes of {@link #peek}'s part. */
+  Part take(long length) {
+    return untaken.element().take(length);
+  }
+
+  /** Completes the writes that so many more bytes end, whose listeners may call anything. */
+  void confirm(long bytes) {
+    confirmed += bytes;
+    unsettled += bytes;
+    if (!settling) {
+      settling = true;
+      try {
+        settle();
+      } finally {
+        settling = false;
+      }
+    }
+  }
+
+  /** Leaves the rest for Netty to fail. */
+  void abandon() {
+    abandoned = true;
+    known.clear();
+    untaken.clear();
+  }
+
+  void failAll(Throwable cause) {
+    abandon();
+    while (buffer.remove(cause)) {
+      // Each fails one.
+    }
+  }
+
+  @SuppressWarnings("ReferenceEquality") // Buffers with the same bytes are equal.
+  private void settle() {
+    for (Object current; !abandoned && (current = buffer.current()) != null; buffer.remove()) {
+      Write write = known.peek();
+      if (write == null || write.message != current) {
+        if (hasBytes(current)) {
+          return;
+        }
+        continue;
+      }
+      long bytes = Math.min(unsettled, write.unconfirmed);
+      unsettled -= bytes;
+      write.unconfirmed -= bytes;
+      if (bytes > 0) {
+        buffer.progress(bytes);
+      }
+      if (write.unconfirmed > 0 || abandoned) {
+        return;
+      }
+      known.remove();
+    }
+  }
+
+  private void findWrites() {
+    int[] toSkip = {known.size()};
+    try {
+      // It leaves out those that were cancelled, which are empty.
+      buffer.forEachFlushedMessage(
+          message -> {
+            if (hasBytes(message) && toSkip[0]-- <= 0) {
+              add(message);
+            }
+            return known.size() < MAX_KNOWN;
+          });
+    } catch (Exception e) {
+      throw new ChannelException(e);
+    }
+  }
+
+  private void add(Object message) {
+    Write write = new Write(message);
+    known.add(write);
+    if (message instanceof ByteBuf bytes) {
+      write.unconfirmed = bytes.readableBytes();
+      addParts(bytes);
+    } else {
+      Part part = new Part((FileRegion) message);
+      write.unconfirmed = part.remaining();
+      if (part.remaining() > 0) {
+        untaken.add(part);
+      }
+    }
+  }
+
+  private void addParts(ByteBuf bytes) {
+    if (bytes instanceof CompositeByteBuf composite && bytes.readableBytes() >= Sender.LARGE) {
+      composite.decompose(bytes.readerIndex(), bytes.readableBytes()).forEach(this::addParts);
+    } else if (bytes.isReadable()) {
+      untaken.add(new Part(bytes));
+    }
+  }
+
+  private static boolean hasBytes(Object message) {
+    return message instanceof ByteBuf bytes
+        ? bytes.isReadable()
+        : ((FileRegion) message).count() > 0;
+  }
+}

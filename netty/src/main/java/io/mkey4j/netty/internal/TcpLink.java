@@ -1,0 +1,78 @@
+package io.mkey4j.netty.internal;
+
+import io.netty.channel.ChannelFuture;
+import java.util.concurrent.CompletableFuture;
+import org.jspecify.annotations.Nullable;
+
+/** Passes a channel's bytes through its TCP connection. */
+final class TcpLink implements Link {
+  private final RdmaSocketChannel channel;
+  private final Counters.Way counts;
+  private boolean writing;
+  private boolean stopped;
+
+  TcpLink(RdmaSocketChannel channel, Counters counters) {
+    this.channel = channel;
+    this.counts = counters.tcp;
+    counts.channels.increment();
+  }
+
+  @Override
+  public void advance() {
+    if (stopped) {
+      return;
+    }
+    channel.readTcpIfWanted();
+    // A listener that writes gets here again.
+    if (!writing) {
+      writing = true;
+      try {
+        while (!stopped && writeParts()) {
+          channel.tcp.flush();
+        }
+        if (!stopped) {
+          channel.outbound.confirm(0);
+        }
+      } finally {
+        writing = false;
+      }
+    }
+  }
+
+  @Override
+  public boolean endOutput(boolean closing) {
+    if (!closing) {
+      ChannelFuture unused = channel.tcp.shutdownOutput();
+    }
+    return true;
+  }
+
+  @Override
+  public CompletableFuture<?> stop() {
+    counts.channels.add(stopped ? 0 : -1);
+    stopped = true;
+    return CompletableFuture.completedFuture(null);
+  }
+
+  private boolean writeParts() {
+    boolean any = false;
+    for (Part part; (part = channel.outbound.peek()) != null; any = true) {
+      long length = part.remaining();
+      Object message = part.retainedMessage();
+      channel.outbound.take(length);
+      channel.tcp.write(message).addListener(write -> written(length, write.cause()));
+    }
+    return any;
+  }
+
+  private void written(long length, @Nullable Throwable failure) {
+    if (!stopped && failure != null) {
+      channel.abort(failure);
+    } else if (!stopped) {
+      counts.sent.add(length);
+      channel.outbound.confirm(length);
+      advance();
+      channel.progressed();
+    }
+  }
+}
