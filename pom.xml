@@ -41,6 +41,7 @@
     <maven.deploy.skip>${maven.install.skip}</maven.deploy.skip>
     <javadoc.excluded>*.internal:*.internal.*</javadoc.excluded>
     <netty.version>4.2.21.Final</netty.version>
+    <grpc.version>1.85.1</grpc.version>
     <arrow.version>19.0.0</arrow.version>
     <micrometer.version>1.18.0</micrometer.version>
     <spark.version>4.3.0</spark.version>

@@ -49,7 +49,7 @@
     </dependency>
     <dependency>
       <groupId>io.netty</groupId>
-      <artifactId>netty-buffer</artifactId>
+      <artifactId>netty-transport</artifactId>
       <version>${netty.version}</version>
     </dependency>
     <dependency>

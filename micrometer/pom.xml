@@ -28,5 +28,16 @@
       <artifactId>mkey4j-testkit</artifactId>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>io.mkey4j</groupId>
+      <artifactId>mkey4j-netty</artifactId>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-transport</artifactId>
+      <version>${netty.version}</version>
+      <scope>provided</scope>
+    </dependency>
   </dependencies>
 </project>

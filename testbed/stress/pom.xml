@@ -36,6 +36,15 @@
       <artifactId>jazzer</artifactId>
       <version>0.30.0</version>
     </dependency>
+    <dependency>
+      <groupId>io.mkey4j</groupId>
+      <artifactId>mkey4j-netty</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-transport</artifactId>
+      <version>${netty.version}</version>
+    </dependency>
   </dependencies>
 
   <build>

@@ -43,7 +43,7 @@
       <dependencies>
         <dependency>
           <groupId>io.netty</groupId>
-          <artifactId>netty-buffer</artifactId>
+          <artifactId>netty-transport</artifactId>
           <version>${netty.version}</version>
         </dependency>
         <dependency>

@@ -2,43 +2,9 @@
 // Prints the nanoseconds for each key. ExactKeyBenchmark is our twin.
 //
 //   bind_keys DEVICE BATCH
-#include <err.h>
-#include <infiniband/mlx5dv.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
+#include "loopback.h"
 
-enum { LENGTH = 4096, PORT = 1, KEYS = 400000, MOST = 64 };
-static struct ibv_cq *cq;
-static struct ibv_qp *qp;
-
-static double now_ns(void) {
-  struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
-  return t.tv_sec * 1e9 + t.tv_nsec;
-}
-
-static void *made(void *object, const char *call) {
-  if (!object) err(1, "%s", call);
-  return object;
-}
-
-static void move(struct ibv_qp_attr attr, int mask) {
-  if (ibv_modify_qp(qp, &attr, IBV_QP_STATE | mask)) errx(1, "ibv_modify_qp to state %d failed", attr.qp_state);
-}
-
-static void connect_to_itself(struct ibv_context *context) {
-  struct ibv_port_attr port;
-  struct ibv_ah_attr path = {.port_num = PORT, .is_global = 1, .grh.hop_limit = 1};
-  if (ibv_query_port(context, PORT, &port) || ibv_query_gid(context, PORT, 0, &path.grh.dgid)) errx(1, "port 1 has no GID");
-  path.dlid = port.lid;
-  move((struct ibv_qp_attr){.qp_state = IBV_QPS_INIT, .port_num = PORT}, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-  move((struct ibv_qp_attr){.qp_state = IBV_QPS_RTR, .path_mtu = port.active_mtu, .dest_qp_num = qp->qp_num, .ah_attr = path},
-      IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-  move((struct ibv_qp_attr){.qp_state = IBV_QPS_RTS, .timeout = 16, .retry_cnt = 6},
-      IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
-}
+enum { LENGTH = 4096, KEYS = 400000, MOST = 64 };
 
 static void run(struct ibv_send_wr *requests, int batch) {
   struct ibv_send_wr *bad;
@@ -54,11 +20,7 @@ static void run(struct ibv_send_wr *requests, int batch) {
 int main(int argc, char **argv) {
   int batch = argc == 3 ? atoi(argv[2]) : 0;
   if (batch < 1 || batch > MOST) errx(2, "usage: DEVICE BATCH");
-  struct ibv_device **device = made(ibv_get_device_list(NULL), "ibv_get_device_list");
-  while (*device && strcmp(ibv_get_device_name(*device), argv[1])) device++;
-  if (!*device) errx(1, "there is no device %s", argv[1]);
-  struct ibv_context *context =
-      made(mlx5dv_open_device(*device, &(struct mlx5dv_context_attr){.flags = MLX5DV_CONTEXT_FLAGS_DEVX}), "mlx5dv_open_device");
+  struct ibv_context *context = open_device(argv[1]);
   struct ibv_pd *pd = made(ibv_alloc_pd(context), "ibv_alloc_pd");
   cq = made(ibv_create_cq(context, 128, NULL, NULL, 0), "ibv_create_cq");
   struct ibv_qp_init_attr shape = {.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC, .cap = {128, 1, 1, 1}};

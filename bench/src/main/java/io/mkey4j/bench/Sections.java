@@ -48,6 +48,7 @@ final class Sections {
     all.put("release", this::release);
     all.put("pool", this::pool);
     all.put("key", keys::exact);
+    all.put("channel", this::channel);
     all.put("sizes", this::sizes);
     all.put("untouched", this::untouched);
     all.put("huge", this::huge);
@@ -191,6 +192,38 @@ final class Sections {
                 from.apply("ours, zeroed for a peer", "oursZeroed"))
             .target(pooled, users == 1 ? 1.5 : 1)
             .target(adaptive, 1));
+  }
+
+  private void channel() {
+    String inC = "C, through libmlx5";
+    String tcp = "Netty's NIO on loopback TCP";
+    results.accept(
+        forked(
+                "Messages on a Connection",
+                "64 bytes, in batches of 64",
+                "ns",
+                Contender.jmh(
+                    OURS,
+                    MessageBenchmark.class,
+                    "batches",
+                    options -> options.param("device", device)),
+                Contender.program(inC, "send_messages", device))
+            .target(inC, 0.9));
+    results.accept(
+        forked(
+                "Netty channels",
+                "processor time for a stream of 1 MiB buffers",
+                "us",
+                new Contender(OURS, () -> Map.of(Contender.TIME, ChannelWork.stream(device))),
+                new Contender(tcp, () -> Map.of(Contender.TIME, ChannelWork.stream(null))))
+            .target(tcp, 3));
+    results.accept(
+        forked(
+            "Netty channels",
+            "the round trip of 64 bytes",
+            "us",
+            new Contender(OURS, () -> Map.of(Contender.TIME, ChannelWork.roundTrip(device))),
+            new Contender(tcp, () -> Map.of(Contender.TIME, ChannelWork.roundTrip(null)))));
   }
 
   private void huge() {

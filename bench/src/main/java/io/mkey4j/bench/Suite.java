@@ -35,8 +35,8 @@ public final class Suite implements Callable<Integer> {
       paramLabel = "SECTION",
       split = ",",
       description =
-          "Some of send, lease, release, pool, key, sizes, untouched, huge, resident, threads,"
-              + " allocate, cache, grant, kinds, gpu, logging.")
+          "Some of send, lease, release, pool, key, channel, sizes, untouched, huge, resident,"
+              + " threads, allocate, cache, grant, kinds, gpu, logging.")
   List<String> only = new ArrayList<>();
 
   @Option(

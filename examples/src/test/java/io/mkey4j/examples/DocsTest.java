@@ -73,29 +73,29 @@ class DocsTest {
   @Test
   @Tag("contract")
   void theReadmesFirstExampleSendsAnExactKey() throws IOException {
-    assertRuns(inReadme("domain.pool(").replacing("KeyDomain.open()", "openOnRig()"));
+    assertRuns(containing("domain.pool(").replacing("KeyDomain.open()", "openOnRig()"));
   }
 
   @Test
-  void theReadmesProgramMovesBytesBetweenTwoProcessesOnTheSimulator() throws Exception {
+  void theTransferProgramMovesBytesBetweenTwoProcessesOnTheSimulator() throws Exception {
     runAsTwoProcesses("sim");
   }
 
   // Each process has a stand-in of its own.
   @Test
   @Tag("standin")
-  void theReadmesProgramMovesBytesBetweenTwoThreadsOnTheStandIn() throws Exception {
-    runOnTwoThreads(inReadme("class Transfer"));
+  void theTransferProgramMovesBytesBetweenTwoThreadsOnTheStandIn() throws Exception {
+    runOnTwoThreads(containing("class Transfer"));
   }
 
   @Test
   @Tag("softroce")
-  void theReadmesProgramMovesBytesBetweenTwoProcesses() throws Exception {
+  void theTransferProgramMovesBytesBetweenTwoProcesses() throws Exception {
     runAsTwoProcesses("auto");
   }
 
   private void runAsTwoProcesses(String device) throws Exception {
-    inReadme("class Transfer").compile(folder);
+    containing("class Transfer").compile(folder);
     int port = freePort();
     Process owner =
         ChildJvm.of(Launcher.class, folder.toString(), "" + port)
@@ -118,7 +118,7 @@ class DocsTest {
     }
   }
 
-  /** Runs the README's class from the folder in its first argument. */
+  /** Runs the docs' class from the folder in its first argument. */
   static final class Launcher {
     public static void main(String[] arguments) throws Exception {
       var loader = new URLClassLoader(new URL[] {Path.of(arguments[0]).toUri().toURL()});
@@ -161,7 +161,7 @@ class DocsTest {
         .anyMatch(line -> line.matches(".*:%04X \\S+ 0A .*".formatted(port)));
   }
 
-  private static Example inReadme(String words) throws IOException {
+  private static Example containing(String words) throws IOException {
     return Example.all().stream()
         .filter(example -> example.code().contains(words))
         .findFirst()

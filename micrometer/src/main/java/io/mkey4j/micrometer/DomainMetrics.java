@@ -2,10 +2,6 @@ package io.mkey4j.micrometer;
 
 import static java.util.Objects.requireNonNull;
 
-import io.micrometer.core.instrument.FunctionCounter;
-import io.micrometer.core.instrument.FunctionTimer;
-import io.micrometer.core.instrument.Gauge;
-import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.Tag;
 import io.micrometer.core.instrument.Tags;
@@ -21,7 +17,6 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
-import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import java.util.function.ToDoubleFunction;
 import java.util.function.ToLongFunction;
@@ -36,7 +31,6 @@ import org.jspecify.annotations.Nullable;
 public final class DomainMetrics implements MeterBinder, AutoCloseable {
   // One scrape reads every meter, and a snapshot reads procfs.
   private static final Duration SNAPSHOT_AGE = Duration.ofMillis(250);
-  private static final String BYTES = "bytes";
 
   private final KeyDomain domain;
   private final Tags tags;
@@ -70,15 +64,8 @@ public final class DomainMetrics implements MeterBinder, AutoCloseable {
    */
   @Override
   public void bindTo(MeterRegistry registry) {
-    if (requireNonNull(registry, "registry").find("mkey4j.pinned").tags(tags).gauges().stream()
-        .anyMatch(gauge -> gauge.getId().getTags().size() == tags.stream().count())) {
-      throw new IllegalArgumentException(
-          "the registry has a domain with the tags "
-              + tags
-              + ": close its metrics, or give each domain a tag of its own");
-    }
-    Meters meters = new Meters(registry, tags);
-    meters.gauge("pinned", BYTES, DomainStats::pinnedBytes);
+    Meters<DomainStats> meters = new Meters<>(registry, tags, this::stats, removals);
+    meters.firstGauge("pinned", Meters.BYTES, DomainStats::pinnedBytes);
     meters.gauge("regions", null, DomainStats::regions);
     meters.gauge("keys.indirect", null, DomainStats::keys);
     meters.counter("registrations", null, DomainStats::registrations);
@@ -90,33 +77,33 @@ public final class DomainMetrics implements MeterBinder, AutoCloseable {
     bindLimit(meters.with("limit", "memlock"), Budget::memlock);
     bindLimit(meters.with("limit", "mappings"), Budget::mappings);
 
-    meters.gauge("pool.pinned", BYTES, ofPools(PoolStats::pinnedBytes));
-    meters.gauge("pool.used", BYTES, ofPools(PoolStats::liveBytes));
+    meters.gauge("pool.pinned", Meters.BYTES, ofPools(PoolStats::pinnedBytes));
+    meters.gauge("pool.used", Meters.BYTES, ofPools(PoolStats::liveBytes));
     meters.gauge("pool.buffers", null, ofPools(PoolStats::liveBuffers));
     meters.gauge("pool.leaks", null, ofPools(PoolStats::leaks));
     for (String name : List.of("host", "files", "gpu")) {
-      Meters cache = meters.with("cache", name);
+      Meters<DomainStats> cache = meters.with("cache", name);
       cache.counter("cache.hits", null, ofCache(name, CacheStats::hits));
       cache.counter("cache.misses", null, ofCache(name, CacheStats::misses));
       cache.counter("cache.evictions", null, ofCache(name, CacheStats::evictions));
-      cache.gauge("cache.pinned", BYTES, ofCache(name, CacheStats::bytes));
+      cache.gauge("cache.pinned", Meters.BYTES, ofCache(name, CacheStats::bytes));
     }
 
     meters.gauge("connections.open", null, stats -> stats.connections().open());
     meters
         .with("operation", "read")
-        .counter("transferred", BYTES, stats -> stats.connections().bytesRead());
+        .counter("transferred", Meters.BYTES, stats -> stats.connections().bytesRead());
     meters
         .with("operation", "write")
-        .counter("transferred", BYTES, stats -> stats.connections().bytesWritten());
+        .counter("transferred", Meters.BYTES, stats -> stats.connections().bytesWritten());
     meters
         .with("operation", "send")
-        .counter("transferred", BYTES, stats -> stats.connections().bytesSent());
+        .counter("transferred", Meters.BYTES, stats -> stats.connections().bytesSent());
     meters
         .with("operation", "receive")
-        .counter("transferred", BYTES, stats -> stats.connections().bytesReceived());
+        .counter("transferred", Meters.BYTES, stats -> stats.connections().bytesReceived());
     for (RdmaException.Reason reason : RdmaException.Reason.values()) {
-      Meters failed = meters.with("reason", reason.name().toLowerCase(Locale.ROOT));
+      Meters<DomainStats> failed = meters.with("reason", reason.name().toLowerCase(Locale.ROOT));
       failed.counter("failures", null, stats -> stats.failures().getOrDefault(reason, 0L));
       failed.counter(
           "connections.broken",
@@ -133,12 +120,10 @@ public final class DomainMetrics implements MeterBinder, AutoCloseable {
   /** Removes its meters from every registry. The domain stays open. Idempotent. */
   @Override
   public void close() {
-    for (Runnable removal = removals.poll(); removal != null; removal = removals.poll()) {
-      removal.run();
-    }
+    Meters.removeAll(removals);
   }
 
-  private static void bindLimit(Meters meters, Function<Budget, Budget.Limit> limit) {
+  private static void bindLimit(Meters<DomainStats> meters, Function<Budget, Budget.Limit> limit) {
     meters.gauge("budget.size", null, stats -> orInfinite(limit.apply(stats.budget()).size()));
     meters.gauge("budget.held", null, stats -> limit.apply(stats.budget()).held());
     meters.gauge("budget.room", null, stats -> orInfinite(limit.apply(stats.budget()).room()));
@@ -163,53 +148,5 @@ public final class DomainMetrics implements MeterBinder, AutoCloseable {
       takenAt = System.nanoTime();
     }
     return snapshot;
-  }
-
-  /** Micrometer refers weakly to what it measures, so the functions hold it. */
-  private final class Meters {
-    private static final String PREFIX = "mkey4j.";
-    private final MeterRegistry registry;
-    private final Tags common;
-
-    Meters(MeterRegistry registry, Tags common) {
-      this.registry = registry;
-      this.common = common;
-    }
-
-    Meters with(String key, String value) {
-      return new Meters(registry, common.and(key, value));
-    }
-
-    void gauge(String name, @Nullable String unit, ToDoubleFunction<DomainStats> figure) {
-      keep(
-          Gauge.builder(PREFIX + name, domain, unused -> figure.applyAsDouble(stats()))
-              .baseUnit(unit)
-              .tags(common)
-              .register(registry));
-    }
-
-    void counter(String name, @Nullable String unit, ToDoubleFunction<DomainStats> figure) {
-      keep(
-          FunctionCounter.builder(PREFIX + name, domain, unused -> figure.applyAsDouble(stats()))
-              .baseUnit(unit)
-              .tags(common)
-              .register(registry));
-    }
-
-    void timer(String name, Function<DomainStats, DomainStats.Timing> timing) {
-      keep(
-          FunctionTimer.builder(
-                  PREFIX + name,
-                  domain,
-                  unused -> timing.apply(stats()).count(),
-                  unused -> timing.apply(stats()).time().toNanos(),
-                  TimeUnit.NANOSECONDS)
-              .tags(common)
-              .register(registry));
-    }
-
-    private void keep(Meter meter) {
-      removals.add(() -> registry.remove(meter));
-    }
   }
 }

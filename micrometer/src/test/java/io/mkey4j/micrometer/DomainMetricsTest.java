@@ -14,6 +14,7 @@ import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.OwnedMemory;
 import io.mkey4j.ksm.PooledBuffer;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.netty.RdmaChannels;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Completion;
@@ -37,6 +38,29 @@ class DomainMetricsTest {
   @AfterEach
   void close() {
     domain.close();
+  }
+
+  @Test
+  void channelsHaveMetersAndACommonTagHidesNoSecondSet() {
+    MeterRegistry tagged = new SimpleMeterRegistry();
+    tagged.config().commonTags("application", "store");
+    try (KeyDomain own =
+            KeyDomain.on(
+                SimulatedDevice.builder().build().protectionDomain(), Settings.defaults());
+        RdmaChannels channels = RdmaChannels.on(own);
+        ChannelMetrics ofChannels = new ChannelMetrics(channels);
+        DomainMetrics ofDomain = new DomainMetrics(own)) {
+      ofChannels.bindTo(tagged);
+      ofDomain.bindTo(tagged);
+
+      assertThat(tagged.get("mkey4j.channels.fallbacks").functionCounters()).hasSize(5);
+      assertThat(tagged.get("mkey4j.channels.sent").tag("by", "rdma").functionCounter().count())
+          .isZero();
+      assertThatIllegalArgumentException()
+          .isThrownBy(() -> new ChannelMetrics(channels).bindTo(tagged));
+      assertThatIllegalArgumentException().isThrownBy(() -> new DomainMetrics(own).bindTo(tagged));
+    }
+    assertThat(tagged.getMeters()).isEmpty();
   }
 
   @Test

@@ -32,6 +32,7 @@ final class MatrixChild {
                             AllocatorTest.class,
                             LeaseTest.class,
                             EchoTest.class,
+                            ChannelsTest.class,
                             ByteBufContract.class)
                         .map(DiscoverySelectors::selectClass)
                         .toList())

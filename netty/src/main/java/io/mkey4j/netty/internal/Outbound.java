@@ -2,9 +2,15 @@ package io.mkey4j.netty.internal;
 
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.CompositeByteBuf;
+import io.netty.buffer.Unpooled;
 import io.netty.channel.ChannelException;
 import io.netty.channel.ChannelOutboundBuffer;
+import io.netty.channel.DefaultFileRegion;
 import io.netty.channel.FileRegion;
+import java.io.EOFException;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import org.jspecify.annotations.Nullable;
@@ -16,6 +22,9 @@ import org.jspecify.annotations.Nullable;
 final class Outbound {
   // Netty's buffer can only be walked from its start.
   private static final int MAX_KNOWN = 1024;
+
+  private static final int MAX_IDLE_TRANSFERS = 16;
+  private static final int DRAIN_STEP = 256 << 10;
 
   private static final class Write {
     final Object message;
@@ -29,6 +38,10 @@ final class Outbound {
   private final ChannelOutboundBuffer buffer;
   private final Deque<Write> known = new ArrayDeque<>();
   private final Deque<Part> untaken = new ArrayDeque<>();
+
+  /** The newest write, while it is a region of the application's own kind that has more to give. */
+  private @Nullable Write draining;
+
   private long confirmed;
   private long unsettled;
   private boolean settling;
@@ -57,10 +70,14 @@ final class Outbound {
       untaken.remove();
     }
     if (untaken.isEmpty()
+        && draining == null
         && !abandoned
         && buffer.size() > known.size()
         && known.size() < MAX_KNOWN) {
       findWrites();
+    }
+    if (untaken.isEmpty() && draining != null) {
+      drain(draining);
     }
     return untaken;
   }
@@ -87,6 +104,7 @@ final class Outbound {
   /** Leaves the rest for Netty to fail. */
   void abandon() {
     abandoned = true;
+    draining = null;
     known.clear();
     untaken.clear();
   }
@@ -114,7 +132,7 @@ final class Outbound {
       if (bytes > 0) {
         buffer.progress(bytes);
       }
-      if (write.unconfirmed > 0 || abandoned) {
+      if (write.unconfirmed > 0 || write == draining || abandoned) {
         return;
       }
       known.remove();
@@ -130,7 +148,7 @@ final class Outbound {
             if (hasBytes(message) && toSkip[0]-- <= 0) {
               add(message);
             }
-            return known.size() < MAX_KNOWN;
+            return draining == null && known.size() < MAX_KNOWN;
           });
     } catch (Exception e) {
       throw new ChannelException(e);
@@ -143,13 +161,42 @@ final class Outbound {
     if (message instanceof ByteBuf bytes) {
       write.unconfirmed = bytes.readableBytes();
       addParts(bytes);
-    } else {
-      Part part = new Part((FileRegion) message);
+    } else if (message instanceof DefaultFileRegion region) {
+      Part part = new Part(region);
       write.unconfirmed = part.remaining();
       if (part.remaining() > 0) {
         untaken.add(part);
       }
+    } else {
+      draining = write;
     }
+  }
+
+  // Such a region may give more or fewer bytes than it counts, as one that encrypts does.
+  private void drain(Write write) {
+    FileRegion region = (FileRegion) write.message;
+    ByteBuffer room =
+        ByteBuffer.allocate(
+            (int)
+                Math.min(
+                    DRAIN_STEP, Math.max(Endpoint.SLOT, region.count() - region.transferred())));
+    try {
+      for (int idle = 0; room.hasRemaining() && region.transferred() < region.count(); ) {
+        int before = room.position();
+        idle =
+            region.transferTo(Part.into(room), region.transferred()) > 0 || room.position() > before
+                ? 0
+                : idle + 1;
+        if (idle > MAX_IDLE_TRANSFERS) {
+          throw new EOFException(region + " gives no more bytes");
+        }
+      }
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+    draining = region.transferred() < region.count() ? write : null;
+    write.unconfirmed += room.position();
+    addParts(Unpooled.wrappedBuffer(room.flip()));
   }
 
   private void addParts(ByteBuf bytes) {

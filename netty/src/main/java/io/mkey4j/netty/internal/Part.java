@@ -3,7 +3,7 @@ package io.mkey4j.netty.internal;
 import static java.util.Objects.requireNonNull;
 
 import io.netty.buffer.ByteBuf;
-import io.netty.channel.FileRegion;
+import io.netty.channel.DefaultFileRegion;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -16,7 +16,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class Part {
   final @Nullable ByteBuf buffer;
-  final @Nullable FileRegion region;
+  final @Nullable DefaultFileRegion region;
 
   /** An index in the buffer, or an offset in the region. */
   long position;
@@ -30,12 +30,12 @@ final class Part {
     this(buffer, null, buffer.readerIndex(), buffer.readableBytes());
   }
 
-  Part(FileRegion region) {
+  Part(DefaultFileRegion region) {
     this(null, region, region.transferred(), region.count() - region.transferred());
   }
 
   private Part(
-      @Nullable ByteBuf buffer, @Nullable FileRegion region, long position, long remaining) {
+      @Nullable ByteBuf buffer, @Nullable DefaultFileRegion region, long position, long remaining) {
     this.buffer = buffer;
     this.region = region;
     this.position = position;
@@ -79,7 +79,8 @@ final class Part {
     return length;
   }
 
-  private static WritableByteChannel into(ByteBuffer room) {
+  /** A channel that takes as much as fits. */
+  static WritableByteChannel into(ByteBuffer room) {
     return new WritableByteChannel() {
       @Override
       public int write(ByteBuffer source) {

@@ -276,7 +276,7 @@ public final class RdmaSocketChannel extends AbstractChannel implements SocketCh
   @Override
   protected void doWrite(ChannelOutboundBuffer flushed) {
     if (failure != null) {
-      abort(failure);
+      linkFailed(failure, true);
     } else if (link == null) {
       requireNonNull(handshake).hurry();
     } else {
@@ -387,7 +387,11 @@ public final class RdmaSocketChannel extends AbstractChannel implements SocketCh
     failure = cause;
     afterKeys(
         () -> {
-          if (!open || !outbound.isEmpty()) {
+          if (open && !outbound.isEmpty() && !config.isAutoClose()) {
+            outbound.failAll(cause);
+            outputEnd.shutDown(newPromise());
+            inbound.end(cause);
+          } else if (!open || !outbound.isEmpty()) {
             // What the application is asking for comes before the error.
             for (long before = -1;
                 inbound.bytes() != before && inbound.bytes() > 0;

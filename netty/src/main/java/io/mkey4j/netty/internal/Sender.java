@@ -191,7 +191,7 @@ final class Sender {
   private boolean hasKey(Part part) {
     return part.remaining() >= LARGE
         && !part.mustBeCopied
-        && (part.buffer != null ? card.has(part.buffer) : part.region instanceof DefaultFileRegion);
+        && (part.buffer == null || card.has(part.buffer));
   }
 
   private boolean planKey(Part part) {
@@ -199,7 +199,8 @@ final class Sender {
     long length =
         part.buffer != null ? part.remaining() : Math.min(part.remaining(), MAX_FILE_PART);
     CompletableFuture<Lease> lease;
-    if (part.region instanceof DefaultFileRegion region) {
+    DefaultFileRegion region = part.region;
+    if (region != null) {
       lease =
           CompletableFuture.supplyAsync(
               () -> FileRegions.acquire(card.domain, region, offset, length), transport.waiting);

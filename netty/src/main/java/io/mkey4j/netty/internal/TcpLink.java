@@ -1,13 +1,19 @@
 package io.mkey4j.netty.internal;
 
+import static java.util.Objects.requireNonNull;
+
 import io.netty.channel.ChannelFuture;
+import java.io.UncheckedIOException;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
 /** Passes a channel's bytes through its TCP connection. */
 final class TcpLink implements Link {
+  private static final int MAX_UNWRITTEN = 1 << 20;
+
   private final RdmaSocketChannel channel;
   private final Counters.Way counts;
+  private long unwritten;
   private boolean writing;
   private boolean stopped;
 
@@ -33,6 +39,8 @@ final class TcpLink implements Link {
         if (!stopped) {
           channel.outbound.confirm(0);
         }
+      } catch (UncheckedIOException e) {
+        channel.abort(requireNonNull(e.getCause()));
       } finally {
         writing = false;
       }
@@ -56,10 +64,13 @@ final class TcpLink implements Link {
 
   private boolean writeParts() {
     boolean any = false;
-    for (Part part; (part = channel.outbound.peek()) != null; any = true) {
+    for (Part part;
+        unwritten < MAX_UNWRITTEN && (part = channel.outbound.peek()) != null;
+        any = true) {
       long length = part.remaining();
       Object message = part.retainedMessage();
       channel.outbound.take(length);
+      unwritten += length;
       channel.tcp.write(message).addListener(write -> written(length, write.cause()));
     }
     return any;
@@ -69,6 +80,7 @@ final class TcpLink implements Link {
     if (!stopped && failure != null) {
       channel.abort(failure);
     } else if (!stopped) {
+      unwritten -= length;
       counts.sent.add(length);
       channel.outbound.confirm(length);
       advance();

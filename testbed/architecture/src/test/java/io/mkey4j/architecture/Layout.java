@@ -27,7 +27,7 @@ final class Layout {
           "spark",
           List.of("verbs", "ksm"),
           "micrometer",
-          List.of("verbs", "ksm"),
+          List.of("verbs", "ksm", "netty"),
           "cli",
           List.of("verbs", "mlx5", "sim", "ksm", "gpu"));
 
@@ -55,6 +55,7 @@ final class Layout {
                   "lifecycle settings observe spi entries budget plan device pin key lease hit"
                       + " cache watch pool files domain probe"),
               internal("gpu", "driver memory ipc bridge"),
+              Stream.of("netty.internal"),
               internal("cli", "device selftest report"))
           .flatMap(names -> names)
           .toList();

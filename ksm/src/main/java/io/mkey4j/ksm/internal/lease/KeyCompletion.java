@@ -13,8 +13,8 @@ import org.jspecify.annotations.Nullable;
  * callback thread. Whatever would have to wait goes to the threads that may.
  */
 abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
-  // Far longer than a working card takes.
-  private static final long PROMPT_NANOS = 500_000;
+  // Longer than a working card takes for a full queue.
+  private static final long PROMPT_NANOS = 50_000;
 
   final KeyBinding binding;
   private final CompletableFuture<T> result = new CompletableFuture<>();

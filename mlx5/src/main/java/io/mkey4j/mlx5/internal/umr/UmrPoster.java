@@ -37,8 +37,7 @@ public final class UmrPoster {
   private static final int TIMEOUT_SECONDS = 10;
   private static final long SPIN_NANOS = 5_000;
   // A park lasts at least the kernel's timer slack of 50 µs, so it suits only a long wait.
-  private static final long YIELD_NANOS = 2_000_000;
-  private static final long SHARED_YIELD_NANOS = 50_000;
+  private static final long YIELD_NANOS = 50_000;
   private static final long LONGEST_PARK_NANOS = 1_000_000;
 
   // A loop asks for its next key sooner than this, unless its turn is over.
@@ -63,6 +62,7 @@ public final class UmrPoster {
   private final AtomicReference<@Nullable UmrRequest> submitted = new AtomicReference<>();
   private final AtomicBoolean hasPoller = new AtomicBoolean();
   private volatile long heldUntil;
+  private volatile long completedAt;
 
   // One list: first the requests in flight, then from `unposted` on the others.
   private volatile @Nullable UmrRequest oldest;
@@ -151,15 +151,16 @@ public final class UmrPoster {
     boolean polls = false;
     try {
       for (long now = start; now - start <= nanos; now = clock.getAsLong()) {
-        long waited = now - start;
+        // Whoever takes over from an event loop has no reason to spin again.
+        long waited = Math.max(now - start, request.isPosted ? now - request.postedAt : 0);
         boolean held = now - heldUntil < 0 && waited < LONGEST_HOLD_NANOS;
         if (advance(request, now, held, true)) {
           return true;
         }
-        // One thread that stays awake completes the requests of all.
-        polls = polls || (waited > SHARED_YIELD_NANOS && hasPoller.compareAndSet(false, true));
-        if (waited > (polls ? YIELD_NANOS : SHARED_YIELD_NANOS)) {
-          LockSupport.parkNanos(Math.min(waited / 4, LONGEST_PARK_NANOS));
+        // One thread stays awake for all, as long as the card keeps completing requests.
+        polls = polls || (waited > YIELD_NANOS && hasPoller.compareAndSet(false, true));
+        if (waited > YIELD_NANOS && (!polls || now - completedAt > YIELD_NANOS)) {
+          LockSupport.parkNanos(Math.min(waited / 2, LONGEST_PARK_NANOS));
         } else if (held || waited > SPIN_NANOS) {
           Thread.yield();
         }
@@ -294,6 +295,7 @@ public final class UmrPoster {
     UmrRequest request = unposted;
     for (; request != null && inFlight + count < UmrQueue.DEPTH; request = request.next) {
       request.postedAt = now;
+      request.isPosted = true;
       UmrEncoder.encode(request, open.number(), open.slots(), count++ * UmrQueue.SLOT_SIZE);
     }
     if (count > 0) {
@@ -315,6 +317,7 @@ public final class UmrPoster {
       refusalsInARow = 0;
       backoff.succeeded();
       long now = clock.getAsLong();
+      completedAt = now;
       for (; succeeded > 0; succeeded--) {
         inFlight--;
         requireNonNull(oldest).endedAt = now;

@@ -28,6 +28,9 @@ public final class UmrRequest {
   long endedAt;
   volatile boolean done;
 
+  // Only a hint for waiters.
+  boolean isPosted;
+
   /**
    * Makes a key show an entry of at most 2 GiB, from {@code start} on.
    *
@@ -79,6 +82,7 @@ public final class UmrRequest {
     bytes = length;
     failure = null;
     refused = false;
+    isPosted = false;
     done = false;
     return this;
   }

@@ -1,0 +1,3 @@
+/** gRPC and Arrow Flight between two processes, over RDMA. */
+@org.jspecify.annotations.NullMarked
+package io.mkey4j.examples.grpc;
