@@ -271,7 +271,7 @@ class ChannelFaultsTest extends OnChannels {
     group.register(pair.server().channel).sync();
 
     pair.client().write(random(MIB)).sync();
-    pair.client().channel.close();
+    pair.client().channel.close().sync();
     assertBytes(pair.server().await(MIB + 1), random(MIB));
   }
 

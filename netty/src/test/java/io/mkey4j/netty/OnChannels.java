@@ -2,6 +2,7 @@ package io.mkey4j.netty;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.google.errorprone.annotations.CanIgnoreReturnValue;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.Settings;
 import io.mkey4j.testkit.Rig;
@@ -98,6 +99,7 @@ abstract class OnChannels {
       return bytes.toByteArray();
     }
 
+    @CanIgnoreReturnValue
     ChannelFuture write(byte[] content) {
       return channel.writeAndFlush(Unpooled.wrappedBuffer(content));
     }

@@ -28,6 +28,7 @@ public final class Numbers extends NoOpFlightProducer {
     this.allocator = allocator;
   }
 
+  @SuppressWarnings("deprecation") // The service takes no newer kind of handler.
   public static void main(String[] arguments) throws Exception {
     try (BufferAllocator allocator = new RootAllocator();
         GrpcOverRdma grpc = new GrpcOverRdma()) {

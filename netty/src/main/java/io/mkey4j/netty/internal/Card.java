@@ -90,8 +90,11 @@ final class Card {
 
   void close() {
     closing.writeLock().lock();
-    closed = true;
-    closing.writeLock().unlock();
+    try {
+      closed = true;
+    } finally {
+      closing.writeLock().unlock();
+    }
     try (BufferPool first = local.pool();
         BufferPool second = readable.pool();
         CompletionChannel third = completions) {

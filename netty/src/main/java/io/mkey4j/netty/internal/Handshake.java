@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufUtil;
 import io.netty.buffer.Unpooled;
+import io.netty.channel.ChannelFuture;
 import io.netty.channel.ConnectTimeoutException;
 import java.net.InetAddress;
 import java.net.ProtocolException;
@@ -316,13 +317,13 @@ final class Handshake {
   private void sendMagic() {
     if (!sentMagic) {
       sentMagic = true;
-      channel.tcp.write(Frame.MAGIC.duplicate(), channel.tcp.voidPromise());
+      ChannelFuture unused = channel.tcp.write(Frame.MAGIC.duplicate(), channel.tcp.voidPromise());
     }
   }
 
   private void send(Frame frame) {
     sendMagic();
-    channel.tcp.writeAndFlush(frame.encode(), channel.tcp.voidPromise());
+    ChannelFuture unused = channel.tcp.writeAndFlush(frame.encode(), channel.tcp.voidPromise());
   }
 
   private void startDeadline() {

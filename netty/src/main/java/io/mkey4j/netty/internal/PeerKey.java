@@ -4,6 +4,7 @@ import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RemoteKey;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
@@ -39,12 +40,11 @@ final class PeerKey {
     if (revoked == null) {
       revoked =
           lease
-              .handle(
-                  (held, never) ->
-                      held == null
-                          ? CompletableFuture.<Void>completedFuture(null)
-                          : held.closeAsync(channel.loop))
-              .thenCompose(closed -> closed);
+              .handle((held, refusal) -> Optional.ofNullable(held))
+              .thenCompose(
+                  held ->
+                      held.map(each -> each.closeAsync(channel.loop))
+                          .orElseGet(() -> CompletableFuture.completedFuture(null)));
       advanceAfter(revoked);
     }
     return revoked;

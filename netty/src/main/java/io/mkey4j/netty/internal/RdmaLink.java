@@ -119,7 +119,7 @@ final class RdmaLink implements Link {
         }
       } while (again);
     } catch (RuntimeException | OutOfMemoryError e) {
-      fail(e instanceof UncheckedIOException unchecked ? unchecked.getCause() : e);
+      fail(e instanceof UncheckedIOException unchecked ? requireNonNull(unchecked.getCause()) : e);
     } finally {
       advancing = false;
     }

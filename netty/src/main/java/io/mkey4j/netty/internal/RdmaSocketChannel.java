@@ -202,10 +202,8 @@ public final class RdmaSocketChannel extends AbstractChannel implements SocketCh
   protected void doRegister() {
     transport.channels.add(this);
     if (tcpDeregistered != null) {
-      tcpDeregistered.addListener(
-          done ->
-              runNowOrSoon(
-                  () -> eventLoop().register(tcp).addListener(again -> inbound.deliverSoon())));
+      ChannelFuture unused =
+          tcpDeregistered.addListener(done -> runNowOrSoon(this::registerTcpAgain));
       return;
     }
     Throwable refusal = eventLoop().register(tcp).cause();
@@ -444,6 +442,10 @@ public final class RdmaSocketChannel extends AbstractChannel implements SocketCh
   private void use(Link chosen) {
     link = chosen;
     advanceSoon();
+  }
+
+  private void registerTcpAgain() {
+    ChannelFuture unused = eventLoop().register(tcp).addListener(done -> inbound.deliverSoon());
   }
 
   private void startHandshake(boolean isClient) {

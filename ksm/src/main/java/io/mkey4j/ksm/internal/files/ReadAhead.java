@@ -24,8 +24,6 @@ final class ReadAhead implements Runnable {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final long STEP = 32 << 20;
 
-  private static final Consumer<Window> RETAIN = window -> window.node.retain(1);
-
   private final Entries entries;
   private final ServedFiles files;
   private final WindowMaker maker;
@@ -98,8 +96,9 @@ final class ReadAhead implements Runnable {
         }
         if (!covered) {
           try (Deferred after = new Deferred()) {
+            Consumer<Window> retain = made -> made.node.retain(1);
             Window window = maker.make(open, file, next);
-            files.insert(window, RETAIN, after);
+            files.insert(window, retain, after);
             if (entries.release(window, after)) {
               window.node.startClose();
             }

@@ -412,17 +412,7 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
       KeyBinding pooled = own.pooled(false);
       return pooled == null
           ? async.onKeys(this::beginRemote, loop)
-          : new KeyCompletion<RemoteKey>(pooled, async, loop) {
-            @Override
-            void submit() {
-              binding.submit();
-            }
-
-            @Override
-            RemoteKey finish() {
-              return own.remote(null);
-            }
-          }.start();
+          : new KeyCompletion.Remote(own, pooled, loop).start();
     } catch (IllegalStateException | RdmaException e) {
       return CompletableFuture.failedFuture(e);
     }
@@ -439,23 +429,7 @@ public class BackedLease extends Counted implements Lease, LocalKey, Retainable 
     KeyBinding pooled = own == null ? null : own.closeWithOnlyKey();
     return own == null || pooled == null
         ? async.close(this, this::close, loop)
-        : new KeyCompletion<@Nullable Void>(pooled, async, loop) {
-          @Override
-          void submit() {
-            binding.beginRevoke();
-          }
-
-          @Override
-          boolean finishesAtOnce() {
-            return super.finishesAtOnce() && own.isDue() && held.givesBackAtOnce();
-          }
-
-          @Override
-          @Nullable Void finish() {
-            close();
-            return null;
-          }
-        }.start();
+        : new KeyCompletion.Close(this, held, own, pooled, loop).start();
   }
 
   private Supplier<RemoteKey> beginRemote() {

@@ -1,7 +1,9 @@
 package io.mkey4j.ksm.internal.lease;
 
+import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.device.KeyBinding;
 import io.mkey4j.ksm.internal.lifecycle.AsyncCalls;
+import io.mkey4j.verbs.RemoteKey;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.RejectedExecutionException;
@@ -22,6 +24,58 @@ abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
   private final @Nullable Executor loop;
   private boolean polled;
   private long firstPolledAt;
+
+  /** Of {@link Lease#remoteAsync}. */
+  static final class Remote extends KeyCompletion<RemoteKey> {
+    private final LeaseKeys keys;
+
+    Remote(LeaseKeys keys, KeyBinding binding, @Nullable Executor loop) {
+      super(binding, keys.context().async(), loop);
+      this.keys = keys;
+    }
+
+    @Override
+    void submit() {
+      binding.submit();
+    }
+
+    @Override
+    RemoteKey finish() {
+      return keys.remote(null);
+    }
+  }
+
+  /** Of {@link Lease#closeAsync}. */
+  static final class Close extends KeyCompletion<@Nullable Void> {
+    private final Lease lease;
+    private final Backing backing;
+    private final LeaseKeys keys;
+
+    Close(
+        Lease lease, Backing backing, LeaseKeys keys, KeyBinding binding, @Nullable Executor loop) {
+      super(binding, keys.context().async(), loop);
+      this.lease = lease;
+      this.backing = backing;
+      this.keys = keys;
+    }
+
+    @Override
+    void submit() {
+      binding.beginRevoke();
+    }
+
+    @Override
+    boolean finishesAtOnce() {
+      return super.finishesAtOnce() && keys.isDue() && backing.givesBackAtOnce();
+    }
+
+    @Override
+    @SuppressWarnings("NullAway") // It misses that the type argument is nullable.
+    @Nullable Void finish() {
+      lease.close();
+      return null;
+    }
+  }
 
   KeyCompletion(KeyBinding binding, AsyncCalls async, @Nullable Executor loop) {
     this.binding = binding;

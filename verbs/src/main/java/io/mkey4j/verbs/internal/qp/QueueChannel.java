@@ -24,7 +24,7 @@ public final class QueueChannel implements CompletionChannel {
   private final Pd pd;
   private final Set<QueueConnection> members = ConcurrentHashMap.newKeySet();
   private final Set<Connection> ready = ConcurrentHashMap.newKeySet();
-  private final Runnable lost = () -> members.forEach(this::signal);
+  private final Runnable lost = this::signalAll;
   private final AtomicBoolean woken = new AtomicBoolean();
   private final ReentrantLock waiting = new ReentrantLock();
 
@@ -125,6 +125,10 @@ public final class QueueChannel implements CompletionChannel {
     if (ready.add(connection) && !waiting.isHeldByCurrentThread()) {
       events.wakeUp();
     }
+  }
+
+  private void signalAll() {
+    members.forEach(this::signal);
   }
 
   private void checkOpen() {
