@@ -4,6 +4,7 @@ module io.mkey4j.ksm {
   requires static com.google.errorprone.annotations;
   requires static org.jspecify;
   requires transitive io.mkey4j.verbs;
+  requires static java.management;
   requires static jdk.jfr;
   requires io.mkey4j.mlx5;
   requires org.slf4j;

@@ -22,6 +22,7 @@ import picocli.CommandLine.UnmatchedArgumentException;
     subcommands = {
       RegisterCommand.class,
       InfoCommand.class,
+      InspectCommand.class,
       SelftestCommand.class,
       ParamsCommand.class,
       VersionCommand.class

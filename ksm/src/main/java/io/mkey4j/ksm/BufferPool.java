@@ -18,6 +18,12 @@ public interface BufferPool extends AutoCloseable {
    * A pool's options. A bad value throws {@link IllegalArgumentException}. One thread at a time.
    */
   interface Builder {
+    /**
+     * Its name in statistics, meters and messages, of up to 200 characters. The default is {@code
+     * unnamed}.
+     */
+    Builder name(String name);
+
     /** The most that the pool pins. The default is {@code pool.max_bytes}. */
     Builder maxBytes(long bytes);
 

@@ -17,6 +17,12 @@ public interface DomainStats {
 
     /** For how long. */
     Duration time();
+
+    /**
+     * The longest of late: of the last minute or two, if the statistics are read at least each
+     * minute.
+     */
+    Duration max();
   }
 
   /** Every name that {@link #fallbacks} can have. */
@@ -57,6 +63,15 @@ public interface DomainStats {
 
   /** The wall-clock time that it has spent releasing them. */
   Duration releaseTime();
+
+  /** Every registration, whole, with those that failed. */
+  Timing registering();
+
+  /** Adding arenas to pools. */
+  Timing growing();
+
+  /** Getting the windows of files that callers have waited for. */
+  Timing fileMisses();
 
   /** Making the keys of leases and grants. Those that shared a wait each count all of it. */
   Timing keysMade();

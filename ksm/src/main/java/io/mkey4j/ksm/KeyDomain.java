@@ -242,6 +242,14 @@ public interface KeyDomain extends AutoCloseable {
   String dump();
 
   /**
+   * Has {@link #dump} and {@code mkey4j inspect} show these holders too, until they are removed.
+   */
+  void addHolders(Holder.Source source);
+
+  /** Undoes {@link #addHolders}. */
+  void removeHolders(Holder.Source source);
+
+  /**
    * Asks whether the device has been removed or reset. Every call then fails with {@code
    * DEVICE_LOST}, but closing works.
    */

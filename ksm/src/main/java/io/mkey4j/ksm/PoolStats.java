@@ -2,6 +2,9 @@ package io.mkey4j.ksm;
 
 /** A pool's counters. Immutable, and exact if no thread was using the pool meanwhile. */
 public interface PoolStats {
+  /** What {@link BufferPool.Builder#name} gave it. Several pools may have one name. */
+  String name();
+
   /** Its arenas, each of which is one registration. */
   long arenas();
 

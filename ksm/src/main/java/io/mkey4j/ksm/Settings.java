@@ -52,4 +52,11 @@ public interface Settings {
    * @throws IllegalArgumentException if the name is unknown; the message has the nearest known one
    */
   String get(String name);
+
+  /**
+   * Whether anything has given it a value, even one that equals its default.
+   *
+   * @throws IllegalArgumentException as {@link #get} does
+   */
+  boolean isSet(String name);
 }

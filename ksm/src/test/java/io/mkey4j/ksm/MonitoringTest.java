@@ -16,6 +16,7 @@ import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.RemoteKey;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -68,7 +69,8 @@ class MonitoringTest extends OnRig {
             "the key domain on sim: 1052672 bytes pinned in 2 regions, 1 indirect keys",
             "  Registration\\[reason=pool .*] age=\\d+\\.\\d{3}s",
             "    Grant\\[reason=grant .*] age=.*",
-            "  cache host: 4096 bytes in 1 entries"),
+            "  registration pool: 1048576 bytes in 1",
+            "  cache host: 4096 bytes in 1"),
         domain.dump().lines());
   }
 
@@ -137,13 +139,19 @@ class MonitoringTest extends OnRig {
     RegistrationCache cache =
         domain(PLAIN.with("cache.policy", "manual").with("cache.max_regions", "0")).cache();
     try (Recording recording = new Recording()) {
+      recording.enable("mkey4j.Wait").withThreshold(Duration.ZERO);
       recording.start();
       cache.acquire(address, 4096, RW).close();
       recording.dump(folder.resolve("events.jfr"));
     }
+    List<RecordedEvent> all = RecordingFile.readAllEvents(folder.resolve("events.jfr"));
+    assertThat(all)
+        .filteredOn(event -> event.getEventType().getName().equals("mkey4j.Wait"))
+        .extracting(event -> event.getString("kind"))
+        .containsExactly("registration", "release");
     Map<String, RecordedEvent> events =
-        RecordingFile.readAllEvents(folder.resolve("events.jfr")).stream()
-            .filter(event -> event.getEventType().getName().startsWith("mkey4j."))
+        all.stream()
+            .filter(event -> event.getEventType().getName().matches("mkey4j\\.(?!Wait).*"))
             .collect(Collectors.toMap(event -> event.getEventType().getName(), event -> event));
     assertThat(events).containsOnlyKeys("mkey4j.Registration", "mkey4j.Release", "mkey4j.Eviction");
     assertThat(events.values())

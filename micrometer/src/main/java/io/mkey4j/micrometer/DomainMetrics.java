@@ -10,6 +10,7 @@ import io.mkey4j.ksm.Budget;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.Phase;
 import io.mkey4j.ksm.PoolStats;
 import io.mkey4j.verbs.RdmaException;
 import java.time.Duration;
@@ -17,6 +18,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Function;
 import java.util.function.ToDoubleFunction;
 import java.util.function.ToLongFunction;
@@ -32,10 +34,13 @@ public final class DomainMetrics implements MeterBinder, AutoCloseable {
   // One scrape reads every meter, and a snapshot reads procfs.
   private static final Duration SNAPSHOT_AGE = Duration.ofMillis(250);
 
+  private static final String SECONDS = "seconds";
+
   private final KeyDomain domain;
   private final Tags tags;
   private final long maxAgeNanos;
   private final Queue<Runnable> removals = new ConcurrentLinkedQueue<>();
+  private final List<PoolMeters> pools = new CopyOnWriteArrayList<>();
   private @Nullable DomainStats snapshot;
   private long takenAt;
 
@@ -69,6 +74,15 @@ public final class DomainMetrics implements MeterBinder, AutoCloseable {
     meters.gauge("regions", null, DomainStats::regions);
     meters.gauge("keys.indirect", null, DomainStats::keys);
     meters.counter("registrations", null, DomainStats::registrations);
+    meters.timer("registering", DomainStats::registering);
+    for (Phase phase : Phase.values()) {
+      meters
+          .with("phase", phase.name().toLowerCase(Locale.ROOT))
+          .counter("registering.phase", SECONDS, stats -> stats.time(phase).toNanos() / 1e9);
+    }
+    meters.counter("releasing", SECONDS, stats -> stats.releaseTime().toNanos() / 1e9);
+    meters.timer("pool.growing", DomainStats::growing);
+    meters.timer("files.missed", DomainStats::fileMisses);
     meters.timer("keys.made", DomainStats::keysMade);
     meters.timer("keys.revoked", DomainStats::keysRevoked);
     meters.gauge("scopes.open", null, DomainStats::scopes);
@@ -81,10 +95,22 @@ public final class DomainMetrics implements MeterBinder, AutoCloseable {
     meters.gauge("pool.used", Meters.BYTES, ofPools(PoolStats::liveBytes));
     meters.gauge("pool.buffers", null, ofPools(PoolStats::liveBuffers));
     meters.gauge("pool.leaks", null, ofPools(PoolStats::leaks));
+    PoolMeters ofPools = new PoolMeters(meters);
+    ofPools.follow(domain.stats().pools());
+    pools.add(ofPools);
+    removals.add(
+        () -> {
+          pools.remove(ofPools);
+          ofPools.close();
+        });
     for (String name : List.of("host", "files", "gpu")) {
       Meters<DomainStats> cache = meters.with("cache", name);
       cache.counter("cache.hits", null, ofCache(name, CacheStats::hits));
       cache.counter("cache.misses", null, ofCache(name, CacheStats::misses));
+      cache.counter("cache.merges", null, ofCache(name, CacheStats::merges));
+      cache.counter("cache.stale", null, ofCache(name, CacheStats::stale));
+      cache.counter("cache.invalidations", null, ofCache(name, CacheStats::invalidations));
+      cache.gauge("cache.regions", null, ofCache(name, CacheStats::regions));
       cache.counter("cache.evictions", null, ofCache(name, CacheStats::evictions));
       cache.gauge("cache.pinned", Meters.BYTES, ofCache(name, CacheStats::bytes));
     }
@@ -142,11 +168,19 @@ public final class DomainMetrics implements MeterBinder, AutoCloseable {
     return stats -> Stream.ofNullable(stats.caches().get(name)).mapToLong(figure).sum();
   }
 
-  private synchronized DomainStats stats() {
-    if (snapshot == null || System.nanoTime() - takenAt >= maxAgeNanos) {
-      snapshot = domain.stats();
+  // Meters are added outside the monitor, since a registry may read one while it holds its own
+  // lock.
+  private DomainStats stats() {
+    DomainStats fresh;
+    synchronized (this) {
+      if (snapshot != null && System.nanoTime() - takenAt < maxAgeNanos) {
+        return snapshot;
+      }
+      fresh = domain.stats();
+      snapshot = fresh;
       takenAt = System.nanoTime();
     }
-    return snapshot;
+    pools.forEach(each -> each.follow(fresh.pools()));
+    return fresh;
   }
 }

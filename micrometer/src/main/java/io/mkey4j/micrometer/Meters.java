@@ -8,6 +8,7 @@ import io.micrometer.core.instrument.Gauge;
 import io.micrometer.core.instrument.Meter;
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.Tags;
+import io.micrometer.core.instrument.TimeGauge;
 import io.mkey4j.ksm.DomainStats;
 import java.util.Collection;
 import java.util.Queue;
@@ -43,6 +44,11 @@ final class Meters<S> {
     for (Runnable removal = removals.poll(); removal != null; removal = removals.poll()) {
       removal.run();
     }
+  }
+
+  /** The same, with meters that are removed apart from the rest. */
+  Meters<S> removedBy(Queue<Runnable> own) {
+    return new Meters<>(registry, tags, source, own);
   }
 
   Meters<S> with(String key, String value) {
@@ -86,6 +92,14 @@ final class Meters<S> {
                 unused -> timing.apply(source.get()).count(),
                 unused -> timing.apply(source.get()).time().toNanos(),
                 TimeUnit.NANOSECONDS)
+            .tags(tags)
+            .register(registry));
+    keep(
+        TimeGauge.builder(
+                PREFIX + name + ".max",
+                source,
+                TimeUnit.NANOSECONDS,
+                unused -> timing.apply(source.get()).max().toNanos())
             .tags(tags)
             .register(registry));
   }

@@ -64,6 +64,20 @@ class DomainMetricsTest {
   }
 
   @Test
+  void aNamedPoolHasMetersWhileItIsOpen() {
+    new DomainMetrics(domain, Tags.empty(), Duration.ZERO).bindTo(registry);
+    try (BufferPool pool = domain.poolBuilder(Access.REMOTE_READ).name("replies").build();
+        PooledBuffer buffer = pool.take(100)) {
+      assertThat(value("pool.used")).isEqualTo(100);
+      assertThat(value("pools.used", "pool", "replies")).isEqualTo(100);
+      assertThat(registry.get("mkey4j.pool.growing").functionTimer().count()).isEqualTo(1);
+      assertThat(value("pool.growing.max")).isPositive();
+    }
+    assertThat(value("pool.used")).isZero();
+    assertThat(registry.find("mkey4j.pools.used").meters()).isEmpty();
+  }
+
+  @Test
   void theMetersFollowWhatTheDomainDoes() {
     new DomainMetrics(domain, Tags.empty(), Duration.ZERO).bindTo(registry);
     // A registry must keep its meters working when nobody else refers to the binder.

@@ -1,8 +1,8 @@
 package io.mkey4j.netty;
 
-import io.mkey4j.ksm.BufferPool;
+import static java.util.Objects.requireNonNull;
+
 import io.mkey4j.ksm.SharedBuffer;
-import io.mkey4j.verbs.RdmaException;
 import io.netty.buffer.AbstractReferenceCountedByteBuf;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufAllocator;
@@ -26,19 +26,19 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   private static final int STREAM_CHUNK = 8192;
   private static final int LINEAR_GROWTH = 4 << 20;
 
-  private final ByteBufAllocator allocator;
-  private final BufferPool pool;
-  private SharedBuffer shared;
+  private final RegisteredByteBufAllocator allocator;
+  // One of these two holds the bytes. The second is for an allocator that falls back.
+  private @Nullable SharedBuffer shared;
+  private @Nullable ByteBuf unregistered;
   private int capacity;
 
   // Used only by index, so that threads may read at once.
   private ByteBuffer bytes;
 
-  RegisteredByteBuf(
-      ByteBufAllocator allocator, BufferPool pool, SharedBuffer shared, int maxCapacity) {
+  RegisteredByteBuf(RegisteredByteBufAllocator allocator, SharedBuffer shared, int maxCapacity) {
     super(maxCapacity);
     this.allocator = allocator;
-    this.pool = pool;
+
     this.shared = shared;
     this.bytes = shared.sharedView();
     this.capacity = (int) shared.buffer().length();
@@ -52,17 +52,25 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   @Override
   public ByteBuf capacity(int newCapacity) {
     checkNewCapacity(newCapacity);
-    if (newCapacity >= capacity && newCapacity <= shared.buffer().length()) {
+    if (newCapacity >= capacity
+        && newCapacity <= (shared != null ? shared.buffer().length() : bytes.capacity())) {
       capacity = newCapacity;
-    } else {
-      SharedBuffer old = shared;
-      SharedBuffer moved = takeToGrow(newCapacity);
-      bytes = moved.sharedView().put(0, bytes, 0, Math.min(capacity, newCapacity));
-      shared = moved;
-      capacity = newCapacity;
-      trimIndicesToCapacity(newCapacity);
-      old.release();
+      return this;
     }
+    int room = roomFor(newCapacity);
+    SharedBuffer taken = take(room, newCapacity);
+    ByteBuf other = taken == null ? ByteBufAllocator.DEFAULT.directBuffer(room, room) : null;
+    ByteBuffer moved =
+        taken != null ? taken.sharedView() : requireNonNull(other).nioBuffer(0, room);
+    moved.put(0, bytes, 0, Math.min(capacity, newCapacity));
+    SharedBuffer oldShared = shared;
+    ByteBuf oldUnregistered = unregistered;
+    bytes = moved;
+    shared = taken;
+    unregistered = other;
+    capacity = newCapacity;
+    trimIndicesToCapacity(newCapacity);
+    release(oldShared, oldUnregistered);
     return this;
   }
 
@@ -70,7 +78,7 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   protected void deallocate() {
     // Netty's check of the reference count can be switched off, and the bytes get another owner.
     bytes = RELEASED;
-    shared.release();
+    release(shared, unregistered);
   }
 
   @Override
@@ -116,13 +124,15 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
 
   @Override
   public boolean hasMemoryAddress() {
-    return true;
+    return unregistered == null || unregistered.hasMemoryAddress();
   }
 
   @Override
   public long memoryAddress() {
     ensureAccessible();
-    return shared.buffer().address();
+    return shared != null
+        ? shared.buffer().address()
+        : requireNonNull(unregistered).memoryAddress();
   }
 
   @Override
@@ -175,8 +185,8 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   @Override
   public ByteBuf getBytes(int index, OutputStream out, int length) throws IOException {
     checkIndex(index, length);
-    if (out instanceof RangeFinder finder) {
-      finder.add(pool, shared, index, length);
+    if (out instanceof RangeFinder finder && shared != null) {
+      finder.add(allocator.pool(), shared, index, length);
       return this;
     }
     byte[] chunk = new byte[Math.min(length, STREAM_CHUNK)];
@@ -340,26 +350,28 @@ final class RegisteredByteBuf extends AbstractReferenceCountedByteBuf {
   }
 
   // Netty grows a large buffer by 4 MiB at a time, and to move it each time is quadratic.
-  private SharedBuffer takeToGrow(int newCapacity) {
-    long doubled = Math.min(Long.highestOneBit(newCapacity - 1L) * 2, maxCapacity());
-    if (newCapacity > capacity && newCapacity > LINEAR_GROWTH && doubled > newCapacity) {
+  private int roomFor(int newCapacity) {
+    return newCapacity > capacity && newCapacity > LINEAR_GROWTH
+        ? (int) Math.min(Long.highestOneBit(newCapacity - 1L) * 2, maxCapacity())
+        : newCapacity;
+  }
+
+  private @Nullable SharedBuffer take(int room, int least) {
+    if (room > least) {
       try {
-        return SharedBuffer.take(pool, doubled);
-      } catch (RdmaException | IllegalStateException refused) {
+        return allocator.take(room);
+      } catch (OutOfMemoryError refused) {
         // The exact size may fit, or else its refusal is the one to report.
       }
     }
-    return take(pool, newCapacity);
+    return allocator.take(least);
   }
 
-  static SharedBuffer take(BufferPool pool, int length) {
-    try {
-      return SharedBuffer.take(pool, length);
-    } catch (RdmaException | IllegalStateException e) {
-      // On this error a channel that cannot allocate for a read closes, and does not retry at once.
-      OutOfMemoryError full = new OutOfMemoryError(e.getMessage());
-      full.initCause(e);
-      throw full;
+  private static void release(@Nullable SharedBuffer shared, @Nullable ByteBuf unregistered) {
+    if (shared != null) {
+      shared.release();
+    } else {
+      requireNonNull(unregistered).release();
     }
   }
 }

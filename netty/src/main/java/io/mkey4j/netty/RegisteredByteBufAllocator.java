@@ -9,11 +9,13 @@ import io.mkey4j.netty.RangeFinder.Range;
 import io.mkey4j.verbs.RdmaException;
 import io.netty.buffer.AbstractByteBufAllocator;
 import io.netty.buffer.ByteBuf;
+import io.netty.buffer.ByteBufAllocator;
 import io.netty.buffer.ByteBufAllocatorMetric;
 import io.netty.buffer.ByteBufAllocatorMetricProvider;
 import io.netty.buffer.CompositeByteBuf;
 import io.netty.buffer.UnpooledHeapByteBuf;
 import io.netty.util.IllegalReferenceCountException;
+import io.netty.util.concurrent.FastThreadLocalThread;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
@@ -33,11 +35,25 @@ import org.jspecify.annotations.Nullable;
 public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator
     implements ByteBufAllocatorMetricProvider {
   private final BufferPool pool;
+  private final boolean fallsBack;
 
   /** The pool stays the caller's: close it after the last buffer and lease. */
   public RegisteredByteBufAllocator(BufferPool pool) {
+    this(pool, false);
+  }
+
+  private RegisteredByteBufAllocator(BufferPool pool, boolean fallsBack) {
     super(true);
     this.pool = Objects.requireNonNull(pool, "pool");
+    this.fallsBack = fallsBack;
+  }
+
+  /**
+   * One that gives Netty's own memory, which has no key, where the pool refuses, and on Netty's
+   * threads also where the pool would have to wait. A buffer that grows may move between the two.
+   */
+  public static RegisteredByteBufAllocator withFallback(BufferPool pool) {
+    return new RegisteredByteBufAllocator(pool, true);
   }
 
   /** The pool that it was given. */
@@ -47,8 +63,8 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator
 
   /**
    * As {@link #directBuffer(int, int)}, without waiting. It gives null where {@link
-   * BufferPool#tryTake} does, and for any refusal. A buffer that outgrows its capacity may still
-   * wait.
+   * BufferPool#tryTake} does, and for any refusal. A buffer that outgrows its capacity does so as
+   * any other of this allocator.
    */
   public @Nullable ByteBuf tryDirectBuffer(int initialCapacity, int maxCapacity) {
     if (initialCapacity < 0 || initialCapacity > maxCapacity) {
@@ -63,7 +79,7 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator
     }
     return ready == null
         ? null
-        : toLeakAwareBuffer(new RegisteredByteBuf(this, pool, ready, maxCapacity));
+        : toLeakAwareBuffer(new RegisteredByteBuf(this, ready, maxCapacity));
   }
 
   /** As {@link #lease(ByteBuf, int, int)}, for the readable bytes. */
@@ -190,14 +206,32 @@ public final class RegisteredByteBufAllocator extends AbstractByteBufAllocator
 
   @Override
   protected ByteBuf newDirectBuffer(int initialCapacity, int maxCapacity) {
-    return toLeakAwareBuffer(
-        new RegisteredByteBuf(
-            this, pool, RegisteredByteBuf.take(pool, initialCapacity), maxCapacity));
+    SharedBuffer taken = take(initialCapacity);
+    return taken == null
+        ? ByteBufAllocator.DEFAULT.directBuffer(initialCapacity, maxCapacity)
+        : toLeakAwareBuffer(new RegisteredByteBuf(this, taken, maxCapacity));
   }
 
   @Override
   protected ByteBuf newHeapBuffer(int initialCapacity, int maxCapacity) {
     return new UnpooledHeapByteBuf(this, initialCapacity, maxCapacity);
+  }
+
+  /** Null if Netty's own memory is to be used. */
+  @Nullable SharedBuffer take(int length) {
+    try {
+      return fallsBack && Thread.currentThread() instanceof FastThreadLocalThread
+          ? SharedBuffer.tryTake(pool, length)
+          : SharedBuffer.take(pool, length);
+    } catch (RdmaException | IllegalStateException e) {
+      if (fallsBack) {
+        return null;
+      }
+      // On this error a channel that cannot allocate for a read closes, and does not retry at once.
+      OutOfMemoryError full = new OutOfMemoryError(e.getMessage());
+      full.initCause(e);
+      throw full;
+    }
   }
 
   private static Lease lease(Range range) {

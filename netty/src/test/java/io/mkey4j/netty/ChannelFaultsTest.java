@@ -12,23 +12,36 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Completion;
 import io.mkey4j.verbs.Connection;
 import io.netty.buffer.ByteBuf;
+import io.netty.buffer.Unpooled;
 import io.netty.channel.Channel;
 import io.netty.channel.ChannelFuture;
+import io.netty.channel.ChannelHandlerContext;
+import io.netty.channel.ChannelInboundHandlerAdapter;
+import io.netty.channel.DefaultFileRegion;
+import io.netty.channel.FixedRecvByteBufAllocator;
+import io.netty.channel.socket.SocketChannel;
 import io.netty.channel.socket.nio.NioSocketChannel;
+import io.netty.handler.codec.FixedLengthFrameDecoder;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ProtocolException;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.ByteBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.List;
 import java.util.Random;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -252,7 +265,7 @@ class ChannelFaultsTest extends OnChannels {
   void closingTheChannelsOrTheirLoopsLeavesNoKey() throws Exception {
     Pair pair = established(server -> server.config().setAutoRead(false));
     ChannelFuture write = pair.client().channel.writeAndFlush(registered(random(8 * MIB)));
-    awaitUntil(() -> domain.stats().keysMade().count() == 1);
+    awaitUntil(() -> domain.stats().keysMade().count() == 2);
 
     group.shutdownGracefully(0, 1, TimeUnit.MINUTES).sync();
     rdma.close();
@@ -311,5 +324,144 @@ class ChannelFaultsTest extends OnChannels {
     assertThat(channels.stats().fallbacks()).containsEntry(cause, count);
     assertThat(channels.stats().fallbacks().values().stream().mapToLong(each -> each).sum())
         .isEqualTo(count);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void whatAnEmptyWritesListenerWritesIsSent(boolean byTcp) throws Exception {
+    start(
+        Rig.of(SimulatedDevice.builder().build()),
+        Settings.defaults().with("pool.max_bytes", byTcp ? "4k" : "inf"));
+    Pair pair = established(server -> {});
+    assertThat(RdmaChannels.usesRdma(pair.client().channel)).isNotEqualTo(byTcp);
+
+    pair.client()
+        .channel
+        .eventLoop()
+        .execute(
+            () -> {
+              var unused =
+                  pair.client()
+                      .channel
+                      .write(Unpooled.EMPTY_BUFFER)
+                      .addListener(done -> pair.client().write(random(10)));
+              pair.client().channel.flush();
+            });
+
+    assertBytes(pair.server().await(10), random(10));
+  }
+
+  @Test
+  void aWriteThatIsFlushedAfterAShutdownFailsAndTheAnswerStillComes() throws Exception {
+    start(Rig.of(SimulatedDevice.builder().build()), Settings.defaults());
+    Pair pair = established(server -> server.config().setAllowHalfClosure(true));
+    SocketChannel client = pair.client().channel;
+
+    ChannelFuture late =
+        client
+            .eventLoop()
+            .submit(
+                () -> {
+                  ChannelFuture write = client.write(Unpooled.wrappedBuffer(random(10)));
+                  var unused = client.shutdownOutput();
+                  client.flush();
+                  return write;
+                })
+            .get();
+
+    assertThat(late.await().cause()).isInstanceOf(IOException.class);
+    pair.server().inputEnded.join();
+    pair.server().write(random(10)).sync();
+    assertThat(pair.client().await(11)).hasSize(11);
+  }
+
+  @Test
+  void aRegionWhoseFileIsReplacedOnTheWayGivesTheFirstFilesBytes(@TempDir Path folder)
+      throws Exception {
+    start(Rig.of(SimulatedDevice.builder().build()), Settings.defaults());
+    Pair pair = established(server -> server.config().setAutoRead(false));
+    byte[] content = random(24 * MIB);
+    Path file = Files.write(folder.resolve("data"), content);
+    ChannelFuture write =
+        pair.client()
+            .channel
+            .writeAndFlush(new DefaultFileRegion(file.toFile(), 0, content.length));
+    awaitUntil(() -> domain.stats().keysMade().count() > 0);
+
+    Files.move(
+        Files.write(folder.resolve("new"), new byte[content.length]),
+        file,
+        StandardCopyOption.ATOMIC_MOVE);
+    pair.server().channel.config().setAutoRead(true);
+
+    write.sync();
+    assertBytes(pair.server().await(content.length), content);
+  }
+
+  @Test
+  void aDecoderCollectsAFrameThatIsLargerThanThePool() throws Exception {
+    start(
+        Rig.of(SimulatedDevice.builder().build()),
+        Settings.defaults().with("pool.max_bytes", "4m"));
+    Pair pair = established(server -> {});
+    pair.server().channel.pipeline().addFirst(new FixedLengthFrameDecoder(9 * MIB));
+
+    ByteBuf grown = rdma.allocator().buffer(MIB).writeBytes(random(9 * MIB));
+    pair.client().channel.writeAndFlush(grown).sync();
+
+    assertBytes(pair.server().await(9 * MIB), random(9 * MIB));
+  }
+
+  @Test
+  void aResetComesAfterTheBytesWhoseWritesSucceeded() throws Exception {
+    start(Rig.of(SimulatedDevice.builder().build()), Settings.defaults());
+    Pair pair = established(server -> server.config().setAutoRead(false));
+    pair.client().channel.config().setSoLinger(0);
+    pair.client().write(random(10 * KIB)).sync();
+
+    pair.client().channel.close().sync();
+    awaitUntil(() -> rdma.stats().rdma().channels() == 0);
+    pair.server().channel.config().setAutoRead(true);
+
+    pair.server().inactive.join();
+    assertBytes(pair.server().await(0), random(10 * KIB));
+    assertThat(pair.server().errors).singleElement().asString().contains("reset");
+  }
+
+  @Test
+  void aHandlerThatReusesABufferLeavesEarlierOnesAlone() throws Exception {
+    start(Rig.of(SimulatedDevice.builder().build()), Settings.defaults());
+    BlockingQueue<Integer> starts = new LinkedBlockingQueue<>();
+    Pair pair =
+        established(
+            server -> {
+              server.config().setRecvByteBufAllocator(new FixedRecvByteBufAllocator(KIB));
+              server
+                  .pipeline()
+                  .addLast(
+                      new ChannelInboundHandlerAdapter() {
+                        @Override
+                        public void channelRead(ChannelHandlerContext context, Object message) {
+                          starts.add(((ByteBuf) message).readerIndex());
+                          context.fireChannelRead(message);
+                        }
+                      });
+            });
+
+    pair.client().write(random(3 * KIB));
+
+    pair.server().await(3 * KIB);
+    assertThat(starts).containsExactly(0, 0, 0);
+  }
+
+  @Test
+  void theDomainShowsItsChannelsAndTheirPools() throws Exception {
+    start(Rig.of(SimulatedDevice.builder().build()), Settings.defaults());
+    Pair pair = established(server -> {});
+
+    assertThat(domain.dump())
+        .contains("pool channels-receive: ", "channel " + pair.client().channel + ": ");
+    rdma.close();
+    assertThat(domain.dump()).doesNotContain("channel");
   }
 }

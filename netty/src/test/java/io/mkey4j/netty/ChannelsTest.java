@@ -93,15 +93,16 @@ class ChannelsTest extends OnChannels {
         };
     CompletableFuture<Long> revokedAtPromise = new CompletableFuture<>();
 
-    pair.client()
-        .channel
-        .writeAndFlush(
-            message,
-            pair.client()
-                .channel
-                .newPromise()
-                .addListener(
-                    write -> revokedAtPromise.complete(domain.stats().keysRevoked().count())));
+    var unused =
+        pair.client()
+            .channel
+            .writeAndFlush(
+                message,
+                pair.client()
+                    .channel
+                    .newPromise()
+                    .addListener(
+                        write -> revokedAtPromise.complete(domain.stats().keysRevoked().count())));
 
     assertBytes(pair.server().await(content.length), content);
     boolean findsFile = !kind.equals("open file") || PlatformDependent.hasUnsafe();
@@ -193,7 +194,7 @@ class ChannelsTest extends OnChannels {
 
     assertThat(write.await().cause()).isInstanceOf(ClosedChannelException.class);
     assertThat(buffer.refCnt()).isZero();
-    assertThat(domain.stats().keysRevoked().count()).isEqualTo(1);
+    assertThat(domain.stats().keysRevoked().count()).isEqualTo(2);
     awaitUntil(() -> domain.stats().connections().open() == 0);
     pair.server().channel.config().setAutoRead(true);
     pair.server().inactive.join();

@@ -4,8 +4,6 @@ import io.mkey4j.netty.RegisteredByteBufAllocator;
 import io.netty.buffer.AbstractByteBufAllocator;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufAllocator;
-import io.netty.util.concurrent.FastThreadLocalThread;
-import org.jspecify.annotations.Nullable;
 
 /** As {@link RdmaChannels#allocator}. */
 final class ChannelAllocator extends AbstractByteBufAllocator {
@@ -39,21 +37,7 @@ final class ChannelAllocator extends AbstractByteBufAllocator {
 
   @Override
   protected ByteBuf newDirectBuffer(int initialCapacity, int maxCapacity) {
-    ByteBuf large =
-        initialCapacity < Sender.LARGE ? null : registered(initialCapacity, maxCapacity);
-    return large != null
-        ? large
-        : ByteBufAllocator.DEFAULT.directBuffer(initialCapacity, maxCapacity);
-  }
-
-  private @Nullable ByteBuf registered(int initialCapacity, int maxCapacity) {
-    if (Thread.currentThread() instanceof FastThreadLocalThread) {
-      return registered.tryDirectBuffer(initialCapacity, maxCapacity);
-    }
-    try {
-      return registered.directBuffer(initialCapacity, maxCapacity);
-    } catch (OutOfMemoryError refused) {
-      return null;
-    }
+    return (initialCapacity < Sender.LARGE ? ByteBufAllocator.DEFAULT : registered)
+        .directBuffer(initialCapacity, maxCapacity);
   }
 }

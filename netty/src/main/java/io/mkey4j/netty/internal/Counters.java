@@ -2,6 +2,7 @@ package io.mkey4j.netty.internal;
 
 import io.mkey4j.netty.ChannelStats;
 import io.mkey4j.netty.RdmaChannels;
+import io.mkey4j.netty.internal.wire.TcpCause;
 import io.netty.channel.Channel;
 import java.util.Collections;
 import java.util.EnumSet;

@@ -2,6 +2,10 @@ package io.mkey4j.netty.internal;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.netty.internal.card.Card;
+import io.mkey4j.netty.internal.card.Endpoint;
+import io.mkey4j.netty.internal.wire.Frame;
+import io.mkey4j.netty.internal.wire.TcpCause;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufUtil;
 import io.netty.buffer.Unpooled;

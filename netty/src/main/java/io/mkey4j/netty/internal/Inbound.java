@@ -142,6 +142,8 @@ final class Inbound {
           first.readableBytes() <= wanted || first.readableBytes() >= Sender.LARGE
               ? queue.remove()
               : first.readRetainedSlice(wanted);
+      // The bytes before are an earlier slice's.
+      next = next.readerIndex() > 0 ? next.slice() : next;
       bytes -= next.readableBytes();
       handle.attemptedBytesRead(Math.max(wanted, next.readableBytes()));
       handle.lastBytesRead(next.readableBytes());

@@ -1,5 +1,7 @@
 package io.mkey4j.netty.internal;
 
+import com.google.errorprone.annotations.CanIgnoreReturnValue;
+import io.mkey4j.netty.internal.card.Endpoint;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.CompositeByteBuf;
 import io.netty.buffer.Unpooled;
@@ -42,7 +44,8 @@ final class Outbound {
   /** The newest write, while it is a region of the application's own kind that has more to give. */
   private @Nullable Write draining;
 
-  private long confirmed;
+  private long progress;
+  private long completed;
   private long unsettled;
   private boolean settling;
   private boolean abandoned;
@@ -55,8 +58,14 @@ final class Outbound {
     return abandoned || buffer.isEmpty();
   }
 
-  long confirmed() {
-    return confirmed;
+  /** It grows while the peer takes bytes. */
+  long progress() {
+    return progress;
+  }
+
+  /** The peer has taken part of a write. */
+  void moved() {
+    progress++;
   }
 
   /** The first bytes that have not been taken. */
@@ -87,9 +96,14 @@ final class Outbound {
     return untaken.element().take(length);
   }
 
-  /** Completes the writes that so many more bytes end, whose listeners may call anything. */
-  void confirm(long bytes) {
-    confirmed += bytes;
+  /**
+   * Completes the writes that so many more bytes end, whose listeners may call anything. It says
+   * whether there were any.
+   */
+  @CanIgnoreReturnValue
+  boolean confirm(long bytes) {
+    long before = completed;
+    progress += bytes;
     unsettled += bytes;
     if (!settling) {
       settling = true;
@@ -99,6 +113,7 @@ final class Outbound {
         settling = false;
       }
     }
+    return completed != before;
   }
 
   /** Leaves the rest for Netty to fail. */
@@ -118,7 +133,7 @@ final class Outbound {
 
   @SuppressWarnings("ReferenceEquality") // Buffers with the same bytes are equal.
   private void settle() {
-    for (Object current; !abandoned && (current = buffer.current()) != null; buffer.remove()) {
+    for (Object current; !abandoned && (current = buffer.current()) != null; complete()) {
       Write write = known.peek();
       if (write == null || write.message != current) {
         if (hasBytes(current)) {
@@ -137,6 +152,11 @@ final class Outbound {
       }
       known.remove();
     }
+  }
+
+  private void complete() {
+    completed++;
+    buffer.remove();
   }
 
   private void findWrites() {

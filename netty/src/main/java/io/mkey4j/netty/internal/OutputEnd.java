@@ -87,13 +87,13 @@ final class OutputEnd {
 
   // A handshake has a deadline of its own, which writes wait for.
   private void watch() {
-    long seen = channel.outbound.confirmed();
+    long seen = channel.outbound.progress();
     timer =
         channel.schedule(
             LINGER_NANOS,
             () -> {
               if (close != null
-                  && (channel.outbound.confirmed() != seen
+                  && (channel.outbound.progress() != seen
                       || (channel.isShakingHands() && !channel.outbound.isEmpty()))) {
                 watch();
               } else {

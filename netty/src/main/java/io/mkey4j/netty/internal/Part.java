@@ -24,6 +24,9 @@ final class Part {
   /** Whether it has been found to have no key. */
   boolean mustBeCopied;
 
+  /** That of the region's file, if it was opened by a name. */
+  @Nullable Object fileKey;
+
   private long remaining;
 
   Part(ByteBuf buffer) {

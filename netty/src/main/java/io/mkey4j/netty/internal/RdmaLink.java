@@ -2,6 +2,9 @@ package io.mkey4j.netty.internal;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.netty.internal.card.Card;
+import io.mkey4j.netty.internal.card.Endpoint;
+import io.mkey4j.netty.internal.wire.Message;
 import io.mkey4j.verbs.Completion;
 import java.io.IOException;
 import java.io.UncheckedIOException;
@@ -137,10 +140,23 @@ final class RdmaLink implements Link {
   @Override
   public CompletableFuture<?> stop() {
     if (stopped == null) {
-      stopped = sender.stop();
+      // First, since the sender's listeners may get here again.
+      CompletableFuture<Object> done = new CompletableFuture<>();
+      stopped = done;
       transport.counters.rdma.channels.add(chosen ? -1 : 0);
       receiver.stop();
       inFlight.clear();
+      CompletableFuture<?> unused =
+          sender
+              .stop()
+              .whenComplete(
+                  (dead, refusal) -> {
+                    if (refusal == null) {
+                      done.complete(true);
+                    } else {
+                      done.completeExceptionally(refusal);
+                    }
+                  });
       transport.waiting.execute(() -> card.release(endpoint));
     }
     return stopped;

@@ -2,6 +2,9 @@ package io.mkey4j.netty.internal;
 
 import static java.util.Objects.requireNonNull;
 
+import io.mkey4j.ksm.Holder;
+import io.mkey4j.netty.internal.card.Endpoint;
+import io.mkey4j.netty.internal.wire.TcpCause;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.AbstractChannel;
 import io.netty.channel.Channel;
@@ -236,7 +239,7 @@ public final class RdmaSocketChannel extends AbstractChannel implements SocketCh
   protected void doClose() {
     open = false;
     transport.channels.remove(this);
-    stop();
+    CompletableFuture<?> unusedStop = stop();
     outbound.abandon();
     inbound.shutDown();
     outputEnd.giveUp();
@@ -279,7 +282,20 @@ public final class RdmaSocketChannel extends AbstractChannel implements SocketCh
       requireNonNull(handshake).hurry();
     } else {
       advance();
+      progressed();
     }
+  }
+
+  /**
+   * Its own buffer, and what it has queued both ways. From another thread that may be a little old.
+   */
+  Holder asHolder() {
+    ChannelOutboundBuffer writes = unsafe().outboundBuffer();
+    return new Holder(
+        "channel",
+        toString(),
+        Endpoint.SIZE + inbound.bytes() + (writes == null ? 0 : writes.totalPendingWriteBytes()),
+        1);
   }
 
   /** Runs a task on the event loop, or {@code otherwise} here if that has shut down. */
@@ -345,7 +361,12 @@ public final class RdmaSocketChannel extends AbstractChannel implements SocketCh
     if (current == null) {
       requireNonNull(handshake).hurry();
     }
-    return current != null && outbound.isEmpty() && current.endOutput(closing);
+    if (current == null || !outbound.isEmpty()) {
+      return false;
+    }
+    // What is flushed from now on would follow the end.
+    outbound.abandon();
+    return current.endOutput(closing);
   }
 
   void finishShutdown(ChannelPromise promise) {
@@ -389,6 +410,7 @@ public final class RdmaSocketChannel extends AbstractChannel implements SocketCh
             outbound.failAll(cause);
             outputEnd.shutDown(newPromise());
             inbound.end(cause);
+            progressed();
           } else if (!open || !outbound.isEmpty()) {
             // What the application is asking for comes before the error.
             for (long before = -1;
@@ -570,7 +592,14 @@ public final class RdmaSocketChannel extends AbstractChannel implements SocketCh
     @Override
     public void exceptionCaught(ChannelHandlerContext context, Throwable cause) {
       inbound.deliver();
-      abort(cause);
+      if (link instanceof RdmaLink rdma
+          && cause instanceof IOException
+          && !(cause instanceof ProtocolException)) {
+        // A reset can overtake bytes that the card has already taken.
+        rdma.tcpEnded();
+      } else {
+        abort(cause);
+      }
     }
 
     // As after a connect that failed, or when the event loop shuts down.

@@ -1,6 +1,8 @@
 package io.mkey4j.netty.internal;
 
 import io.mkey4j.ksm.Lease;
+import io.mkey4j.netty.internal.card.Card;
+import io.mkey4j.netty.internal.card.Endpoint;
 import io.mkey4j.verbs.RemoteKey;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufAllocator;
@@ -84,6 +86,8 @@ final class Receiver {
 
   void addKey(RemoteKey key) throws ProtocolException {
     check(!ended && sources.size() + keysRead < Sender.MAX_KEYS, "more keys than it may");
+    // Each read takes a buffer, which the bound on bytes would not count.
+    check(key.length() > Sender.IN_MESSAGES, "a key to bytes that belong in messages");
     sources.add(new Source(key));
   }
 

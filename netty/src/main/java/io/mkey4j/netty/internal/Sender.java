@@ -4,6 +4,10 @@ import static java.util.Objects.requireNonNull;
 
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.netty.RegisteredByteBufAllocator;
+import io.mkey4j.netty.internal.card.Card;
+import io.mkey4j.netty.internal.card.Endpoint;
+import io.mkey4j.netty.internal.card.FileRegions;
+import io.mkey4j.netty.internal.wire.Message;
 import io.mkey4j.verbs.RemoteKey;
 import io.netty.buffer.ByteBuf;
 import io.netty.channel.DefaultFileRegion;
@@ -34,9 +38,12 @@ final class Sender {
   static final int MAX_KEYS = 16;
 
   private static final int MAX_KEYED_BYTES = 16 << 20;
-  private static final int MAX_FILE_PART = 4 << 20;
+  // A key shows no progress until all of it has been read.
+  private static final int MAX_KEY_LENGTH = 4 << 20;
   private static final int MAX_COPY = 1 << 20;
-  private static final int IN_MESSAGES = Endpoint.SENDS * Endpoint.SLOT;
+
+  /** No key is this short. */
+  static final int IN_MESSAGES = Endpoint.SENDS * Endpoint.SLOT;
 
   /** Bytes that go one way. {@code copy} is the buffer beneath them, if they have been copied. */
   private record Planned(Part part, @Nullable PeerKey key, @Nullable ByteBuf copy) {}
@@ -155,8 +162,7 @@ final class Sender {
       }
     }
     transport.counters.rdma.sent.add(bytes);
-    channel.outbound.confirm(bytes);
-    return bytes > 0;
+    return channel.outbound.confirm(bytes) || bytes > 0;
   }
 
   /** As {@link Link#stop}. What had arrived by now is then confirmed. */
@@ -196,14 +202,18 @@ final class Sender {
 
   private boolean planKey(Part part) {
     long offset = part.position;
-    long length =
-        part.buffer != null ? part.remaining() : Math.min(part.remaining(), MAX_FILE_PART);
+    long length = Math.min(part.remaining(), MAX_KEY_LENGTH);
     CompletableFuture<Lease> lease;
     DefaultFileRegion region = part.region;
     if (region != null) {
+      if (!region.isOpen() && part.position == region.transferred()) {
+        part.fileKey = FileRegions.open(region);
+      }
+      Object fileKey = part.fileKey;
       lease =
           CompletableFuture.supplyAsync(
-              () -> FileRegions.acquire(card.domain, region, offset, length), transport.waiting);
+              () -> FileRegions.acquire(card.domain, region, fileKey, offset, length),
+              transport.waiting);
     } else {
       try {
         lease = leaseOn(requireNonNull(part.buffer), (int) offset, (int) length);

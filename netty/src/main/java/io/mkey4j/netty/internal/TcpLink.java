@@ -3,6 +3,8 @@ package io.mkey4j.netty.internal;
 import static java.util.Objects.requireNonNull;
 
 import io.netty.channel.ChannelFuture;
+import io.netty.channel.ChannelProgressiveFuture;
+import io.netty.channel.ChannelProgressiveFutureListener;
 import java.io.UncheckedIOException;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
@@ -33,12 +35,11 @@ final class TcpLink implements Link {
     if (!writing) {
       writing = true;
       try {
-        while (!stopped && writeParts()) {
-          channel.tcp.flush();
-        }
-        if (!stopped) {
-          channel.outbound.confirm(0);
-        }
+        do {
+          while (!stopped && writeParts()) {
+            channel.tcp.flush();
+          }
+        } while (!stopped && channel.outbound.confirm(0));
       } catch (UncheckedIOException e) {
         channel.abort(requireNonNull(e.getCause()));
       } finally {
@@ -71,7 +72,25 @@ final class TcpLink implements Link {
       Object message = part.retainedMessage();
       channel.outbound.take(length);
       unwritten += length;
-      channel.tcp.write(message).addListener(write -> written(length, write.cause()));
+      ChannelFuture unused =
+          channel.tcp.write(
+              message,
+              channel
+                  .tcp
+                  .newProgressivePromise()
+                  .addListener(
+                      new ChannelProgressiveFutureListener() {
+                        @Override
+                        public void operationProgressed(
+                            ChannelProgressiveFuture write, long done, long total) {
+                          channel.outbound.moved();
+                        }
+
+                        @Override
+                        public void operationComplete(ChannelProgressiveFuture write) {
+                          written(length, write.cause());
+                        }
+                      }));
     }
     return any;
   }

@@ -1,21 +1,25 @@
 package io.mkey4j.netty.internal;
 
+import io.mkey4j.ksm.Holder;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.netty.ChannelStats;
+import io.mkey4j.netty.internal.card.Card;
 import io.mkey4j.verbs.RdmaException;
 import io.netty.buffer.ByteBufAllocator;
 import io.netty.channel.Channel;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executor;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** What the channels of one {@link RdmaChannels} share. */
-public final class Transport {
+public final class Transport implements Holder.Source {
   private static final int MAX_THREADS = 64;
   private static final long CLOSE_MILLIS = 5000;
 
@@ -39,7 +43,7 @@ public final class Transport {
   }
 
   public static Transport on(KeyDomain domain) {
-    return new Transport(new Card(domain), null, "");
+    return start(domain, null);
   }
 
   public static Transport open() {
@@ -50,7 +54,7 @@ public final class Transport {
       return new Transport(null, null, String.valueOf(noCard.getMessage()));
     }
     try {
-      return new Transport(new Card(domain), domain, "");
+      return start(domain, domain);
     } catch (RuntimeException e) {
       domain.close();
       throw e;
@@ -63,6 +67,20 @@ public final class Transport {
 
   public ChannelStats stats() {
     return counters.snapshot();
+  }
+
+  @Override
+  public List<Holder> holders() {
+    return channels.stream()
+        .filter(RdmaSocketChannel::usesRdma)
+        .map(RdmaSocketChannel::asHolder)
+        .toList();
+  }
+
+  @Override
+  public Map<String, Long> fallbacks() {
+    return stats().fallbacks().entrySet().stream()
+        .collect(Collectors.toMap(each -> "channel." + each.getKey(), Map.Entry::getValue));
   }
 
   public void close() {
@@ -80,6 +98,7 @@ public final class Transport {
     }
     try (KeyDomain last = owned) {
       if (card != null) {
+        card.domain.removeHolders(this);
         card.close();
       }
     }
@@ -93,10 +112,17 @@ public final class Transport {
     return whyNoCard;
   }
 
-  static Thread newThread(String name, Runnable work) {
+  private static Thread newThread(String name, Runnable work) {
     Thread thread = new Thread(null, work, name, 0, false);
     thread.setDaemon(true);
     return thread;
+  }
+
+  private static Transport start(KeyDomain domain, @Nullable KeyDomain owned) {
+    Transport transport =
+        new Transport(new Card(domain, work -> newThread("mkey4j-completions", work)), owned, "");
+    domain.addHolders(transport);
+    return transport;
   }
 
   private static Executor newThreads() {

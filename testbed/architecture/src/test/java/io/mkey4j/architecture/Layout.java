@@ -55,8 +55,8 @@ final class Layout {
                   "lifecycle settings observe spi entries budget plan device pin key lease hit"
                       + " cache watch pool files domain probe"),
               internal("gpu", "driver memory ipc bridge"),
-              Stream.of("netty.internal"),
-              internal("cli", "device selftest report"))
+              Stream.of("netty.internal.wire", "netty.internal.card", "netty.internal"),
+              internal("cli", "device inspect selftest report"))
           .flatMap(names -> names)
           .toList();
 

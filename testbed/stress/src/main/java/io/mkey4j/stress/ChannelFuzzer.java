@@ -1,7 +1,7 @@
 package io.mkey4j.stress;
 
-import io.mkey4j.netty.internal.Frame;
-import io.mkey4j.netty.internal.Message;
+import io.mkey4j.netty.internal.wire.Frame;
+import io.mkey4j.netty.internal.wire.Message;
 import io.netty.buffer.ByteBuf;
 import io.netty.buffer.Unpooled;
 import java.net.ProtocolException;

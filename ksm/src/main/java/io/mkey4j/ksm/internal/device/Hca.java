@@ -14,6 +14,7 @@ import io.mkey4j.ksm.internal.observe.DomainCounters;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.ksm.internal.observe.LogOnce;
+import io.mkey4j.ksm.internal.observe.Waits;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
 import io.mkey4j.ksm.internal.spi.MemoryKind;
@@ -70,7 +71,8 @@ public final class Hca implements Reclaimer {
   private final boolean writesRings;
   private final long maxBytes;
   private final boolean refusesReads;
-  private final DomainCounters counters = new DomainCounters();
+  private final Waits waits = new Waits();
+  private final DomainCounters counters = new DomainCounters(waits);
   private final LogOnce logged;
   private final KsmTrial ksmTrial;
   private final Reruns reruns;
@@ -188,6 +190,10 @@ public final class Hca implements Reclaimer {
 
   public boolean showsKeys() {
     return showKeys;
+  }
+
+  public Waits waits() {
+    return waits;
   }
 
   public DomainCounters counters() {
@@ -443,7 +449,7 @@ public final class Hca implements Reclaimer {
   }
 
   private DevxKey explained(Supplier<DevxKey> maker) {
-    try {
+    try (Waits.Wait wait = waits.begin(Waits.Kind.KEY, "a key that firmware creates", 0)) {
       return makingRoom(1, () -> {}, maker);
     } catch (RdmaException e) {
       RdmaException explained = Diagnosis.explainKey(this, e);

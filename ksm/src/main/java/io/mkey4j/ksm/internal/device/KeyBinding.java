@@ -1,6 +1,8 @@
 package io.mkey4j.ksm.internal.device;
 
 import io.mkey4j.ksm.KeyDomain;
+import io.mkey4j.ksm.internal.observe.Waits;
+import io.mkey4j.mlx5.internal.umr.UmrRequest;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -12,6 +14,9 @@ import org.slf4j.LoggerFactory;
  */
 public final class KeyBinding {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
+
+  // Listing a wait would cost a tenth of a usual one.
+  private static final long UNLISTED_NANOS = 200_000;
 
   private enum State {
     NEW,
@@ -62,7 +67,9 @@ public final class KeyBinding {
   /** Posts all that is queued and waits: null once bound, or else why it failed. Idempotent. */
   public @Nullable String await() {
     submit();
-    return state == State.NOT_BOUND ? "it was revoked first" : queue.poster.await(key.bind);
+    return state == State.NOT_BOUND
+        ? "it was revoked first"
+        : await(key.bind, "the bind of a pooled key");
   }
 
   /** As {@link UmrPoster#endsWithin}, for the latest request. After a revoke that means nothing. */
@@ -103,7 +110,8 @@ public final class KeyBinding {
       return 0;
     }
     boolean invalidates = state == State.INVALIDATING;
-    String failure = invalidates ? queue.poster.await(key.invalidation) : null;
+    String failure =
+        invalidates ? await(key.invalidation, "the invalidation of a pooled key") : null;
     boolean bound = !key.bind.hasFailed();
     long nanos = bound && failure == null ? key.invalidation.nanos() : 0;
     key.revoked();
@@ -116,6 +124,15 @@ public final class KeyBinding {
           failure);
     }
     return nanos;
+  }
+
+  private @Nullable String await(UmrRequest request, String what) {
+    if (queue.poster.endsWithin(request, UNLISTED_NANOS)) {
+      return queue.poster.await(request);
+    }
+    try (Waits.Wait wait = hca.waits().begin(Waits.Kind.KEY, what, 0)) {
+      return queue.poster.await(request);
+    }
   }
 
   // A key whose bind has failed is destroyed in any case.

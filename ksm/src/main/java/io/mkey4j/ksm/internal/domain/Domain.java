@@ -5,9 +5,9 @@ import static java.util.Objects.requireNonNull;
 import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.DomainStats;
-import io.mkey4j.ksm.FileCache;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.GrantScope;
+import io.mkey4j.ksm.Holder;
 import io.mkey4j.ksm.KeyDomain;
 import io.mkey4j.ksm.KeyKind;
 import io.mkey4j.ksm.Lease;
@@ -95,6 +95,9 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
   private static final int KEYS_TO_LIST = 20;
 
+  private static final boolean HAS_JMX =
+      ModuleLayer.boot().findModule("java.management").isPresent();
+
   private final Hca hca;
   private final boolean ownsPd;
   private final KeyContext context;
@@ -111,6 +114,7 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
   private final Janitor.Check idleCheck = janitor.check(this::checkWhileIdle);
   private final AtomicBoolean reportedOpen = new AtomicBoolean();
   private final Set<ArenaPool> pools = ConcurrentHashMap.newKeySet();
+  private final Inspection inspection = new Inspection(this);
   private final SettingValues settings;
 
   private final DomainKeys keys;
@@ -165,6 +169,9 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
       files.giveWayOn(pd);
       Reclaimers.add(hca);
       pd.loss().addListener(lossListener);
+      if (HAS_JMX && settings.get(CoreSettings.JMX)) {
+        DomainBean.register(this, inspection);
+      }
     } catch (Throwable e) {
       startClose();
       throw e;
@@ -354,7 +361,7 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
   }
 
   @Override
-  public FileCache files() {
+  public MappedFiles files() {
     return files;
   }
 
@@ -387,7 +394,17 @@ public final class Domain extends Node implements KeyDomain, DomainAccess, Arena
 
   @Override
   public String dump() {
-    return Dump.of(this);
+    return inspection.dump();
+  }
+
+  @Override
+  public void addHolders(Holder.Source source) {
+    inspection.sources.add(requireNonNull(source, "source"));
+  }
+
+  @Override
+  public void removeHolders(Holder.Source source) {
+    inspection.sources.remove(requireNonNull(source, "source"));
   }
 
   @Override

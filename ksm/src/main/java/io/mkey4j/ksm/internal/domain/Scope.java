@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.Grant;
 import io.mkey4j.ksm.GrantScope;
+import io.mkey4j.ksm.Holder;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.Registration;
 import io.mkey4j.ksm.internal.key.KeyContext;
@@ -213,6 +214,10 @@ final class Scope extends KeyLimit implements GrantScope {
                 count(source, 1, 0);
               }
             });
+  }
+
+  synchronized Holder asHolder() {
+    return new Holder("scope", name, bytes, keys);
   }
 
   void checkInTime() {

@@ -6,6 +6,7 @@ import io.mkey4j.ksm.CacheEvent;
 import io.mkey4j.ksm.CacheEvent.Kind;
 import io.mkey4j.ksm.CacheStats;
 import io.mkey4j.ksm.FileCache;
+import io.mkey4j.ksm.Holder;
 import io.mkey4j.ksm.Lease;
 import io.mkey4j.ksm.internal.entries.Deferred;
 import io.mkey4j.ksm.internal.entries.Entries;
@@ -15,6 +16,7 @@ import io.mkey4j.ksm.internal.lease.Backing;
 import io.mkey4j.ksm.internal.lease.EmptyBacking;
 import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
+import io.mkey4j.ksm.internal.observe.Waits;
 import io.mkey4j.ksm.internal.pin.FileMapper;
 import io.mkey4j.ksm.internal.settings.CoreSettings;
 import io.mkey4j.ksm.internal.settings.SettingValues;
@@ -29,9 +31,12 @@ import io.mkey4j.verbs.internal.util.Text;
 import java.io.UncheckedIOException;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.LongSummaryStatistics;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -144,6 +149,26 @@ public final class MappedFiles implements FileCache {
     }
   }
 
+  /** Each file that has windows, with their bytes and number. */
+  public List<Holder> holders() {
+    Map<Path, LongSummaryStatistics> byFile =
+        entries.published().stream()
+            .map(Window.class::cast)
+            .collect(
+                Collectors.groupingBy(
+                    window -> window.file.path,
+                    Collectors.summarizingLong(window -> window.pinned.pageBytes())));
+    return byFile.entrySet().stream()
+        .map(
+            file ->
+                new Holder(
+                    "file",
+                    file.getKey().toString(),
+                    file.getValue().getSum(),
+                    file.getValue().getCount()))
+        .toList();
+  }
+
   /** Lets idle windows give way in the process's shortages. */
   public void giveWayOn(Pd pd) {
     entries.giveWayOn(pd);
@@ -184,7 +209,9 @@ public final class MappedFiles implements FileCache {
     if (block.find(version) && block.isFresh(version)) {
       return block.lease();
     }
-    try (OpenFile open = new OpenFile(block.path);
+    try (Waits.Wait wait =
+            context.hca().waits().begin(Waits.Kind.FILE_MISS, block.path, block.length);
+        OpenFile open = new OpenFile(block.path);
         Deferred after = new Deferred()) {
       admit(block, open.version());
       // Another thread's window serves only if it is proved, and that is tried once.

@@ -5,6 +5,7 @@ import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.observe.KeyLog;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.internal.util.Iovas;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** A range with rights, which its domain tracks until it is closed. */
@@ -38,6 +39,10 @@ public abstract class TrackedKey extends Node {
 
   public final Access access() {
     return access;
+  }
+
+  public final String reason() {
+    return Objects.toString(reason, "none");
   }
 
   public final KeyContext context() {

@@ -14,7 +14,6 @@ import java.util.EnumMap;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.atomic.LongAdder;
 
 /** What a domain has done so far. Safe across threads. */
 public final class DomainCounters {
@@ -29,6 +28,9 @@ public final class DomainCounters {
       Map<String, Long> fallbacks,
       Map<Phase, Duration> times,
       Duration releaseTime,
+      Timing registering,
+      Timing growing,
+      Timing fileMisses,
       Timing keysMade,
       Timing keysRevoked,
       long scopes,
@@ -43,23 +45,7 @@ public final class DomainCounters {
     }
   }
 
-  private record Total(long count, Duration time) implements DomainStats.Timing {}
-
-  /** Times what many threads do often, with no lock. */
-  public static final class Stopwatch {
-    private final LongAdder count = new LongAdder();
-    private final LongAdder nanos = new LongAdder();
-
-    public void add(long elapsedNanos) {
-      nanos.add(elapsedNanos);
-      count.increment();
-    }
-
-    private Total total() {
-      return new Total(count.sum(), Duration.ofNanos(nanos.sum()));
-    }
-  }
-
+  private final Waits waits;
   public final Stopwatch keysMade = new Stopwatch();
   public final Stopwatch keysRevoked = new Stopwatch();
 
@@ -74,6 +60,10 @@ public final class DomainCounters {
   private long pinNanos;
   private long keyNanos;
   private long releaseNanos;
+
+  public DomainCounters(Waits waits) {
+    this.waits = waits;
+  }
 
   public synchronized void registered(long fault, long pin, long key) {
     registrations++;
@@ -129,6 +119,9 @@ public final class DomainCounters {
         Map.copyOf(fallbacks),
         times,
         Duration.ofNanos(releaseNanos),
+        waits.stopwatchOf(Waits.Kind.REGISTRATION).total(),
+        waits.stopwatchOf(Waits.Kind.GROWTH).total(),
+        waits.stopwatchOf(Waits.Kind.FILE_MISS).total(),
         keysMade.total(),
         keysRevoked.total(),
         scopes,

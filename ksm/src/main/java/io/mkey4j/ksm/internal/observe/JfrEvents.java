@@ -8,6 +8,7 @@ import jdk.jfr.FlightRecorder;
 import jdk.jfr.Label;
 import jdk.jfr.MemoryAddress;
 import jdk.jfr.Name;
+import jdk.jfr.Threshold;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -80,6 +81,39 @@ public final class JfrEvents {
       this.address = address;
       this.length = length;
       commit();
+    }
+  }
+
+  /** One of the {@link Calls} was long. */
+  @Name("mkey4j.Wait")
+  @Label("Wait")
+  @Category("mkey4j")
+  @Threshold("1 ms")
+  static final class Waited extends Event {
+    @Label("Kind")
+    String kind = "";
+
+    @Label("Subject")
+    String subject = "";
+
+    @Label("Length")
+    @DataAmount
+    long length;
+
+    static Waited start() {
+      Waited event = new Waited();
+      event.begin();
+      return event;
+    }
+
+    void commit(Object what, Object of, long bytes) {
+      end();
+      if (shouldCommit()) {
+        kind = what.toString();
+        subject = of.toString();
+        length = bytes;
+        commit();
+      }
     }
   }
 

@@ -13,6 +13,7 @@ import io.mkey4j.ksm.internal.lifecycle.Workers;
 import io.mkey4j.ksm.internal.observe.Fallback;
 import io.mkey4j.ksm.internal.observe.JfrEvents;
 import io.mkey4j.ksm.internal.observe.KeyLog;
+import io.mkey4j.ksm.internal.observe.Waits;
 import io.mkey4j.ksm.internal.plan.Chunking;
 import io.mkey4j.ksm.internal.plan.KeyLayouts;
 import io.mkey4j.ksm.internal.plan.Planner;
@@ -28,6 +29,7 @@ import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.Memlock;
 import io.mkey4j.verbs.internal.util.MemoryLimits.Binding;
 import io.mkey4j.verbs.internal.util.Teardown;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** Carries out a plan: all of it, or nothing. */
@@ -68,7 +70,12 @@ public final class Registrar {
   }
 
   public Outcome register(RegistrationTask task) {
-    try {
+    try (Waits.Wait wait =
+        hca.waits()
+            .begin(
+                Waits.Kind.REGISTRATION,
+                Objects.toString(task.spec().reason(), "none"),
+                task.spec().length())) {
       return JfrEvents.isOn() ? recorded(task) : attempt(task);
     } catch (Throwable e) {
       task.stopListener();
@@ -259,7 +266,9 @@ public final class Registrar {
   }
 
   private void undo(PinnedRange pinned) {
-    pinned.release(hca, workers);
+    try (Waits.Wait wait = hca.waits().begin(Waits.Kind.RELEASE, "memory", pinned.length())) {
+      pinned.release(hca, workers);
+    }
   }
 
   private PinnedRange carryOut(RegistrationTask task, Reservation room, RecordedPlan report) {

@@ -14,6 +14,8 @@ import io.mkey4j.ksm.internal.lifecycle.Leaks;
 import io.mkey4j.ksm.internal.lifecycle.Node;
 import io.mkey4j.ksm.internal.lifecycle.Reaper;
 import io.mkey4j.ksm.internal.lifecycle.SingleFlight;
+import io.mkey4j.ksm.internal.observe.KeyLog;
+import io.mkey4j.ksm.internal.observe.Waits;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.ProtectionDomain;
 import io.mkey4j.verbs.RdmaException;
@@ -60,6 +62,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
   private static final int GATHERS_BEFORE_GROWING = 8;
 
   private record Stats(
+      String name,
       long arenas,
       long pinnedBytes,
       long largestFreeBlock,
@@ -77,6 +80,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
 
   private final KeyContext context;
   private final DeviceLoss loss;
+  private final String name;
   private final Access access;
   final Access grantable;
   private final boolean peersRead;
@@ -125,6 +129,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
       KeyContext context, PoolOptions options, BiFunction<Node, Long, MemoryHandle> source) {
     this.context = context;
     this.loss = context.hca().pd().loss();
+    this.name = options.name();
     this.access = options.access();
     this.grantable = options.grantable();
     this.initialBytes = options.initialBytes();
@@ -134,7 +139,15 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
     this.zeroes = peersRead && !context.trustsPeers();
 
     this.waiters = new Waiters(this, context.janitor(), context.registrar()::capacity, gathering);
-    this.arenas = new Arenas(context, options, length -> source.apply(this, length));
+    this.arenas =
+        new Arenas(
+            context,
+            options,
+            length -> {
+              try (Waits.Wait wait = context.hca().waits().begin(Waits.Kind.GROWTH, this, length)) {
+                return source.apply(this, length);
+              }
+            });
   }
 
   /** The implementation behind a public pool. */
@@ -314,6 +327,7 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
       long takes = sum(BlockCache::takes);
       return isOpen()
           ? new Stats(
+              name,
               arenas.count(),
               arenas.pinned(),
               free.largest(),
@@ -321,13 +335,16 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
               Math.max(0, sum(BlockCache::bytes)),
               takes,
               leaks)
-          : new Stats(0, 0, 0, 0, 0, takes, leaks);
+          : new Stats(name, 0, 0, 0, 0, 0, takes, leaks);
     }
   }
 
   @Override
   public String toString() {
-    return "the buffer pool for " + access;
+    return "the buffer pool "
+        + (name.equals(PoolOptions.UNNAMED) ? "" : KeyLog.field(name) + " ")
+        + "for "
+        + access;
   }
 
   // It comes before the arenas close. No block is cached from here on, so those that are cut are
@@ -440,8 +457,14 @@ public final class ArenaPool extends Node implements BufferPool, Reclaimer {
     if (wanted.size() <= SizeClasses.MAX_CACHED) {
       joinStaleDepot();
     }
+    Block ready = cutFree(wanted, false);
+    if (ready != null) {
+      return ready;
+    }
     // Another thread's arena may serve this one too.
-    return growth.get(this, () -> cutFree(wanted, false), () -> grow(wanted));
+    try (Waits.Wait wait = context.hca().waits().begin(Waits.Kind.BUFFER, this, wanted.length)) {
+      return growth.get(this, () -> cutFree(wanted, false), () -> grow(wanted));
+    }
   }
 
   // When the sizes in use change, blocks of the old ones would keep the new out of the oldest

@@ -13,8 +13,11 @@ import java.util.function.Function;
 
 /** The one implementation of {@link BufferPool.Builder}. */
 public final class PoolBuilder implements BufferPool.Builder {
+  private static final int MAX_NAME = 200;
+
   private final Access access;
   private final Function<PoolOptions, ArenaPool> opener;
+  private String name = PoolOptions.UNNAMED;
   private Access grantable;
   private long maxBytes;
   private String limitName = "pool.max_bytes";
@@ -27,6 +30,16 @@ public final class PoolBuilder implements BufferPool.Builder {
     this.grantable = access;
     this.maxBytes = maxBytes;
     this.opener = opener;
+  }
+
+  @Override
+  public BufferPool.Builder name(String chosen) {
+    if (requireNonNull(chosen, "name").isBlank() || chosen.length() > MAX_NAME) {
+      throw new IllegalArgumentException(
+          "a pool's name has 1 to %s characters, and is not blank".formatted(MAX_NAME));
+    }
+    name = chosen;
+    return this;
   }
 
   @Override
@@ -69,7 +82,8 @@ public final class PoolBuilder implements BufferPool.Builder {
   @Override
   public BufferPool build() {
     PoolOptions options =
-        new PoolOptions(access, grantable, maxBytes, limitName, initialBytes, node, hugetlbSize);
+        new PoolOptions(
+            name, access, grantable, maxBytes, limitName, initialBytes, node, hugetlbSize);
     if (Math.max(initialBytes, hugetlbSize) > Ranges.roundDown(maxBytes, options.pageSize())) {
       throw new IllegalArgumentException(
           "%s is %s, which has no room for %s initial bytes in pages of %s"

@@ -12,6 +12,7 @@ import io.mkey4j.verbs.internal.os.Libc;
  * @param hugetlbSize 0 for ordinary pages
  */
 public record PoolOptions(
+    String name,
     Access access,
     Access grantable,
     long maxBytes,
@@ -19,6 +20,8 @@ public record PoolOptions(
     long initialBytes,
     int node,
     long hugetlbSize) {
+  static final String UNNAMED = "unnamed";
+
   /** An arena's length is a multiple of this. */
   long pageSize() {
     return hugetlbSize != 0 ? hugetlbSize : Libc.pageSize();

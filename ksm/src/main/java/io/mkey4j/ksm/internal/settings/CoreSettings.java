@@ -126,6 +126,13 @@ public final class CoreSettings {
           "A peer's key is pooled and bound by a work request, or created by firmware; auto pools"
               + " if a trial passes.");
 
+  public static final Setting<Boolean> JMX =
+      new Setting<>(
+          "ksm.jmx",
+          Values::parseBoolean,
+          "yes",
+          "Give each domain an MXBean, which mkey4j inspect and jconsole read; it opens no port.");
+
   public static final Setting<Boolean> TRUST_PEERS =
       new Setting<>(
           "ksm.trust_peers",
@@ -223,6 +230,7 @@ public final class CoreSettings {
           TRUST_PEERS,
           MEMORY_BUDGET,
           MAX_BYTES,
+          JMX,
           CACHE_POLICY,
           CACHE_MAX_REGIONS,
           CACHE_MAX_BYTES,

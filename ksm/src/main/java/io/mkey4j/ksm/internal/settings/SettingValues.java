@@ -92,6 +92,11 @@ public final class SettingValues implements Settings {
     return text(declarations.require(requireNonNull(name, "name")));
   }
 
+  @Override
+  public boolean isSet(String name) {
+    return value(declarations.require(requireNonNull(name, "name"))).level() != Level.DEFAULT;
+  }
+
   /** Every setting of every component on the class path. */
   public List<Setting<?>> declared() {
     return declarations.settings();

@@ -120,7 +120,8 @@ final class Rings {
       consume();
       // A request that asked for no completion gets one only if it fails.
       for (; firstBlocks[ended & (UmrQueue.DEPTH - 1)] != named; ended++) {
-        statuses.accept(QueueAbi.WC_SUCCESS);
+        // A flush does not show that those before it have succeeded.
+        statuses.accept(status == QueueAbi.WC_WR_FLUSH_ERR ? status : QueueAbi.WC_SUCCESS);
       }
       ended++;
       statuses.accept(status);

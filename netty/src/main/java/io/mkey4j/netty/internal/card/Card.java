@@ -1,4 +1,4 @@
-package io.mkey4j.netty.internal;
+package io.mkey4j.netty.internal.card;
 
 import com.google.errorprone.annotations.concurrent.GuardedBy;
 import io.mkey4j.ksm.BufferPool;
@@ -12,21 +12,23 @@ import java.net.InetAddress;
 import java.time.temporal.ChronoUnit;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 
 /**
  * A transport's pools and queue pairs on its domain, and the thread that sleeps for all of them.
  */
-final class Card {
-  final KeyDomain domain;
+public final class Card {
+  public final KeyDomain domain;
 
   /** Of buffers that peers read. */
-  final RegisteredByteBufAllocator readable;
+  public final RegisteredByteBufAllocator readable;
 
   /** Of buffers that reads fill. No peer ever has a key to them. */
-  final RegisteredByteBufAllocator local;
+  public final RegisteredByteBufAllocator local;
 
+  private final ThreadFactory threads;
   private final CompletionChannel completions;
   private final Map<Connection, Endpoint> endpoints = new ConcurrentHashMap<>();
   private final ReadWriteLock closing = new ReentrantReadWriteLock();
@@ -36,15 +38,20 @@ final class Card {
   private boolean hasThread;
 
   // The pools pin nothing yet, and close with the domain if this fails.
-  Card(KeyDomain domain) {
+  public Card(KeyDomain domain, ThreadFactory threads) {
+    this.threads = threads;
     this.domain = domain;
-    readable = new RegisteredByteBufAllocator(domain.pool(Access.REMOTE_READ));
-    local = new RegisteredByteBufAllocator(domain.pool(Access.LOCAL_WRITE));
+    readable =
+        RegisteredByteBufAllocator.withFallback(
+            domain.poolBuilder(Access.REMOTE_READ).name("channels-send").build());
+    local =
+        RegisteredByteBufAllocator.withFallback(
+            domain.poolBuilder(Access.LOCAL_WRITE).name("channels-receive").build());
     completions = CompletionChannel.open(domain.protectionDomain());
   }
 
   /** One with its receives posted. It waits, and throws whatever refuses it. */
-  Endpoint open(InetAddress near) {
+  public Endpoint open(InetAddress near) {
     closing.readLock().lock();
     try {
       if (closed) {
@@ -70,7 +77,7 @@ final class Card {
   }
 
   /** It waits. The endpoint's buffer must be out of use. */
-  void release(Endpoint endpoint) {
+  public void release(Endpoint endpoint) {
     try {
       endpoint.close();
     } finally {
@@ -82,13 +89,14 @@ final class Card {
   }
 
   /** Whether a peer of this card could be given a key to the buffer. */
-  boolean has(ByteBuf buffer) {
+  public boolean has(ByteBuf buffer) {
     return buffer.isDirect()
         && buffer.alloc() instanceof RegisteredByteBufAllocator theirs
+        && !theirs.equals(local)
         && theirs.pool().protectionDomain().equals(domain.protectionDomain());
   }
 
-  void close() {
+  public void close() {
     closing.writeLock().lock();
     try {
       closed = true;
@@ -104,7 +112,7 @@ final class Card {
 
   private synchronized void startThread() {
     if (!hasThread) {
-      Transport.newThread("mkey4j-completions", this::dispatch).start();
+      threads.newThread(this::dispatch).start();
       hasThread = true;
     }
   }

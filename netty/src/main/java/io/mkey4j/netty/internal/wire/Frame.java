@@ -1,4 +1,4 @@
-package io.mkey4j.netty.internal;
+package io.mkey4j.netty.internal.wire;
 
 import io.mkey4j.verbs.Connection;
 import io.netty.buffer.ByteBuf;
@@ -17,12 +17,12 @@ import org.jspecify.annotations.Nullable;
  */
 public record Frame(Type type, ByteBuffer body) {
   /** No text, TLS record or HTTP/2 preface starts so. */
-  static final ByteBuf MAGIC =
+  public static final ByteBuf MAGIC =
       Unpooled.unreleasableBuffer(
           Unpooled.wrappedBuffer(HexFormat.of().parseHex("f76d6b6579346a9d52444d410d0a1a0a"))
               .asReadOnly());
 
-  static final int NONCE_LENGTH = 16;
+  public static final int NONCE_LENGTH = 16;
 
   private static final int VERSION = 1;
   private static final int HEADER = 4;
@@ -45,16 +45,16 @@ public record Frame(Type type, ByteBuffer body) {
     }
   }
 
-  static Frame offer(byte[] address, byte[] nonce) {
+  public static Frame offer(byte[] address, byte[] nonce) {
     return new Frame(
         Type.OFFER, ByteBuffer.allocate(Type.OFFER.length).put(address).put(nonce).flip());
   }
 
-  static Frame refusal(TcpCause cause) {
+  public static Frame refusal(TcpCause cause) {
     return new Frame(Type.REFUSAL, ByteBuffer.wrap(new byte[] {(byte) cause.code}));
   }
 
-  static Frame confirmation() {
+  public static Frame confirmation() {
     return new Frame(Type.CONFIRMATION, ByteBuffer.allocate(0));
   }
 
@@ -86,7 +86,7 @@ public record Frame(Type type, ByteBuffer body) {
     return new Frame(type, ByteBuffer.wrap(body));
   }
 
-  ByteBuf encode() {
+  public ByteBuf encode() {
     return Unpooled.buffer()
         .writeByte(VERSION)
         .writeByte(type.code)
@@ -94,15 +94,15 @@ public record Frame(Type type, ByteBuffer body) {
         .writeBytes(body.duplicate());
   }
 
-  byte[] address() {
+  public byte[] address() {
     return part(0, Connection.ADDRESS_LENGTH);
   }
 
-  byte[] nonce() {
+  public byte[] nonce() {
     return part(Connection.ADDRESS_LENGTH, NONCE_LENGTH);
   }
 
-  TcpCause cause() {
+  public TcpCause cause() {
     return TcpCause.ofCode(body.get(0));
   }
 

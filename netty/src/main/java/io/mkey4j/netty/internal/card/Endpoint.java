@@ -1,4 +1,4 @@
-package io.mkey4j.netty.internal;
+package io.mkey4j.netty.internal.card;
 
 import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.SharedBuffer;
@@ -14,26 +14,27 @@ import java.util.stream.IntStream;
  * for a read while the pool has none. The buffer has no remote right, and its bytes outlast its
  * pool.
  */
-final class Endpoint {
-  static final int SLOT = 4096;
-  static final int RECEIVES = 8;
-  static final int SENDS = 4;
-  static final int READS = 8;
-  static final int SPARE = 16 << 10;
+public final class Endpoint {
+  public static final int SLOT = 4096;
+  public static final int RECEIVES = 8;
+  public static final int SENDS = 4;
+  public static final int READS = 8;
+  public static final int SPARE = 16 << 10;
 
   private static final int SPARE_AT = (RECEIVES + SENDS) * SLOT;
+  public static final int SIZE = SPARE_AT + SPARE;
 
-  final Connection connection;
+  public final Connection connection;
 
   /** Runs on any thread, when the connection should be polled. */
-  volatile Runnable whenReady = () -> {};
+  public volatile Runnable whenReady = () -> {};
 
   private final SharedBuffer buffer;
   private final ByteBuffer bytes;
   private int nextSend;
 
   Endpoint(BufferPool pool, Connection.Builder builder) {
-    buffer = SharedBuffer.take(pool, SPARE_AT + SPARE);
+    buffer = SharedBuffer.take(pool, SIZE);
     try {
       bytes = buffer.sharedView();
       connection = builder.depth(SENDS + READS).messages(RECEIVES).open();
@@ -49,43 +50,43 @@ final class Endpoint {
     }
   }
 
-  void receive(int slot) {
+  public void receive(int slot) {
     check(connection.receive(slot, buffer.buffer(), (long) slot * SLOT, SLOT));
   }
 
-  ByteBuffer received(Completion receive) {
+  public ByteBuffer received(Completion receive) {
     return bytes.slice((int) receive.id() * SLOT, (int) receive.length());
   }
 
   /** Where the next message is to be written. Fewer than {@link #SENDS} must be in flight. */
-  ByteBuffer nextMessage() {
+  public ByteBuffer nextMessage() {
     return bytes.slice((RECEIVES + nextSend) * SLOT, SLOT);
   }
 
-  void send(int length) {
+  public void send(int length) {
     check(connection.send(0, buffer.buffer(), (long) (RECEIVES + nextSend) * SLOT, length));
     nextSend = (nextSend + 1) % SENDS;
   }
 
-  void read(RemoteKey source, MemoryKey target) {
+  public void read(RemoteKey source, MemoryKey target) {
     check(connection.read(0, source, target, 0));
   }
 
-  void readIntoSpare(RemoteKey source) {
+  public void readIntoSpare(RemoteKey source) {
     check(connection.read(0, source, buffer.buffer(), SPARE_AT));
   }
 
-  ByteBuffer spare(int length) {
+  public ByteBuffer spare(int length) {
     return bytes.slice(SPARE_AT, length);
   }
 
   /** Closes the queue pair from any thread. The channel finds that out, and gives up the buffer. */
-  void cutOff() {
+  public void cutOff() {
     connection.close();
     whenReady.run();
   }
 
-  void close() {
+  public void close() {
     try {
       connection.close();
     } finally {

@@ -1,4 +1,4 @@
-package io.mkey4j.netty.internal;
+package io.mkey4j.netty.internal.wire;
 
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RdmaException.Reason;
@@ -6,7 +6,7 @@ import java.util.Locale;
 import java.util.stream.Stream;
 
 /** Why a channel goes on over TCP. */
-enum TcpCause {
+public enum TcpCause {
   /** It is being closed, so this is no fallback. */
   CLOSING(0, "is closing"),
   NO_CARD(1, "has no working card"),
@@ -16,9 +16,9 @@ enum TcpCause {
   PLAIN_PEER(5, "has met a peer that does not shake hands");
 
   /** Its number in the handshake. */
-  final int code;
+  public final int code;
 
-  final String description;
+  public final String description;
 
   TcpCause(int code, String description) {
     this.code = code;
@@ -26,14 +26,14 @@ enum TcpCause {
   }
 
   /** A later version may have more. */
-  static TcpCause ofCode(int code) {
+  public static TcpCause ofCode(int code) {
     return Stream.of(values())
         .filter(cause -> cause.code == code)
         .findAny()
         .orElse(UNKNOWN_VERSION);
   }
 
-  static TcpCause of(Throwable refusal) {
+  public static TcpCause of(Throwable refusal) {
     if (!(refusal instanceof RdmaException e)) {
       return refusal instanceof OutOfMemoryError ? NO_ROOM : NO_CARD;
     } else if (e.isShortage() || e.reason() == Reason.LIMIT) {

@@ -1,4 +1,4 @@
-package io.mkey4j.netty.internal;
+package io.mkey4j.netty.internal.card;
 
 import static java.util.Objects.requireNonNull;
 
@@ -14,24 +14,54 @@ import java.lang.reflect.Field;
 import java.nio.channels.FileChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.BasicFileAttributes;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Finds the file of a {@link DefaultFileRegion}, which neither Netty nor a {@link FileChannel}
  * tells.
  */
-final class FileRegions {
+public final class FileRegions {
   private FileRegions() {}
 
-  /** A lease on part of the region. It may wait for a disk, and throws if the file is not found. */
-  static Lease acquire(KeyDomain domain, DefaultFileRegion region, long offset, long length) {
+  /**
+   * Opens a region's file, as a socket would, so that all parts are one file's. It gives the file's
+   * key, if that is sure.
+   */
+  public static @Nullable Object open(DefaultFileRegion region) {
     try {
-      FileChannel channel = (FileChannel) field(region, "file");
-      if (channel == null) {
-        Path file = ((File) requireNonNull(field(region, "f"))).toPath();
-        return domain.files().acquire(file, region.position() + offset, length);
+      Object key = keyOf(pathOf(region));
+      region.open();
+      return key.equals(keyOf(pathOf(region))) ? key : null;
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    } catch (ReflectiveOperationException hidden) {
+      return null;
+    }
+  }
+
+  /**
+   * A lease on part of an open region. It may wait for a disk, and throws if the file is not found.
+   */
+  public static Lease acquire(
+      KeyDomain domain,
+      DefaultFileRegion region,
+      @Nullable Object fileKey,
+      long offset,
+      long length) {
+    try {
+      if (fileKey != null && isNamed(pathOf(region), fileKey)) {
+        Lease lease = domain.files().acquire(pathOf(region), region.position() + offset, length);
+        if (isNamed(pathOf(region), fileKey)) {
+          return lease;
+        }
+        lease.close();
       }
-      return acquire(domain, channel, region.position() + offset, length);
+      return acquire(
+          domain,
+          (FileChannel) requireNonNull(field(region, "file")),
+          region.position() + offset,
+          length);
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     } catch (ReflectiveOperationException e) {
@@ -56,6 +86,22 @@ final class FileRegions {
       lease.close();
       throw e;
     }
+  }
+
+  private static boolean isNamed(Path path, Object fileKey) {
+    try {
+      return fileKey.equals(keyOf(path));
+    } catch (IOException removed) {
+      return false;
+    }
+  }
+
+  private static Object keyOf(Path path) throws IOException {
+    return Files.readAttributes(path, BasicFileAttributes.class).fileKey();
+  }
+
+  private static Path pathOf(DefaultFileRegion region) throws ReflectiveOperationException {
+    return ((File) requireNonNull(field(region, "f"))).toPath();
   }
 
   private static @Nullable Object field(DefaultFileRegion region, String name)

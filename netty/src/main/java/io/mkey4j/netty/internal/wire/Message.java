@@ -1,4 +1,4 @@
-package io.mkey4j.netty.internal;
+package io.mkey4j.netty.internal.wire;
 
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RemoteKey;
@@ -15,7 +15,7 @@ import java.util.List;
  * @param window how many more bytes of {@code DATA} it will take
  */
 public record Message(Type type, int receives, int keys, int window, ByteBuffer body) {
-  static final int HEADER = 8;
+  public static final int HEADER = 8;
 
   /** Its code, and the length of its body. */
   public enum Type {
@@ -56,7 +56,7 @@ public record Message(Type type, int receives, int keys, int window, ByteBuffer 
         type, Byte.toUnsignedInt(in.get(1)), in.getChar(2), in.getInt(4), in.slice(HEADER, length));
   }
 
-  static void putHeader(ByteBuffer out, Type type, int receives, int keys, int window) {
+  public static void putHeader(ByteBuffer out, Type type, int receives, int keys, int window) {
     out.put(0, (byte) type.code).put(1, (byte) receives).putChar(2, (char) keys).putInt(4, window);
   }
 

@@ -1,0 +1,2 @@
+/** Reads the domains of another JVM. */
+package io.mkey4j.cli.internal.inspect;
