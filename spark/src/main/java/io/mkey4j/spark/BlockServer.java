@@ -5,6 +5,7 @@ import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.RemoteKey;
 import java.nio.ByteBuffer;
+import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.spark.rpc.RpcAddress;
@@ -45,6 +46,7 @@ final class BlockServer implements Rpc.Handler {
   private final MapOutputs outputs;
   private final Connection.Builder connections;
   private final Map<Object, Session> sessions = new ConcurrentHashMap<>();
+  private volatile boolean closed;
 
   BlockServer(String identity, MapOutputs outputs, Connection.Builder connections) {
     this.identity = identity;
@@ -65,6 +67,7 @@ final class BlockServer implements Rpc.Handler {
     if (session == null) {
       throw new IllegalStateException("the session has ended");
     }
+    session.heard = System.nanoTime();
     switch ((String) message[0]) {
       case LOCATE -> {
         return session.locate((Long) message[2], (String[]) message[3]);
@@ -85,7 +88,18 @@ final class BlockServer implements Rpc.Handler {
         });
   }
 
+  /** A host that dies closes no socket. A live reader has given its session up by then. */
+  void endIdle(Duration idle) {
+    sessions.forEach(
+        (id, session) -> {
+          if (System.nanoTime() - session.heard > idle.toNanos()) {
+            end(id);
+          }
+        });
+  }
+
   void close() {
+    closed = true;
     sessions.keySet().forEach(this::end);
   }
 
@@ -96,7 +110,11 @@ final class BlockServer implements Rpc.Handler {
     try {
       connection.connect(address);
       sessions.put(id, new Session(reader, connection));
-      return connection.address();
+      byte[] ours = connection.address();
+      if (closed) {
+        end(id);
+      }
+      return ours;
     } catch (Throwable e) {
       connection.close();
       throw e;
@@ -112,10 +130,11 @@ final class BlockServer implements Rpc.Handler {
 
   private final class Session {
     final RpcAddress reader;
+    volatile long heard = System.nanoTime();
     private final Connection connection;
     private @Nullable GrantScope scope;
     private long batch;
-    private boolean closed;
+    private boolean ended;
 
     Session(RpcAddress reader, Connection connection) {
       this.reader = reader;
@@ -123,7 +142,7 @@ final class BlockServer implements Rpc.Handler {
     }
 
     synchronized Object locate(long number, String[] blockIds) {
-      if (closed) {
+      if (ended) {
         throw new IllegalStateException("the session has ended");
       }
       release(batch);
@@ -157,7 +176,7 @@ final class BlockServer implements Rpc.Handler {
     }
 
     synchronized void close() {
-      closed = true;
+      ended = true;
       connection.close();
       release(batch);
     }

@@ -1,6 +1,6 @@
 package io.mkey4j.spark;
 
-import io.mkey4j.ksm.PooledBuffer;
+import io.mkey4j.ksm.SharedBuffer;
 import io.netty.buffer.Unpooled;
 import java.io.IOException;
 import java.io.InputStream;
@@ -10,23 +10,30 @@ import java.util.Objects;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.spark.network.buffer.ManagedBuffer;
 
-/** A block in a pooled buffer, which goes back to the pool with Spark's last reference. */
+/**
+ * A block in a pooled buffer, which goes back to the pool with Spark's last reference. Its bytes
+ * outlast the pool.
+ */
 final class FetchedBlock extends ManagedBuffer {
-  private final PooledBuffer buffer;
+  private final SharedBuffer buffer;
+  private final ByteBuffer bytes;
+  private final int length;
   private final AtomicInteger references = new AtomicInteger(1);
 
-  FetchedBlock(PooledBuffer buffer) {
+  FetchedBlock(SharedBuffer buffer) {
     this.buffer = buffer;
+    this.bytes = buffer.sharedView();
+    this.length = (int) buffer.buffer().length();
   }
 
   @Override
   public long size() {
-    return buffer.length();
+    return length;
   }
 
   @Override
   public ByteBuffer nioByteBuffer() {
-    return buffer.view();
+    return bytes.slice(0, length);
   }
 
   @Override
@@ -43,7 +50,7 @@ final class FetchedBlock extends ManagedBuffer {
   @Override
   public ManagedBuffer release() {
     if (references.decrementAndGet() == 0) {
-      buffer.close();
+      buffer.release();
     }
     return this;
   }
@@ -58,61 +65,44 @@ final class FetchedBlock extends ManagedBuffer {
     return convertToNetty();
   }
 
-  /** Any length, through one view after another. */
   private final class Bytes extends InputStream {
-    private static final int VIEW = 1 << 30;
-
-    private ByteBuffer view = ByteBuffer.allocate(0);
-    private long viewed;
+    private final ByteBuffer view = nioByteBuffer();
 
     @Override
     public int read() throws IOException {
-      if (!next()) {
+      if (!view.hasRemaining()) {
         return -1;
       }
+      checkStillOurs();
       int value = Byte.toUnsignedInt(view.get());
       checkStillOurs();
       return value;
     }
 
     @Override
-    public int read(byte[] bytes, int offset, int length) throws IOException {
-      Objects.checkFromIndexSize(offset, length, bytes.length);
-      if (!next()) {
-        return length == 0 ? 0 : -1;
+    public int read(byte[] target, int offset, int most) throws IOException {
+      Objects.checkFromIndexSize(offset, most, target.length);
+      if (!view.hasRemaining()) {
+        return most == 0 ? 0 : -1;
       }
-      int count = Math.min(length, view.remaining());
-      view.get(bytes, offset, count);
+      int count = Math.min(most, view.remaining());
+      checkStillOurs();
+      view.get(target, offset, count);
       checkStillOurs();
       return count;
     }
 
     @Override
     public int available() {
-      return (int) Math.min(Integer.MAX_VALUE, view.remaining() + size() - viewed);
+      return view.remaining();
     }
 
-    // After the copy: a stopping executor closes the pool under its tasks, and a view then reads
-    // zeros.
+    // Also after a copy: a task that ends releases its blocks under a thread that it started.
     private void checkStillOurs() throws IOException {
       VarHandle.acquireFence();
-      try {
-        long unused = buffer.address();
-      } catch (IllegalStateException e) {
-        throw new IOException("the block has been released, or this executor is stopping", e);
+      if (references.get() <= 0) {
+        throw new IOException("the block has been released");
       }
-    }
-
-    private boolean next() throws IOException {
-      if (!view.hasRemaining() && viewed == size()) {
-        return false;
-      }
-      if (!view.hasRemaining()) {
-        checkStillOurs();
-        view = buffer.view(viewed, (int) Math.min(VIEW, size() - viewed));
-        viewed += view.remaining();
-      }
-      return true;
     }
   }
 }

@@ -16,6 +16,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Function;
 import org.apache.spark.network.buffer.FileSegmentManagedBuffer;
 import org.apache.spark.network.buffer.ManagedBuffer;
@@ -28,11 +29,15 @@ final class MapOutputs {
   /** The keys of some blocks, in order, which end with the scope. */
   record Batch(List<RemoteKey> keys, GrantScope scope) {}
 
+  // Up to here the stand-in's cost model finds a pooled key for each block faster.
+  private static final int MAX_POOLED_KEYS = 512;
+
   private final KeyDomain domain;
   private final Function<BlockId, ManagedBuffer> blocks;
   private final long maxBytes;
   private final Duration deadline;
-  private final boolean gathers;
+  private final int gathersAbove;
+  private final AtomicInteger batches = new AtomicInteger();
   private final Map<Integer, Set<Path>> filesByShuffle = new ConcurrentHashMap<>();
 
   MapOutputs(KeyDomain domain, Function<BlockId, ManagedBuffer> blocks, ShuffleOptions options) {
@@ -41,11 +46,19 @@ final class MapOutputs {
     this.maxBytes = options.maxFileBytes();
     this.deadline = options.batchDeadline();
     // A trusted peer gets the windows' own keys, which cost nothing.
-    this.gathers = options.settings().get("ksm.trust_peers").equals("no");
+    this.gathersAbove =
+        options.settings().get("ksm.trust_peers").equals("yes")
+            ? Integer.MAX_VALUE
+            : options.settings().get("ksm.grants").equals("created") ? 1 : MAX_POOLED_KEYS;
   }
 
-  /** Throws {@link RdmaException} if there is no room for it. */
+  /** Throws {@link RdmaException} if there is no room for it, after a brief wait. */
   Batch open(String reader, String[] blockIds) {
+    return Room.await(() -> tryOpen(reader, blockIds), () -> batches.get() > 0);
+  }
+
+  private Batch tryOpen(String reader, String[] blockIds) {
+    batches.incrementAndGet();
     List<Lease> leases = new ArrayList<>();
     try {
       for (String id : blockIds) {
@@ -58,10 +71,10 @@ final class MapOutputs {
       }
       List<RemoteKey> keys = keysTo(leases);
       GrantScope scope = domain.scope("a batch of " + reader, deadline);
-      scope.<AutoCloseable>own(() -> Lease.closeAll(leases));
+      scope.<AutoCloseable>own(() -> close(leases));
       return new Batch(keys, scope);
     } catch (Throwable e) {
-      Lease.closeAll(leases);
+      close(leases);
       throw e;
     }
   }
@@ -72,6 +85,11 @@ final class MapOutputs {
     if (files != null) {
       files.forEach(domain.files()::invalidate);
     }
+  }
+
+  private void close(List<Lease> leases) {
+    Lease.closeAll(leases);
+    batches.decrementAndGet();
   }
 
   private FileSegmentManagedBuffer find(BlockId id) {
@@ -96,7 +114,7 @@ final class MapOutputs {
   }
 
   private List<RemoteKey> keysTo(List<Lease> leases) {
-    if (gathers && leases.size() > 1 && domain.supports(KeyKind.GATHERED)) {
+    if (leases.size() > gathersAbove && domain.supports(KeyKind.GATHERED)) {
       try {
         return partsOfOneKey(leases);
       } catch (RdmaException e) {

@@ -1,9 +1,7 @@
 package io.mkey4j.spark;
 
-import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.DomainStats;
 import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Connection;
 import java.net.InetAddress;
 import java.util.ArrayDeque;
@@ -13,7 +11,6 @@ import java.util.concurrent.atomic.LongAdder;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.rpc.RpcEndpointRef;
 import org.apache.spark.rpc.RpcEnv;
-import org.apache.spark.shuffle.ShuffleReader;
 import org.apache.spark.storage.BlockManager;
 import org.apache.spark.util.RpcUtils;
 import org.slf4j.Logger;
@@ -25,18 +22,17 @@ final class RdmaExecutor {
   private static final int SERVER_THREADS = 4;
 
   private final KeyDomain domain;
-  private final Fallbacks fallbacks;
-  private final LongAdder bytesRead = new LongAdder();
+
   private final Deque<Runnable> closers = new ArrayDeque<>();
-  private final BufferPool pool;
+  private final Buffers buffers;
   private final MapOutputs outputs;
-  private final ReaderRedirect redirect;
+  private final Fetcher fetcher;
 
   /** Takes over the domain, even if this fails. */
-  RdmaExecutor(SparkEnv spark, KeyDomain domain, ShuffleOptions options, Fallbacks fallbacks)
+  RdmaExecutor(SparkEnv spark, KeyDomain domain, ShuffleOptions options, LongAdder bytesRead)
       throws Exception {
     this.domain = domain;
-    this.fallbacks = fallbacks;
+
     closers.push(domain::close);
     try {
       BlockManager blocks = spark.blockManager();
@@ -48,8 +44,8 @@ final class RdmaExecutor {
           Connection.builder(domain.protectionDomain()).localAddress(local).depth(1);
       // A device without a usable port is found out here, and not by each reader.
       responders.open().close();
-      pool = domain.pool(Access.LOCAL_WRITE);
-      closers.push(pool::close);
+      buffers = new Buffers(domain, options.settings());
+      closers.push(buffers::close);
       outputs = new MapOutputs(domain, blocks::getLocalBlockData, options);
       // Ids alone may repeat, in another cluster or in an application's next attempt.
       String identity =
@@ -59,6 +55,11 @@ final class RdmaExecutor {
       BlockServer server = new BlockServer(identity, outputs, responders);
       closers.push(server::close);
 
+      PeerThreads answering = new PeerThreads("mkey4j-shuffle-serve", SERVER_THREADS);
+      closers.push(answering::close);
+      answering.every(
+          options.timeout(),
+          () -> answering.execute(() -> server.endIdle(options.sessionDeadline())));
       // An executor's own RPC environment only calls out, so serving takes a second one.
       RpcEnv rpc =
           RpcEnv.create(
@@ -68,26 +69,23 @@ final class RdmaExecutor {
               options.port(),
               spark.conf(),
               spark.securityManager(),
-              SERVER_THREADS,
+              1,
               false);
       closers.push(rpc::shutdown);
-      Rpc.serve(rpc, BlockServer.NAME, server);
-      Rpc.onDisconnect(rpc, server::disconnected);
+      Rpc.serve(rpc, BlockServer.NAME, answering, server);
+      Rpc.onDisconnect(rpc, address -> answering.execute(() -> server.disconnected(address)));
       RpcEndpointRef directory =
           RpcUtils.makeDriverRef(Directory.NAME, spark.conf(), spark.rpcEnv());
-      RdmaBlockClient client =
-          new RdmaBlockClient(
-              blocks.blockStoreClient(),
+      fetcher =
+          new Fetcher(
               new RemoteExecutor.Context(
                   new ServerFinder(rpc, directory, options.timeout()),
                   readers,
-                  pool,
+                  buffers,
                   options.timeout(),
                   bytesRead),
-              options.threads(),
-              fallbacks);
-      closers.push(client::close);
-      redirect = new ReaderRedirect(blocks, client, options.ownBlocks());
+              options.threads());
+      closers.push(fetcher::close);
       Rpc.ask(
           directory,
           options.batchDeadline(),
@@ -104,25 +102,21 @@ final class RdmaExecutor {
     }
   }
 
-  long bytesRead() {
-    return bytesRead.sum();
+  Fetcher fetcher() {
+    return fetcher;
+  }
+
+  boolean isLost() {
+    return domain.isLost();
   }
 
   DomainStats stats() {
     return domain.stats();
   }
 
-  void redirect(ShuffleReader<?, ?> reader) {
-    try {
-      redirect.apply(reader);
-    } catch (IllegalAccessException | IllegalArgumentException e) {
-      fallbacks.note(Fallbacks.Kind.UNUSABLE, "this release of Spark has another reader: " + e);
-    }
-  }
-
   void forget(int shuffleId) {
     outputs.forget(shuffleId);
-    pool.trim();
+    buffers.trim();
   }
 
   /** Releases everything, newest first, and logs what fails. */

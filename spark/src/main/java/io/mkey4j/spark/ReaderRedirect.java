@@ -2,6 +2,8 @@ package io.mkey4j.spark;
 
 import java.lang.reflect.Field;
 import java.lang.reflect.Modifier;
+import java.util.List;
+import java.util.stream.Stream;
 import org.apache.spark.network.shuffle.BlockStoreClient;
 import org.apache.spark.shuffle.BlockStoreShuffleReader;
 import org.apache.spark.shuffle.ShuffleReader;
@@ -18,20 +20,24 @@ import org.objenesis.ObjenesisStd;
  * same from 3.5 to 4.3.
  */
 final class ReaderRedirect {
-  private final Field readersManager = field(BlockStoreShuffleReader.class, "blockManager");
-  private final BlockManager copy = new ObjenesisStd().newInstance(BlockManager.class);
+  private static final ObjenesisStd ALLOCATOR = new ObjenesisStd();
+  private static final List<Field> FIELDS =
+      Stream.of(BlockManager.class.getDeclaredFields())
+          .filter(each -> !Modifier.isStatic(each.getModifiers()) && each.trySetAccessible())
+          .toList();
+
+  private ReaderRedirect() {}
 
   /**
    * With {@code ownBlocks} the copy has another identity, so that this executor's blocks count as
    * remote.
    */
-  ReaderRedirect(BlockManager original, BlockStoreClient client, boolean ownBlocks)
+  static void apply(
+      ShuffleReader<?, ?> reader, BlockManager original, BlockStoreClient client, boolean ownBlocks)
       throws ReflectiveOperationException {
-    for (Field each : BlockManager.class.getDeclaredFields()) {
-      if (!Modifier.isStatic(each.getModifiers())) {
-        each.setAccessible(true);
-        each.set(copy, each.get(original));
-      }
+    BlockManager copy = ALLOCATOR.newInstance(BlockManager.class);
+    for (Field each : FIELDS) {
+      each.set(copy, each.get(original));
     }
     field(BlockManager.class, "blockStoreClient").set(copy, client);
     if (ownBlocks) {
@@ -39,10 +45,7 @@ final class ReaderRedirect {
       copy.blockManagerId_$eq(
           BlockManagerId.apply(id.executorId() + "-rdma", id.host(), id.port(), id.topologyInfo()));
     }
-  }
-
-  void apply(ShuffleReader<?, ?> reader) throws IllegalAccessException {
-    readersManager.set(reader, copy);
+    field(BlockStoreShuffleReader.class, "blockManager").set(reader, copy);
   }
 
   private static Field field(Class<?> type, String name) throws NoSuchFieldException {

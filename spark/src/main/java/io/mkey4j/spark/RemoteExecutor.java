@@ -1,6 +1,5 @@
 package io.mkey4j.spark;
 
-import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RemoteKey;
 import java.io.IOException;
@@ -27,27 +26,30 @@ final class RemoteExecutor {
   record Context(
       ServerFinder finder,
       Connection.Builder connections,
-      BufferPool pool,
+      Buffers buffers,
       Duration timeout,
       LongAdder bytesRead) {}
 
-  private static final int MAX_DOUBLINGS = 5;
+  /**
+   * After so many timeouts a reader closes a session that it has not used. Its server waits for a
+   * few more.
+   */
+  static final int IDLE_TIMEOUTS = 9;
 
   private record Session(UUID id, RpcEndpointRef server, Connection connection) {}
-
-  private record Pause(String why, long end) {}
 
   private final Context context;
   private final String host;
   private final String executorId;
   private volatile @Nullable Session session;
-  private volatile @Nullable Pause pause;
-  private int failures;
+  private final Backoff backoff;
+  private volatile String whyPaused = "";
   private long batch;
-  private long renewed;
+  private volatile long renewed;
 
   RemoteExecutor(Context context, String host, String executorId) {
     this.context = context;
+    this.backoff = new Backoff(context.timeout);
     this.host = host;
     this.executorId = executorId;
   }
@@ -61,13 +63,14 @@ final class RemoteExecutor {
       String[] blockIds, @Nullable DownloadFileManager files, Consumer<ManagedBuffer> receiver)
       throws Unavailable {
     checkNotPaused();
+    disconnectIfIdle();
     Session open = connect();
     List<RemoteKey> keys = locate(open, blockIds);
     renewed = System.nanoTime();
     BlockReader reader =
         new BlockReader(
             open.connection,
-            context.pool,
+            context.buffers,
             context.timeout,
             bytes -> progress(open, bytes),
             receiver);
@@ -77,7 +80,7 @@ final class RemoteExecutor {
       } else {
         reader.toFiles(keys, files);
       }
-      failures = 0;
+      backoff.succeeded();
     } catch (IOException | RuntimeException | OutOfMemoryError e) {
       throw failed(Fallbacks.Kind.READ, "could not be read", e);
     } finally {
@@ -89,17 +92,25 @@ final class RemoteExecutor {
 
   /** Does not wait for a fetch. */
   void checkNotPaused() throws Unavailable {
-    Pause last = pause;
-    if (last != null && last.end - System.nanoTime() > 0) {
-      throw new Unavailable(Fallbacks.Kind.PEER, last.why);
+    if (backoff.isPaused()) {
+      throw new Unavailable(Fallbacks.Kind.PEER, whyPaused);
     }
   }
 
   /** Whether it has no session, and has not failed lately. */
   boolean isForgettable() {
-    Pause last = pause;
-    return session == null
-        && (last == null || System.nanoTime() - last.end > pauseNanos(MAX_DOUBLINGS));
+    return session == null && !backoff.hasFailedLately();
+  }
+
+  boolean isIdle() {
+    return session != null
+        && System.nanoTime() - renewed > context.timeout.toNanos() * IDLE_TIMEOUTS;
+  }
+
+  synchronized void disconnectIfIdle() {
+    if (isIdle()) {
+      disconnect();
+    }
   }
 
   boolean isAt(RpcAddress address) {
@@ -175,13 +186,9 @@ final class RemoteExecutor {
     // Spark wraps what went wrong in an exception that says only where it was awaited.
     Throwable cause = e instanceof SparkException && e.getCause() != null ? e.getCause() : e;
     String why = "executor %s %s: %s".formatted(executorId, what, cause);
-    pause = new Pause(why, System.nanoTime() + pauseNanos(failures));
-    failures = Math.min(failures + 1, MAX_DOUBLINGS);
+    whyPaused = why;
+    backoff.failed();
     disconnect();
     return new Unavailable(kind, why);
-  }
-
-  private long pauseNanos(int doublings) {
-    return context.timeout.toNanos() << doublings;
   }
 }

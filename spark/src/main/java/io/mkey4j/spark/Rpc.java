@@ -2,6 +2,7 @@ package io.mkey4j.spark;
 
 import java.time.Duration;
 import java.util.UUID;
+import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import org.apache.spark.rpc.RpcAddress;
@@ -28,7 +29,8 @@ final class Rpc {
 
   private Rpc() {}
 
-  static void serve(RpcEnv env, String name, Handler handler) {
+  /** The handler runs on {@code threads}, since one that waits would hold up Spark's few. */
+  static void serve(RpcEnv env, String name, Executor threads, Handler handler) {
     env.setupEndpoint(
         name,
         new RpcEndpoint() {
@@ -47,12 +49,17 @@ final class Rpc {
 
               @Override
               public BoxedUnit apply(Object message) {
-                try {
-                  context.reply(handler.answer(context.senderAddress(), (Object[]) message));
-                } catch (Throwable e) {
-                  // Spark would end the executor for an Error, as when no thread can start.
-                  context.sendFailure(new IllegalStateException(e.toString()));
-                }
+                replying(
+                    context,
+                    () ->
+                        threads.execute(
+                            () ->
+                                replying(
+                                    context,
+                                    () ->
+                                        context.reply(
+                                            handler.answer(
+                                                context.senderAddress(), (Object[]) message)))));
                 return BoxedUnit.UNIT;
               }
             };
@@ -92,6 +99,15 @@ final class Rpc {
   /** Does not wait, and ignores a failure. */
   static void tell(RpcEndpointRef endpoint, Object... message) {
     endpoint.ask(message, scala.reflect.ClassTag$.MODULE$.Object());
+  }
+
+  private static void replying(RpcCallContext context, Runnable step) {
+    try {
+      step.run();
+    } catch (Throwable e) {
+      // Spark would end the executor for an Error, as when no thread can start.
+      context.sendFailure(new IllegalStateException(e.toString()));
+    }
   }
 
   private static RpcTimeout limit(Duration timeout) {

@@ -4,7 +4,6 @@ import io.mkey4j.ksm.Settings;
 import java.time.Duration;
 import java.util.List;
 import org.apache.spark.SparkConf;
-import org.apache.spark.network.util.JavaUtils;
 import org.jspecify.annotations.Nullable;
 import scala.Tuple2;
 
@@ -16,6 +15,7 @@ import scala.Tuple2;
  */
 record ShuffleOptions(
     Settings settings,
+    ExecutorMemory memory,
     int port,
     int threads,
     Duration timeout,
@@ -36,13 +36,6 @@ record ShuffleOptions(
   static ShuffleOptions of(SparkConf conf) {
     // A map output is renamed into place once it is complete.
     Settings settings = Settings.load().withStrict("files.immutable", "yes");
-    // The other half of the overhead is the JVM's and Netty's.
-    String quarter = overheadMebibytes(conf) / 4 + "m";
-    for (String limit : List.of("pool.max_bytes", "files.max_bytes")) {
-      if (settings.get(limit).equals(Settings.defaults().get(limit))) {
-        settings = settings.withStrict(limit, quarter);
-      }
-    }
     for (Tuple2<String, String> each : conf.getAllWithPrefix(PREFIX)) {
       if (!each._1().startsWith(SHUFFLE)) {
         settings = settings.withStrict(each._1(), each._2());
@@ -63,8 +56,10 @@ record ShuffleOptions(
                             + " is on, and RDMA would send blocks in the clear: turn on"
                             + " spark.io.encryption.enabled too")
                 .orElse(null);
+    ExecutorMemory memory = ExecutorMemory.of(conf);
     return new ShuffleOptions(
-        settings,
+        memory.limit(settings),
+        memory,
         number(conf, "port", 0, 0, 0xffff),
         number(conf, "threads", 8, 1, 1024),
         timeout(conf),
@@ -77,22 +72,12 @@ record ShuffleOptions(
     return timeout.multipliedBy(3);
   }
 
-  long maxFileBytes() {
-    String text = settings.get("files.max_bytes");
-    return text.equals("inf")
-        ? Long.MAX_VALUE
-        : JavaUtils.byteStringAsBytes(text.replaceAll("[ i]", ""));
+  Duration sessionDeadline() {
+    return timeout.multipliedBy(RemoteExecutor.IDLE_TIMEOUTS + 3);
   }
 
-  /** As Spark works it out for the executor's container. */
-  private static long overheadMebibytes(SparkConf conf) {
-    long byFactor =
-        (long)
-            (conf.getSizeAsMb("spark.executor.memory", "1g")
-                * conf.getDouble("spark.executor.memoryOverheadFactor", 0.1));
-    long byDefault =
-        Math.max(byFactor, conf.getSizeAsMb("spark.executor.minMemoryOverhead", "384m"));
-    return Math.max(4, conf.getSizeAsMb("spark.executor.memoryOverhead", byDefault + "m"));
+  long maxFileBytes() {
+    return ExecutorMemory.bytesOf(settings, ExecutorMemory.FILES);
   }
 
   // Without a unit it is seconds, as Spark's network timeouts are.

@@ -5,8 +5,8 @@ import static org.assertj.core.api.Assertions.assertThatIOException;
 
 import io.mkey4j.ksm.BufferPool;
 import io.mkey4j.ksm.KeyDomain;
-import io.mkey4j.ksm.PooledBuffer;
 import io.mkey4j.ksm.Settings;
+import io.mkey4j.ksm.SharedBuffer;
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.spark.Fallbacks.Kind;
 import io.mkey4j.verbs.Access;
@@ -48,6 +48,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.Parameter;
 import org.junit.jupiter.params.ParameterizedClass;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 import scala.Option;
 
@@ -69,6 +70,8 @@ class RdmaBlockClientTest {
   private final Deque<Runnable> closers = new ArrayDeque<>();
   private final SparkConf conf = new SparkConf().set("spark.authenticate.secret", "test");
   private KeyDomain reader;
+  private Fetcher fetcher;
+  private BlockStoreClient sparks = new SparksOwn();
 
   @BeforeEach
   void configure() {
@@ -83,22 +86,24 @@ class RdmaBlockClientTest {
   }
 
   @ParameterizedTest
-  @ValueSource(booleans = {true, false})
-  void aBatchHasOneKeyWhereKeysCanBeGatheredAndNoneAfterwards(boolean ksm) throws IOException {
+  @CsvSource({"true, auto, 0", "true, created, 1", "false, auto, 2"})
+  void aBatchCostsFirmwareTheFewestKeysAndLeavesNone(boolean ksm, String grants, long made)
+      throws IOException {
+    conf.set("spark.mkey4j.ksm.grants", grants);
     SimulatedDevice card = SimulatedDevice.builder().ksm(ksm).build();
     Server server = new Server("A", 0, card).listedAs("1");
     RdmaBlockClient client = client(PATIENCE);
     assertThat(fetch(client, "1").join()).isEqualTo("AAA");
     await(() -> server.domain.stats().scopes() == 0);
-    long before = card.keysCreated() + card.regionsCreated() + card.keyRequests();
+    long before = card.keysCreated() + card.regionsCreated();
     long live = card.liveKeys() + card.liveRegions();
 
     assertThat(fetch(client, "1").join()).isEqualTo("AAA");
 
     // One block is empty.
-    assertThat(card.keysCreated() + card.regionsCreated() + card.keyRequests() - before)
-        .isEqualTo(ksm ? 1 : 2);
-    await(() -> card.liveKeys() + card.liveRegions() <= live);
+    assertThat(card.keysCreated() + card.regionsCreated() - before).isEqualTo(made);
+    await(
+        () -> server.domain.stats().scopes() == 0 && card.liveKeys() + card.liveRegions() <= live);
   }
 
   @Test
@@ -193,23 +198,97 @@ class RdmaBlockClientTest {
     List<CompletableFuture<String>> waiting =
         List.of(fetch(client, "1"), fetch(client, "1"), fetch(client, "2"));
 
-    client.close();
+    fetcher.close();
     assertThat(waiting).map(CompletableFuture::join).containsOnly(BY_SPARK);
   }
 
   @Test
-  void aBlockWhosePoolClosesUnderItsReaderFailsAndGivesNoZeros() throws IOException {
+  void aBlockOutlastsItsPoolButNotItsRelease() throws IOException {
     try (KeyDomain domain = KeyDomain.on(device.protectionDomain(), Settings.load())) {
       BufferPool pool = domain.pool(Access.LOCAL_WRITE);
-      PooledBuffer buffer = pool.take(3);
-      buffer.view().put(new byte[] {1, 2, 3});
-      InputStream in = new FetchedBlock(buffer).createInputStream();
-      assertThat(in.read()).isOne();
-
+      SharedBuffer buffer = SharedBuffer.take(pool, 3);
+      buffer.buffer().view().put(new byte[] {1, 2, 3});
+      FetchedBlock block = new FetchedBlock(buffer);
+      InputStream in = block.createInputStream();
       pool.close();
+      assertThat(in.readNBytes(2)).containsExactly(1, 2);
+      block.release();
       assertThatIOException().isThrownBy(in::read);
       assertThatIOException().isThrownBy(in::readAllBytes);
     }
+  }
+
+  @Test
+  void aReaderThatIsSlowToConnectDelaysNoOther() throws IOException {
+    CompletableFuture<Boolean> reached = new CompletableFuture<>();
+    CompletableFuture<Boolean> wake = new CompletableFuture<>();
+    new Server("A", 0, device).listedAs("1").before =
+        message -> {
+          if (reached.complete(true)) {
+            wake.join();
+          }
+        };
+    closers.push(() -> wake.complete(true));
+    CompletableFuture<String> slow = fetch(client(PATIENCE), "1");
+    reached.join();
+
+    assertThat(fetch(client(PATIENCE), "1").join()).isEqualTo("AAA");
+
+    wake.complete(true);
+    assertThat(slow.join()).isEqualTo("AAA");
+  }
+
+  @Test
+  void whenSparksFetchThrowsEachBlockIsToldOf() {
+    sparks =
+        new SparksOwn() {
+          @Override
+          public void fetchBlocks(
+              String host,
+              int port,
+              String executorId,
+              String[] blockIds,
+              BlockFetchingListener listener,
+              DownloadFileManager files) {
+            throw new OutOfMemoryError("direct memory");
+          }
+        };
+    List<String> failed = new CopyOnWriteArrayList<>();
+
+    client(PATIENCE)
+        .fetchBlocks(
+            "127.0.0.1",
+            0,
+            "absent",
+            BLOCKS,
+            new BlockFetchingListener() {
+              @Override
+              public void onBlockFetchSuccess(String id, ManagedBuffer data) {}
+
+              @Override
+              public void onBlockFetchFailure(String id, Throwable failure) {
+                failed.add(id);
+              }
+            },
+            null);
+
+    await(() -> failed.size() == BLOCKS.length);
+    assertThat(failed).containsExactly(BLOCKS);
+  }
+
+  @Test
+  void eachEndReleasesTheQueuePairOfASilentOther() throws IOException {
+    Server server = new Server("A", 0, device).listedAs("1");
+    RdmaBlockClient client = client(Duration.ofMillis(200));
+    await(() -> fetch(client, "1").join().equals("AAA"));
+    server.server.endIdle(PATIENCE);
+    assertThat(server.domain.stats().connections().open()).isOne();
+
+    server.server.endIdle(Duration.ZERO);
+
+    assertThat(server.domain.stats().connections().open()).isZero();
+    await(() -> reader.stats().connections().open() == 0);
+    await(() -> fetch(client, "1").join().equals("AAA"));
   }
 
   @Test
@@ -249,6 +328,7 @@ class RdmaBlockClientTest {
     final String identity;
     final KeyDomain domain;
     final RpcEnv rpc;
+    final BlockServer server;
     final List<Object> asked = new CopyOnWriteArrayList<>();
     volatile Consumer<Object[]> before = message -> {};
 
@@ -266,13 +346,15 @@ class RdmaBlockClientTest {
                   new FileSegmentManagedBuffer(
                       transport, file.toFile(), 10, ((ShuffleBlockId) id).reduceId()),
               options);
-      BlockServer server =
-          new BlockServer(identity, outputs, Connection.builder(domain.protectionDomain()));
+      server = new BlockServer(identity, outputs, Connection.builder(domain.protectionDomain()));
       closers.push(server::close);
+      PeerThreads threads = new PeerThreads("test", 1);
+      closers.push(threads::close);
       rpc = rpc(port);
       Rpc.serve(
           rpc,
           BlockServer.NAME,
+          threads,
           (sender, message) -> {
             before.accept(message);
             if (!message[0].equals(BlockServer.DISCONNECT)) {
@@ -295,7 +377,7 @@ class RdmaBlockClientTest {
     }
   }
 
-  private static final class SparksOwn extends BlockStoreClient {
+  private static class SparksOwn extends BlockStoreClient {
     @Override
     public void fetchBlocks(
         String host,
@@ -323,25 +405,23 @@ class RdmaBlockClientTest {
   private RdmaBlockClient client(Duration timeout) {
     reader = KeyDomain.on(device.newProtectionDomain(), Settings.load());
     closers.push(reader::close);
-    BufferPool pool = reader.pool(Access.LOCAL_WRITE);
-    closers.push(pool::close);
+    Buffers buffers = new Buffers(reader, ShuffleOptions.of(conf).settings());
+    closers.push(buffers::close);
     RpcEnv rpc = rpc(0);
-    Rpc.serve(rpc, Directory.NAME, directory);
+    Rpc.serve(rpc, Directory.NAME, Runnable::run, directory);
     ServerFinder finder =
         new ServerFinder(rpc, rpc.setupEndpointRef(rpc.address(), Directory.NAME), timeout);
-    RdmaBlockClient client =
-        new RdmaBlockClient(
-            new SparksOwn(),
+    fetcher =
+        new Fetcher(
             new RemoteExecutor.Context(
                 finder,
                 Connection.builder(reader.protectionDomain()),
-                pool,
+                buffers,
                 timeout,
                 new LongAdder()),
-            1,
-            fallbacks);
-    closers.push(client::close);
-    return client;
+            1);
+    closers.push(fetcher::close);
+    return new RdmaBlockClient(sparks, fetcher, fallbacks, StageBytes.unregistered());
   }
 
   private static CompletableFuture<String> fetch(RdmaBlockClient client, String executorId) {
@@ -377,7 +457,7 @@ class RdmaBlockClientTest {
   private RpcEnv rpc(int port) {
     SecurityManager security =
         new SecurityManager(conf, Option.empty(), SecurityManager.$lessinit$greater$default$3());
-    RpcEnv env = RpcEnv.create("test", "127.0.0.1", "127.0.0.1", port, conf, security, 4, false);
+    RpcEnv env = RpcEnv.create("test", "127.0.0.1", "127.0.0.1", port, conf, security, 1, false);
     closers.push(env::shutdown);
     return env;
   }

@@ -8,14 +8,18 @@ import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.Random;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.apache.spark.HashPartitioner;
 import org.apache.spark.SparkConf;
+import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
@@ -69,6 +73,7 @@ class SimulatedShuffleTest {
 
     assertThat(device.bytesMoved()).isPositive().isEqualTo(counted.remoteBytes.sum());
     assertThat(counted.localBytes.sum()).isZero();
+    assertThat(counted.bytesBy("RDMA")).isEqualTo(device.bytesMoved());
     assertThat(counted.records.sum()).isEqualTo(records);
   }
 
@@ -141,6 +146,68 @@ class SimulatedShuffleTest {
             });
     assertThat(result).isEqualTo(expected);
     assertThat(counted.fetchFailures).isEmpty();
+    assertThat(counted.stages)
+        .map(Map::keySet)
+        .containsExactly(Set.of("RDMA"), Set.of("fallback read", "fallback peer"));
+  }
+
+  @Test
+  void aCardThatWasAbsentOrLostIsOpenedAgain() {
+    SimulatedDevice first = device;
+    first.lose();
+    run(
+        true,
+        spark -> {
+          Map<Integer, Long> expected = Jobs.reduce(spark);
+          assertThat(Jobs.metric("fallbacks.unusable")).isPositive();
+          for (int card = 0; card < 2; card++) {
+            device.lose();
+            device = SimulatedDevice.builder().build();
+            SimulatedShuffleManager.device = device;
+            while (device.bytesMoved() == 0) {
+              assertThat(Jobs.reduce(spark)).isEqualTo(expected);
+            }
+          }
+          assertThat(Jobs.metric("rdmaBytesRead")).isGreaterThan(device.bytesMoved());
+          return null;
+        },
+        "spark.mkey4j.shuffle.timeout=1s");
+    assertThat(counted.fetchFailures).isEmpty();
+  }
+
+  @Test
+  void aJoinOfHalfAGibibyteOnFourCoresGoesByRdmaUnderTheDefaults() {
+    device = SimulatedDevice.builder().build();
+    long rows =
+        run(
+            true,
+            spark -> {
+              JavaPairRDD<Integer, byte[]> side =
+                  spark
+                      .parallelize(IntStream.range(0, 8).boxed().toList(), 8)
+                      .flatMapToPair(
+                          map -> {
+                            Random random = new Random(map);
+                            return IntStream.range(0, 512)
+                                .mapToObj(
+                                    i -> {
+                                      byte[] value = new byte[64 << 10];
+                                      random.nextBytes(value);
+                                      return new Tuple2<>(map * 512 + i, value);
+                                    })
+                                .iterator();
+                          });
+              return side.join(side.mapValues(value -> value), 8)
+                  .filter(row -> Arrays.equals(row._2()._1(), row._2()._2()))
+                  .count();
+            },
+            "spark.master=local[4]");
+
+    assertThat(rows).isEqualTo(4096);
+    assertThat(counted.remoteBytes.sum()).isGreaterThan(512L << 20);
+    assertThat(counted.bytesBy("RDMA"))
+        .as("%s", counted.stages)
+        .isGreaterThan(counted.remoteBytes.sum() * 99 / 100);
   }
 
   @ParameterizedTest

@@ -1,5 +1,6 @@
 package io.mkey4j.spark;
 
+import java.time.Duration;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
@@ -12,7 +13,7 @@ import org.apache.spark.util.ThreadUtils;
  * A bounded pool in which a slow task stops counting, so that peers that do not answer cannot keep
  * every thread from those that do.
  */
-final class FetchThreads implements Executor {
+final class PeerThreads implements Executor {
   private static final long SLOW_MILLIS = 500;
 
   private final ThreadPoolExecutor threads;
@@ -23,8 +24,8 @@ final class FetchThreads implements Executor {
           ThreadUtils.namedThreadFactory("mkey4j-shuffle-timer"),
           new ThreadPoolExecutor.DiscardPolicy());
 
-  FetchThreads(int count) {
-    threads = ThreadUtils.newDaemonCachedThreadPool("mkey4j-shuffle-fetch", count, 60);
+  PeerThreads(String name, int count) {
+    threads = ThreadUtils.newDaemonCachedThreadPool(name, count, 60);
     timer.setRemoveOnCancelPolicy(true);
     timer.prestartCoreThread();
   }
@@ -54,6 +55,13 @@ final class FetchThreads implements Executor {
             }
           }
         });
+  }
+
+  /** Runs a task that does not wait again and again, until these close. */
+  void every(Duration period, Runnable task) {
+    Future<?> unused =
+        timer.scheduleWithFixedDelay(
+            task, period.toNanos(), period.toNanos(), TimeUnit.NANOSECONDS);
   }
 
   /** Runs what is still queued on the caller's thread, since tasks wait for it. */
