@@ -5,7 +5,7 @@
 
   <groupId>io.mkey4j</groupId>
   <artifactId>mkey4j-parent</artifactId>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <packaging>pom</packaging>
   <name>mkey4j</name>
   <description>RDMA memory keys for the JVM</description>
@@ -34,7 +34,7 @@
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
-    <project.build.outputTimestamp>2026-12-29T00:00:00Z</project.build.outputTimestamp>
+    <project.build.outputTimestamp>2026-12-30T00:00:00Z</project.build.outputTimestamp>
     <!-- True in every module that is not a library. -->
     <maven.install.skip>false</maven.install.skip>
     <maven.javadoc.skip>${maven.install.skip}</maven.javadoc.skip>
@@ -257,6 +257,7 @@
         <version>3.5.4</version>
         <configuration>
           <useModulePath>false</useModulePath>
+          <forkCount>2</forkCount>
           <!-- These need more than a JDK: testbed/run runs them. -->
           <excludedGroups>standin,softroce,cgroup1,headers,gpu,cuda,java21,java25,netty-suite,spark,spark-suite,spark-softroce</excludedGroups>
           <properties>

@@ -5,7 +5,7 @@
   <parent>
     <groupId>io.mkey4j</groupId>
     <artifactId>mkey4j-parent</artifactId>
-    <version>0.3.0</version>
+    <version>0.4.0</version>
   </parent>
 
   <artifactId>mkey4j-arrow</artifactId>

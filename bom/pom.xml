@@ -6,7 +6,7 @@
   <!-- It has no parent, whose versions of other libraries an import would force on the user. -->
   <groupId>io.mkey4j</groupId>
   <artifactId>mkey4j-bom</artifactId>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <packaging>pom</packaging>
   <name>mkey4j-bom</name>
   <description>The versions of mkey4j's libraries</description>

@@ -10,10 +10,24 @@ permissions:
 
 jobs:
   check:
+    strategy:
+      fail-fast: false
+      matrix:
+        parts:
+          - verify package compat
+          - headers standin netty variants rdma_core gpu java21 java25
+          - stress soak torture fuzz
+          - spark
+          - softroce cgroup_v1
+          - linux_6_12 aarch64 disni siw
+    env:
+      PARTS: ${{ matrix.parts }}
+      # A job of its own has time for more than the whole check has.
+      STRESS_MILLIS: 1000
     runs-on: ubuntu-latest
     # The rigs use Debian's kernel and headers.
     container: debian:12
-    timeout-minutes: 30
+    timeout-minutes: 25
     steps:
       - name: Install what the actions need
         run: apt-get -qq update && apt-get -qq install -y --no-install-recommends bzip2 ca-certificates curl git
@@ -26,4 +40,5 @@ jobs:
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
-      - run: .ci/run
+      - run: xargs .ci/run <<<"$PARTS"
+        shell: bash

@@ -72,7 +72,7 @@ class DocsTest {
 
   @Test
   @Tag("contract")
-  void theReadmesFirstExampleSendsAnExactKey() throws IOException {
+  void theReadmesPoolExampleSendsAnExactKey() throws IOException {
     assertRuns(containing("domain.pool(").replacing("KeyDomain.open()", "openOnRig()"));
   }
 

@@ -14,7 +14,7 @@ import java.util.OptionalLong;
  * <p>It is for calling, not implementing: releases add methods. The simulator is the test double.
  */
 public interface Features {
-  /** The library's version, such as {@code 0.3.0}. */
+  /** The library's version, such as {@code 0.4.0}. */
   static String version() {
     return Version.read();
   }

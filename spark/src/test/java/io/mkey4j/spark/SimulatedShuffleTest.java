@@ -176,6 +176,7 @@ class SimulatedShuffleTest {
   }
 
   @Test
+  @Tag("large")
   void aJoinOfHalfAGibibyteOnFourCoresGoesByRdmaUnderTheDefaults() {
     device = SimulatedDevice.builder().build();
     long rows =
@@ -238,6 +239,7 @@ class SimulatedShuffleTest {
   }
 
   @Test
+  @Tag("large")
   void aBlockBeyondTwoGibibytesGoesToDiskThroughASmallBuffer() {
     int records = 2100;
     long[] pinned = new long[1];
