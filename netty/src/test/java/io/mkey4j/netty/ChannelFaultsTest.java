@@ -17,6 +17,7 @@ import io.netty.channel.Channel;
 import io.netty.channel.ChannelFuture;
 import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.ChannelInboundHandlerAdapter;
+import io.netty.channel.ChannelPromise;
 import io.netty.channel.DefaultFileRegion;
 import io.netty.channel.FixedRecvByteBufAllocator;
 import io.netty.channel.socket.SocketChannel;
@@ -357,17 +358,15 @@ class ChannelFaultsTest extends OnChannels {
     Pair pair = established(server -> server.config().setAllowHalfClosure(true));
     SocketChannel client = pair.client().channel;
 
-    ChannelFuture late =
-        client
-            .eventLoop()
-            .submit(
-                () -> {
-                  ChannelFuture write = client.write(Unpooled.wrappedBuffer(random(10)));
-                  var unused = client.shutdownOutput();
-                  client.flush();
-                  return write;
-                })
-            .get();
+    ChannelPromise late = client.newPromise();
+    client
+        .eventLoop()
+        .execute(
+            () -> {
+              var unusedWrite = client.write(Unpooled.wrappedBuffer(random(10)), late);
+              var unusedShutdown = client.shutdownOutput();
+              client.flush();
+            });
 
     assertThat(late.await().cause()).isInstanceOf(IOException.class);
     pair.server().inputEnded.join();

@@ -9,6 +9,7 @@ import io.mkey4j.sim.internal.command.MkeyReply;
 import io.mkey4j.sim.internal.command.Refusal;
 import io.mkey4j.sim.internal.command.Right;
 import io.mkey4j.sim.internal.command.Specification;
+import io.mkey4j.sim.internal.host.Faults;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.util.Ranges;
 import java.nio.ByteBuffer;

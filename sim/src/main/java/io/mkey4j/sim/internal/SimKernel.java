@@ -5,6 +5,9 @@ import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 import io.mkey4j.sim.RegionHook;
 import io.mkey4j.sim.internal.command.Right;
 import io.mkey4j.sim.internal.command.Specification;
+import io.mkey4j.sim.internal.host.Faults;
+import io.mkey4j.sim.internal.host.HostMemory;
+import io.mkey4j.sim.internal.host.Replacement;
 import io.mkey4j.verbs.internal.ibv.VerbsAbi;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.Libc;
@@ -153,7 +156,7 @@ public final class SimKernel {
       }
       region.watched = specification.faultPages() && Libc.isResident(region.address);
       if (region.watched && specification.markMappings()) {
-        Replacement.mark(region);
+        Replacement.mark(region.address, region.length);
       }
       added = keys.add(region, 0, 0);
       return added ? 0 : ENOMEM;

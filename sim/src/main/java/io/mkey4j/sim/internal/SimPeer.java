@@ -2,6 +2,7 @@ package io.mkey4j.sim.internal;
 
 import io.mkey4j.sim.internal.command.CapabilityPages;
 import io.mkey4j.sim.internal.command.Right;
+import io.mkey4j.sim.internal.host.Replacement;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.os.ProcessMemory;
 import io.mkey4j.verbs.internal.seam.Peer;

@@ -4,6 +4,7 @@ import io.mkey4j.sim.internal.command.Right;
 import io.mkey4j.sim.internal.fabric.FabricLink;
 import io.mkey4j.sim.internal.fabric.FabricRequest;
 import io.mkey4j.sim.internal.fabric.FabricRequest.Answer;
+import io.mkey4j.sim.internal.fabric.SimStatus;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.seam.Endpoint;
 import io.mkey4j.verbs.internal.seam.WorkRequest;

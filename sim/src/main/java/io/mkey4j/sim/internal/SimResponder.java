@@ -3,6 +3,7 @@ package io.mkey4j.sim.internal;
 import io.mkey4j.sim.internal.command.Right;
 import io.mkey4j.sim.internal.fabric.FabricRequest;
 import io.mkey4j.sim.internal.fabric.FabricRequest.Answer;
+import io.mkey4j.sim.internal.fabric.SimStatus;
 import io.mkey4j.verbs.RdmaException;
 import io.mkey4j.verbs.internal.seam.WorkRequest;
 import java.nio.ByteBuffer;

@@ -4,6 +4,7 @@ import io.mkey4j.sim.internal.fabric.FabricLink;
 import io.mkey4j.sim.internal.fabric.FabricRequest;
 import io.mkey4j.sim.internal.fabric.FabricRequest.Answer;
 import io.mkey4j.sim.internal.fabric.FabricServer;
+import io.mkey4j.sim.internal.fabric.SimStatus;
 import io.mkey4j.verbs.internal.os.Errno;
 import io.mkey4j.verbs.internal.os.LibcAbi;
 import io.mkey4j.verbs.internal.seam.Endpoint;

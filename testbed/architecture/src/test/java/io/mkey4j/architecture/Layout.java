@@ -49,7 +49,11 @@ final class Layout {
       Stream.of(
               internal("verbs", "util ffi os numa seam ibv qp"),
               internal("mlx5", "command devx umr"),
-              Stream.of("sim.internal.command", "sim.internal.fabric", "sim.internal"),
+              Stream.of(
+                  "sim.internal.command",
+                  "sim.internal.fabric",
+                  "sim.internal.host",
+                  "sim.internal"),
               internal(
                   "ksm",
                   "lifecycle settings observe spi entries budget plan device pin key lease hit"

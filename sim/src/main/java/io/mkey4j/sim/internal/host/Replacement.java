@@ -1,4 +1,4 @@
-package io.mkey4j.sim.internal;
+package io.mkey4j.sim.internal.host;
 
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
@@ -11,16 +11,16 @@ import java.util.List;
  * Tells, where it can, that a region's pages have gone since it was registered. A card would go on
  * using the old ones, which the simulator cannot do.
  */
-final class Replacement {
+public final class Replacement {
   private Replacement() {}
 
   /** Leaves a mark that a new mapping at the same address lacks. It only turns readahead off. */
-  static void mark(Region region) {
-    Libc.madvise(region.address, region.length, LibcAbi.MADV_RANDOM);
+  public static void mark(long address, long length) {
+    Libc.madvise(address, length, LibcAbi.MADV_RANDOM);
   }
 
   /** Looks at the page that holds one address of a region whose pages were faulted in. */
-  static boolean isEvident(long address, boolean marked) {
+  public static boolean isEvident(long address, boolean marked) {
     return wasDiscarded(address)
         || (marked
             && Mappings.details(address, 1, "VmFlags").stream()

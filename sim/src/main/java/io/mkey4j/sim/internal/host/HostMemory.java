@@ -1,4 +1,4 @@
-package io.mkey4j.sim.internal;
+package io.mkey4j.sim.internal.host;
 
 import static io.mkey4j.verbs.internal.os.LibcAbi.*;
 
@@ -6,12 +6,12 @@ import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.Mappings;
 
 /** Checks this process's memory through the kernel, so that a bad address is only an error. */
-final class HostMemory {
+public final class HostMemory {
 
   private HostMemory() {}
 
   /** Faults the range in. Returns false if it is not mapped with that protection. */
-  static boolean populate(long address, long length, boolean write) {
+  public static boolean populate(long address, long length, boolean write) {
     int advice = write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
     if (Libc.madvise(address, length, advice) == 0) {
       return true;
@@ -20,7 +20,7 @@ final class HostMemory {
     return Libc.madvise(0, 0, advice) != 0 && isMapped(address, length, write);
   }
 
-  static boolean isMapped(long address, long length, boolean write) {
+  public static boolean isMapped(long address, long length, boolean write) {
     return Mappings.problem(address, length, write).isEmpty();
   }
 }

@@ -1,4 +1,4 @@
-package io.mkey4j.sim.internal;
+package io.mkey4j.sim.internal.host;
 
 import java.util.HashMap;
 import java.util.Map;
@@ -16,7 +16,7 @@ public final class Faults {
   }
 
   /** Counts a call, and returns the code that it fails with, or 0. */
-  synchronized int next() {
+  public synchronized int next() {
     Integer code = due.remove(++calls);
     return code == null ? 0 : code;
   }
