@@ -2,7 +2,6 @@ package io.mkey4j.testkit;
 
 import java.io.IOException;
 import java.io.UncheckedIOException;
-import java.lang.management.ManagementFactory;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -31,9 +30,6 @@ public final class ChildJvm {
     this.main = main;
     this.arguments = arguments;
     options.add("--enable-native-access=ALL-UNNAMED");
-    ManagementFactory.getRuntimeMXBean().getInputArguments().stream()
-        .filter(option -> option.startsWith("-XX:SharedArchiveFile="))
-        .forEach(options::add);
     String rig = System.getProperty("testbed.rig");
     if (rig != null) {
       options.add("-Dtestbed.rig=" + rig);
