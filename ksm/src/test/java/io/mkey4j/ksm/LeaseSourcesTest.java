@@ -7,6 +7,7 @@ import io.mkey4j.testkit.Mapping;
 import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.Connection;
 import io.mkey4j.verbs.RemoteKey;
+import io.mkey4j.verbs.internal.os.Libc;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.nio.ByteBuffer;
@@ -106,7 +107,8 @@ class LeaseSourcesTest extends OnRig {
   void aFileThatChangesIsNeverServedStale() throws IOException {
     Path file = folder.resolve("log");
     for (byte round = 1; round < 10; round++) {
-      byte[] content = new byte[5000];
+      // More than a page, so that an append needs a window of its own.
+      byte[] content = new byte[(int) Libc.pageSize() + 904];
       Arrays.fill(content, round);
       switch (round % 3) {
         case 0 ->
