@@ -31,17 +31,23 @@ final class ContainerSoak {
 
   private final Path group;
   private final List<Path> files = new ArrayList<>();
-  private final List<Host> hosts = Stream.generate(Host::new).limit(3).toList();
+  // The last reads ahead, so its number of windows depends on a race, and is not compared.
+  private final List<Host> hosts = Stream.of("yes", "yes", "no").map(Host::new).toList();
 
   /** One domain, with a connection to itself. */
   private static final class Host {
-    final KeyDomain domain = KeyDomain.open(Settings.defaults());
-    final BufferPool pool = domain.pool(READ);
-    final OwnedMemory inbox = domain.allocate(Long.BYTES, Access.LOCAL_WRITE);
-    final Connection near = Connection.open(domain.protectionDomain());
-    final Connection far = Connection.open(domain.protectionDomain());
+    final KeyDomain domain;
+    final BufferPool pool;
+    final OwnedMemory inbox;
+    final Connection near;
+    final Connection far;
 
-    Host() {
+    Host(String readWhole) {
+      domain = KeyDomain.open(Settings.defaults().with("files.read_whole", readWhole));
+      pool = domain.pool(READ);
+      inbox = domain.allocate(Long.BYTES, Access.LOCAL_WRITE);
+      near = Connection.open(domain.protectionDomain());
+      far = Connection.open(domain.protectionDomain());
       near.connect(far.address());
       far.connect(near.address());
     }
@@ -101,7 +107,7 @@ final class ContainerSoak {
       counts.add(host.domain.stats().registrations() - before);
       host.pool.trim();
     }
-    return counts;
+    return counts.subList(0, 2);
   }
 
   private void idleFilesBeyondTheLimit() {

@@ -98,6 +98,11 @@ final class ReadAhead implements Runnable {
           try (Deferred after = new Deferred()) {
             Consumer<Window> retain = made -> made.node.retain(1);
             Window window = maker.make(open, file, next);
+            // A closing domain would take our reference for a lease, and warn of it.
+            if (!entries.owner.isOpen()) {
+              window.node.close();
+              return;
+            }
             files.insert(window, retain, after);
             if (entries.release(window, after)) {
               window.node.startClose();
