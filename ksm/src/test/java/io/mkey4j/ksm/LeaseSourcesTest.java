@@ -108,7 +108,7 @@ class LeaseSourcesTest extends OnRig {
     Path file = folder.resolve("log");
     for (byte round = 1; round < 10; round++) {
       // More than a page, so that an append needs a window of its own.
-      byte[] content = new byte[(int) Libc.pageSize() + 904];
+      byte[] content = new byte[Libc.pageSize() + 904];
       Arrays.fill(content, round);
       switch (round % 3) {
         case 0 ->

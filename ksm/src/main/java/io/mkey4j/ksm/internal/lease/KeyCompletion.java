@@ -15,8 +15,11 @@ import org.jspecify.annotations.Nullable;
  * callback thread. Whatever would have to wait goes to the threads that may.
  */
 abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
-  // Longer than a working card takes for a full queue.
+  // A callback thread waits meanwhile, and others may need it.
   private static final long PROMPT_NANOS = 50_000;
+  // A loop runs its other tasks between polls. This is far longer than a full queue takes, since
+  // calls that are handed on together slow the next ones, which are then handed on too.
+  private static final long LOOP_PROMPT_NANOS = 10_000_000;
 
   final KeyBinding binding;
   private final CompletableFuture<T> result = new CompletableFuture<>();
@@ -125,7 +128,7 @@ abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
     long now = System.nanoTime();
     firstPolledAt = polled ? firstPolledAt : now;
     polled = true;
-    return now - firstPolledAt < PROMPT_NANOS;
+    return now - firstPolledAt < LOOP_PROMPT_NANOS;
   }
 
   private void runAgainOn(Executor executor) {
