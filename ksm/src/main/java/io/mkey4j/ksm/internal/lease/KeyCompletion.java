@@ -11,15 +11,15 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Finishes a call whose request for a pooled key is queued. While the card is prompt, one thread
- * posts, polls and completes the future: the caller's loop, between its other tasks, or else a
+ * posts, polls and completes the future between its other tasks: the caller's loop, or else a
  * callback thread. Whatever would have to wait goes to the threads that may.
  */
 abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
-  // A callback thread waits meanwhile, and others may need it.
-  private static final long PROMPT_NANOS = 50_000;
-  // A loop runs its other tasks between polls. This is far longer than a full queue takes, since
-  // calls that are handed on together slow the next ones, which are then handed on too.
-  private static final long LOOP_PROMPT_NANOS = 10_000_000;
+  // A callback thread waits so long before it turns to its other tasks.
+  private static final long FIRST_WAIT_NANOS = 50_000;
+  // Far longer than a full queue takes, since calls that are handed on together slow the next ones,
+  // which are then handed on too.
+  private static final long PROMPT_NANOS = 10_000_000;
 
   final KeyBinding binding;
   private final CompletableFuture<T> result = new CompletableFuture<>();
@@ -99,23 +99,20 @@ abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
   final CompletableFuture<T> start() {
     if (loop == null) {
       binding.holdDoorbell();
-      submit();
-      async.callbacks().execute(this);
-    } else {
-      submit();
-      runAgainOn(loop);
     }
+    submit();
+    pollLater();
     return result;
   }
 
   @Override
   public final void run() {
     try {
-      boolean ended = binding.endsWithin(loop == null ? PROMPT_NANOS : 0);
+      boolean ended = binding.endsWithin(loop == null && !polled ? FIRST_WAIT_NANOS : 0);
       if (ended && finishesAtOnce()) {
         result.complete(finish());
-      } else if (!ended && loop != null && isStillPrompt()) {
-        runAgainOn(loop);
+      } else if (!ended && isStillPrompt()) {
+        pollLater();
       } else {
         handOn();
       }
@@ -128,12 +125,12 @@ abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
     long now = System.nanoTime();
     firstPolledAt = polled ? firstPolledAt : now;
     polled = true;
-    return now - firstPolledAt < LOOP_PROMPT_NANOS;
+    return now - firstPolledAt < PROMPT_NANOS;
   }
 
-  private void runAgainOn(Executor executor) {
+  private void pollLater() {
     try {
-      executor.execute(this);
+      (loop == null ? async.callbacks() : loop).execute(this);
     } catch (RejectedExecutionException shutDown) {
       handOn();
     }
