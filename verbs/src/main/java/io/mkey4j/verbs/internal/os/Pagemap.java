@@ -29,29 +29,25 @@ public final class Pagemap implements AutoCloseable {
    * absent, the zero page, a file's, or shared with a child.
    */
   public long uncopiedBytes(long start, long end) {
-    long last = (end - 1) / Libc.pageSize();
-    long pages = 0;
-    for (long page = start / Libc.pageSize(); page <= last; page += BATCH) {
-      // A read that fails leaves zeros, which count.
-      long[] entries = new long[(int) Math.min(BATCH, last - page + 1)];
-      boolean unused = Libc.readAt(fd, entries, page * Long.BYTES);
-      for (long entry : entries) {
-        pages += (entry & (PRESENT | EXCLUSIVE | FILE_OR_SHARED)) == (PRESENT | EXCLUSIVE) ? 0 : 1;
-      }
-    }
-    return pages * Libc.pageSize();
+    long own = PRESENT | EXCLUSIVE;
+    return Libc.pageSize()
+        * entries(start, end).filter(entry -> (entry & (own | FILE_OR_SHARED)) != own).count();
   }
 
   private boolean allPresent(long start, long end, long without) {
+    return entries(start, end).allMatch(entry -> (entry & (PRESENT | without)) == PRESENT);
+  }
+
+  /** They are read as they are needed. A read that fails leaves zeros, as for absent pages. */
+  private LongStream entries(long start, long end) {
     long last = (end - 1) / Libc.pageSize();
-    for (long page = start / Libc.pageSize(); page <= last; page += BATCH) {
-      long[] entries = new long[(int) Math.min(BATCH, last - page + 1)];
-      if (!Libc.readAt(fd, entries, page * Long.BYTES)
-          || !LongStream.of(entries).allMatch(entry -> (entry & (PRESENT | without)) == PRESENT)) {
-        return false;
-      }
-    }
-    return true;
+    return LongStream.iterate(start / Libc.pageSize(), page -> page <= last, page -> page + BATCH)
+        .flatMap(
+            page -> {
+              long[] batch = new long[(int) Math.min(BATCH, last - page + 1)];
+              boolean unused = Libc.readAt(fd, batch, page * Long.BYTES);
+              return LongStream.of(batch);
+            });
   }
 
   /** Whether the page is known to be neither in memory nor swapped out. */
