@@ -60,6 +60,7 @@ final class MapOutputs {
   private Batch tryOpen(String reader, String[] blockIds) {
     batches.incrementAndGet();
     List<Lease> leases = new ArrayList<>();
+    Batch batch;
     try {
       for (String id : blockIds) {
         FileSegmentManagedBuffer block = find(BlockId.apply(id));
@@ -69,14 +70,14 @@ final class MapOutputs {
         // The cache bounds only its idle windows, but those in use count towards the container too.
         checkRoom(domain.files().stats().bytes());
       }
-      List<RemoteKey> keys = keysTo(leases);
-      GrantScope scope = domain.scope("a batch of " + reader, deadline);
-      scope.<AutoCloseable>own(() -> close(leases));
-      return new Batch(keys, scope);
+      batch = new Batch(keysTo(leases), domain.scope("a batch of " + reader, deadline));
     } catch (Throwable e) {
       close(leases);
       throw e;
     }
+    // Outside the try, since a scope closes what it refuses.
+    batch.scope().<AutoCloseable>own(() -> close(leases));
+    return batch;
   }
 
   /** Releases the keys of a shuffle whose files have gone. Those in use go with their batches. */
@@ -88,8 +89,11 @@ final class MapOutputs {
   }
 
   private void close(List<Lease> leases) {
-    Lease.closeAll(leases);
-    batches.decrementAndGet();
+    try {
+      Lease.closeAll(leases);
+    } finally {
+      batches.decrementAndGet();
+    }
   }
 
   private FileSegmentManagedBuffer find(BlockId id) {

@@ -23,7 +23,7 @@ final class ReaderRedirect {
   private static final ObjenesisStd ALLOCATOR = new ObjenesisStd();
   private static final List<Field> FIELDS =
       Stream.of(BlockManager.class.getDeclaredFields())
-          .filter(each -> !Modifier.isStatic(each.getModifiers()) && each.trySetAccessible())
+          .filter(each -> !Modifier.isStatic(each.getModifiers()))
           .toList();
 
   private ReaderRedirect() {}
@@ -37,6 +37,7 @@ final class ReaderRedirect {
       throws ReflectiveOperationException {
     BlockManager copy = ALLOCATOR.newInstance(BlockManager.class);
     for (Field each : FIELDS) {
+      each.setAccessible(true);
       each.set(copy, each.get(original));
     }
     field(BlockManager.class, "blockStoreClient").set(copy, client);
