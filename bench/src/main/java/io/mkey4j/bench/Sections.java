@@ -31,17 +31,19 @@ final class Sections {
   private final Consumer<Comparison> results;
   private final int threads = Math.min(Runtime.getRuntime().availableProcessors(), 16);
   private final int rounds;
+  private final int jmhRounds;
 
   Sections(String device, boolean quick, int rounds, Consumer<Comparison> results) {
     this.device = device;
     this.quick = quick;
     this.rounds = rounds;
+    this.jmhRounds = Math.max(1, rounds / 3);
     this.results = results;
   }
 
   /** By the names that {@code --only} takes, in the order in which they run. */
   Map<String, Runnable> all() {
-    KeySections keys = new KeySections(device, quick ? 1 : Math.min(rounds, 5), results);
+    KeySections keys = new KeySections(device, jmhRounds, results);
     Map<String, Runnable> all = new LinkedHashMap<>();
     all.put("send", this::send);
     all.put("lease", this::lease);
@@ -159,6 +161,7 @@ final class Sections {
 
   private void pool() {
     takes("1 thread", "takeAndClose", 1);
+    takes("2 threads", "takeAndClose", 2);
     takes("closed by another thread", "handed", 2);
   }
 
@@ -449,7 +452,6 @@ final class Sections {
 
   // A forked benchmark warms itself up.
   private Comparison forked(String group, String label, String unit, Contender... contenders) {
-    return Comparison.measure(
-        group, label, unit, 0, quick ? 1 : Math.min(rounds, 5), List.of(contenders));
+    return Comparison.measure(group, label, unit, 0, jmhRounds, List.of(contenders));
   }
 }

@@ -31,6 +31,14 @@ public final class Suite implements Callable<Integer> {
   boolean quick;
 
   @Option(
+      names = "--rounds",
+      paramLabel = "COUNT",
+      description =
+          "How many rounds count; a third as many where JMH measures. Default: 15, or 3 with"
+              + " --quick.")
+  @Nullable Integer rounds;
+
+  @Option(
       names = "--only",
       paramLabel = "SECTION",
       split = ",",
@@ -73,6 +81,10 @@ public final class Suite implements Callable<Integer> {
 
   @Override
   public Integer call() throws IOException {
+    int counted = rounds != null ? rounds : quick ? 3 : 15;
+    if (counted < 1) {
+      throw new IllegalArgumentException("--rounds must be at least 1, not " + counted);
+    }
     Report report;
     try (KeyDomain domain = device == null ? KeyDomain.open() : KeyDomain.open(device)) {
       report = new Report(Pd.of(domain.protectionDomain()));
@@ -82,7 +94,7 @@ public final class Suite implements Callable<Integer> {
         new Sections(
                 report.device(),
                 quick,
-                quick ? 3 : 15,
+                counted,
                 result -> {
                   results.add(result);
                   System.out.println(result.text());
