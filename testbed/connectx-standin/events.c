@@ -66,7 +66,9 @@ bool completion_event(const struct channel *channel, uint64_t element) {
 }
 
 void completions_close(int fd) {
-  if (is_completion_channel(fd)) by_fd[fd].context = NULL, events_close(&by_fd[fd].channel);
+  if (!is_completion_channel(fd)) return;
+  by_fd[fd].context = NULL;
+  events_close(&by_fd[fd].channel);
 }
 
 // Whoever waits then sees an error (core/uverbs_std_types.c, ib_uverbs_free_event_queue).
