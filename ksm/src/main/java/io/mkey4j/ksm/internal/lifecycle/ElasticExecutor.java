@@ -14,8 +14,8 @@ import org.slf4j.LoggerFactory;
 
 /**
  * Runs tasks on one thread while they are quick, and on more while the queue stands still. So a
- * stalled task delays no other, and a burst of quick ones starts few threads. It never refuses a
- * task: at a limit on threads, the task waits.
+ * stalled task delays no other, and a burst of quick ones starts or wakes few threads. It never
+ * refuses a task: at a limit on threads, the task waits.
  */
 final class ElasticExecutor implements Executor {
   private static final Logger LOG = LoggerFactory.getLogger(KeyDomain.class);
@@ -23,7 +23,7 @@ final class ElasticExecutor implements Executor {
   private static final long BACKOFF_MILLIS = 100;
   private static final long IDLE_MILLIS = 1000;
 
-  /** With fewer tasks finished in a tick, the threads are doubled. */
+  /** With fewer tasks finished in a tick, the threads at work are doubled. */
   private static final int PROGRESS = 4;
 
   private final ThreadFactory factory;
@@ -67,10 +67,12 @@ final class ElasticExecutor implements Executor {
     synchronized (this) {
       queue.add(task);
       if (threads > 0) {
-        if (sleeping > 0) {
+        // Waking a thread for each task of a burst would cost more than the tasks.
+        if (sleeping > 0 && queue.size() == 1) {
           notify();
+        } else {
+          tickIfBehind(true);
         }
-        tickIfBehind(true);
         return;
       }
       threads++;
@@ -88,10 +90,14 @@ final class ElasticExecutor implements Executor {
     int more;
     synchronized (this) {
       ticking = false;
-      more =
-          finishedSinceTick >= PROGRESS || busy < threads
+      int wanted =
+          finishedSinceTick >= PROGRESS || busy + sleeping < threads
               ? 0
-              : Math.min(Math.min(queue.size(), Math.max(1, threads)), maxThreads - threads);
+              : Math.min(queue.size(), Math.max(1, busy));
+      for (int i = Math.min(wanted, sleeping); i > 0; i--) {
+        notify();
+      }
+      more = Math.min(Math.max(0, wanted - sleeping), maxThreads - threads);
       threads += more;
     }
     boolean started = start(more);
@@ -106,9 +112,9 @@ final class ElasticExecutor implements Executor {
   }
 
   private synchronized void tickIfBehind(boolean couldStart) {
-    if (!ticking && queue.size() > threads - busy) {
+    if (!ticking && queue.size() > threads - busy - sleeping) {
       finishedSinceTick = 0;
-      long delay = couldStart && threads < maxThreads ? TICK_MILLIS : BACKOFF_MILLIS;
+      long delay = couldStart && threads - sleeping < maxThreads ? TICK_MILLIS : BACKOFF_MILLIS;
       try {
         Future<?> unused = timer.after(TimeUnit.MILLISECONDS.toNanos(delay), tick);
         ticking = true;
