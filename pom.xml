@@ -40,6 +40,8 @@
     <maven.javadoc.skip>${maven.install.skip}</maven.javadoc.skip>
     <maven.deploy.skip>${maven.install.skip}</maven.deploy.skip>
     <javadoc.excluded>*.internal:*.internal.*</javadoc.excluded>
+    <test.forks>2</test.forks>
+    <test.options/>
     <netty.version>4.2.21.Final</netty.version>
     <grpc.version>1.85.1</grpc.version>
     <arrow.version>19.0.0</arrow.version>
@@ -257,7 +259,9 @@
         <version>3.5.4</version>
         <configuration>
           <useModulePath>false</useModulePath>
-          <forkCount>2</forkCount>
+          <forkCount>${test.forks}</forkCount>
+          <!-- The optimising compiler doubles the processor time of these tests. The stress and torture tests have it. -->
+          <argLine>-XX:TieredStopAtLevel=1 ${test.options}</argLine>
           <!-- These need more than a JDK: testbed/run runs them. -->
           <excludedGroups>standin,softroce,cgroup1,headers,gpu,cuda,java21,java25,netty-suite,spark,spark-suite,spark-softroce</excludedGroups>
           <properties>

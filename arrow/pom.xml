@@ -14,7 +14,7 @@
 
   <properties>
     <!-- Arrow needs this; mkey4j does not. -->
-    <argLine>--add-opens=java.base/java.nio=ALL-UNNAMED</argLine>
+    <test.options>--add-opens=java.base/java.nio=ALL-UNNAMED</test.options>
   </properties>
 
   <dependencies>

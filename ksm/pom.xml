@@ -12,6 +12,11 @@
   <name>mkey4j-ksm</name>
   <description>Parallel registration, key kinds and the registration cache</description>
 
+  <properties>
+    <!-- Many of these tests wait for a retry or a deadline, and every later module waits for them. -->
+    <test.forks>4</test.forks>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>io.mkey4j</groupId>
