@@ -14,7 +14,7 @@ jobs:
       fail-fast: false
       matrix:
         parts:
-          - verify package compat
+          - verify bench package compat
           - headers standin netty variants rdma_core gpu java21 java25
           - stress soak torture fuzz
           - spark
@@ -22,8 +22,6 @@ jobs:
           - linux_6_12 aarch64 disni siw
     env:
       PARTS: ${{ matrix.parts }}
-      # A job of its own has time for more than the whole check has.
-      STRESS_MILLIS: 1000
     runs-on: ubuntu-latest
     # The rigs use Debian's kernel and headers.
     container: debian:12

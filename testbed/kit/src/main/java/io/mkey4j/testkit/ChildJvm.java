@@ -34,6 +34,10 @@ public final class ChildJvm {
     if (rig != null) {
       options.add("-Dtestbed.rig=" + rig);
     }
+    String inherited = System.getProperty("testbed.child.options");
+    if (inherited != null) {
+      options.addAll(List.of(inherited.split(" ")));
+    }
   }
 
   public static ChildJvm of(Class<?> main, String... arguments) {
