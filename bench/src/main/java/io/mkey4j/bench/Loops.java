@@ -63,6 +63,7 @@ public final class Loops {
     benchmark.allocator = allocator;
     benchmark.open();
     PoolBenchmark.User user = new PoolBenchmark.User();
+    user.join(benchmark);
     double time =
         time(
             () -> {
@@ -71,7 +72,6 @@ public final class Loops {
               }
               return 0;
             });
-    user.finish();
     benchmark.close();
     return time;
   }

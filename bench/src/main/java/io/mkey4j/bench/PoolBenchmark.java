@@ -11,6 +11,8 @@ import io.netty.buffer.ByteBuf;
 import io.netty.buffer.ByteBufAllocator;
 import io.netty.buffer.PooledByteBufAllocator;
 import io.netty.util.concurrent.DefaultThreadFactory;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
@@ -59,6 +61,7 @@ public class PoolBenchmark {
   public String device;
 
   private final Handoff<Object> handoff = new Handoff<>(OPEN);
+  private final List<User> users = new CopyOnWriteArrayList<>();
   private KeyDomain domain;
   private BufferPool pool;
   private @Nullable ByteBufAllocator netty;
@@ -83,9 +86,10 @@ public class PoolBenchmark {
     private long random = Thread.currentThread().getId();
     private int taken;
 
-    @TearDown
-    public void finish() {
-      Stream.of(open).forEach(PoolBenchmark::giveBack);
+    // JMH may close the pool before another thread's own tear-down.
+    @Setup
+    public void join(PoolBenchmark shared) {
+      shared.users.add(this);
     }
 
     int nextLength() {
@@ -132,6 +136,7 @@ public class PoolBenchmark {
 
   @TearDown
   public void close() {
+    users.stream().flatMap(user -> Stream.of(user.open)).forEach(PoolBenchmark::giveBack);
     handoff.remaining().forEach(PoolBenchmark::giveBack);
     pool.close();
     domain.close();
