@@ -145,6 +145,28 @@ class AsyncCallsTest extends OnRig {
   }
 
   @Test
+  @Tag("standin")
+  void aLoopStopsPollingACardThatCompletesNothing() throws InterruptedException {
+    BufferPool pool = domain(PLAIN).pool(RW);
+    try (PooledBuffer earlier = pool.take(100)) {
+      earlier.remote();
+    }
+    BlockingQueue<Runnable> loop = new LinkedBlockingQueue<>();
+    rig().set("HOLD", 1);
+    CompletableFuture<RemoteKey> key = closing(pool.take(100)).remoteAsync(loop::add);
+
+    loop.remove().run();
+    // The silence is what is tested, and any longer one does as well.
+    Thread.sleep(1);
+    loop.remove().run();
+    int furtherPolls = loop.size();
+    rig().set("HOLD", 0);
+
+    assertThat(furtherPolls).isZero();
+    assertThat(runUntilDone(loop, List.of(key))).hasSize(1);
+  }
+
+  @Test
   void aLoopThatHasShutDownLeavesNoKey() {
     PooledBuffer buffer = domain(PLAIN).pool(RW).take(100);
     Executor shutDown =

@@ -79,6 +79,11 @@ public final class KeyBinding {
         || queue.poster.endsWithin(seen == State.INVALIDATING ? key.invalidation : key.bind, nanos);
   }
 
+  /** As {@link UmrPoster#isDraining}. */
+  public boolean isQueueDraining() {
+    return queue.poster.isDraining();
+  }
+
   /** Whether, once that has ended, neither it nor a revoke needs firmware. */
   public boolean needsNoFirmware() {
     return !key.bind.hasFailed() && !key.invalidation.hasFailed() && queue.hasRoom();

@@ -15,11 +15,11 @@ import org.jspecify.annotations.Nullable;
  * callback thread. Whatever would have to wait goes to the threads that may.
  */
 abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
-  // A callback thread waits so long before it turns to its other tasks.
-  private static final long FIRST_WAIT_NANOS = 50_000;
+  // A card that completes nothing for longer is busy, and polling it costs more than a hand-over.
+  private static final long PROMPT_NANOS = 50_000;
   // Far longer than a full queue takes, since calls that are handed on together slow the next ones,
   // which are then handed on too.
-  private static final long PROMPT_NANOS = 10_000_000;
+  private static final long DRAINING_NANOS = 10_000_000;
 
   final KeyBinding binding;
   private final CompletableFuture<T> result = new CompletableFuture<>();
@@ -108,7 +108,7 @@ abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
   @Override
   public final void run() {
     try {
-      boolean ended = binding.endsWithin(loop == null && !polled ? FIRST_WAIT_NANOS : 0);
+      boolean ended = binding.endsWithin(loop == null && !polled ? PROMPT_NANOS : 0);
       if (ended && finishesAtOnce()) {
         result.complete(finish());
       } else if (!ended && isStillPrompt()) {
@@ -125,7 +125,7 @@ abstract class KeyCompletion<T extends @Nullable Object> implements Runnable {
     long now = System.nanoTime();
     firstPolledAt = polled ? firstPolledAt : now;
     polled = true;
-    return now - firstPolledAt < PROMPT_NANOS;
+    return now - firstPolledAt < (binding.isQueueDraining() ? DRAINING_NANOS : PROMPT_NANOS);
   }
 
   private void pollLater() {

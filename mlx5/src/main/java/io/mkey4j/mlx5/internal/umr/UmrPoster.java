@@ -126,6 +126,11 @@ public final class UmrPoster {
     return submitted.get() != null || oldest != null;
   }
 
+  /** Whether the card has completed a request so recently that polling is better than sleeping. */
+  public boolean isDraining() {
+    return clock.getAsLong() - completedAt <= YIELD_NANOS;
+  }
+
   /** Waits for a submitted request: null if it has run, or else why it failed. Idempotent. */
   public @Nullable String await(UmrRequest request) {
     if (!request.done) {
@@ -159,7 +164,7 @@ public final class UmrPoster {
         }
         // One thread stays awake for all, as long as the card keeps completing requests.
         polls = polls || (waited > YIELD_NANOS && hasPoller.compareAndSet(false, true));
-        if (waited > YIELD_NANOS && (!polls || now - completedAt > YIELD_NANOS)) {
+        if (waited > YIELD_NANOS && !(polls && isDraining())) {
           LockSupport.parkNanos(Math.min(waited / 2, LONGEST_PARK_NANOS));
         } else if (held || waited > SPIN_NANOS) {
           Thread.yield();

@@ -118,6 +118,20 @@ class UmrPosterTest {
     assertThat(queue.doorbells).hasSize(3);
   }
 
+  @Test
+  void theQueueDrainsOnlyJustAfterACompletion() {
+    now.set(SECOND);
+    UmrRequest request = submit(1).get(0);
+    assertThat(poster.isDraining()).isFalse();
+
+    assertThat(poster.await(request)).isNull();
+    now.addAndGet(50_000);
+    assertThat(poster.isDraining()).isTrue();
+
+    now.incrementAndGet();
+    assertThat(poster.isDraining()).isFalse();
+  }
+
   @ParameterizedTest
   @ValueSource(ints = {8, UmrQueue.DEPTH + 20})
   void threadsPostWithoutWaitingForEachOtherUpToTheDepth(int threads) {
