@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.mkey4j.sim.SimulatedDevice;
 import io.mkey4j.testkit.ChildJvm;
+import io.mkey4j.testkit.Heap;
 import io.mkey4j.testkit.LogCapture;
 import io.mkey4j.testkit.Mapping;
 import io.mkey4j.testkit.ProcessResult;
@@ -13,7 +14,6 @@ import io.mkey4j.verbs.Access;
 import io.mkey4j.verbs.RdmaException.Reason;
 import io.mkey4j.verbs.internal.os.Libc;
 import io.mkey4j.verbs.internal.os.LibcAbi;
-import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -238,12 +238,12 @@ class CacheTest extends OnRig {
     int regions = 200_000;
     long pages = untouched((long) regions * PAGE).address();
     RegistrationCache large = domain(MANUAL.with("cache.max_regions", "inf")).cache();
-    long before = heapInUse();
+    long before = Heap.live();
     for (long i = 0; i < regions; i++) {
       large.acquire(pages + i * PAGE, 100, Access.REMOTE_READ).close();
     }
     assertThat(large.stats().regions()).isEqualTo(regions);
-    assertThat((heapInUse() - before) / regions).isBetween(50L, 512L);
+    assertThat((Heap.live() - before) / regions).isBetween(50L, 512L);
   }
 
   @Test
@@ -294,7 +294,7 @@ class CacheTest extends OnRig {
                     .with("ksm.prefault_threshold", "inf"))
             .cache();
     Mapping huge = untouched(200 * GIB + MIB);
-    long before = heapInUse();
+    long before = Heap.live();
     large.attach(huge.address(), PAGE + 1, RW);
     large.attach(huge.address() + PAGE + 1, 200 * GIB, RW);
     large.acquire(huge.address(), 1, RW).close();
@@ -302,7 +302,7 @@ class CacheTest extends OnRig {
       large.acquire(huge.address() + at, 100, RW).close();
     }
     assertThat(large.stats().misses()).isEqualTo(2);
-    assertThat(heapInUse() - before).isLessThan(256 * KIB);
+    assertThat(Heap.live() - before).isLessThan(256 * KIB);
   }
 
   @Test
@@ -317,12 +317,12 @@ class CacheTest extends OnRig {
     for (int batch = 0; batch < 10; batch++) {
       threads.invokeAll(Collections.nCopies(1000, hit));
     }
-    long before = heapInUse();
+    long before = Heap.live();
     for (int batch = 0; batch < 100; batch++) {
       threads.invokeAll(Collections.nCopies(1000, hit));
     }
     assertThat(shared.stats().hits()).isEqualTo(110_000);
-    assertThat(heapInUse() - before).isLessThan(MIB);
+    assertThat(Heap.live() - before).isLessThan(MIB);
   }
 
   @ParameterizedTest
@@ -338,11 +338,6 @@ class CacheTest extends OnRig {
     }
     assertThat(cache.stats().hits()).isEqualTo(count - 1);
     assertThat(rig().liveRegions()).isZero();
-  }
-
-  private static long heapInUse() {
-    System.gc();
-    return ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed();
   }
 
   private KeyDomain open(Settings settings) {

@@ -8,6 +8,7 @@ import io.mkey4j.mlx5.internal.command.DevxChannel;
 import io.mkey4j.mlx5.internal.command.DevxKey;
 import io.mkey4j.mlx5.internal.devx.Devx;
 import io.mkey4j.sim.SimulatedDevice;
+import io.mkey4j.testkit.Heap;
 import io.mkey4j.verbs.internal.seam.Pd;
 import java.util.ArrayList;
 import java.util.EnumSet;
@@ -31,11 +32,11 @@ class ReuseGuardTest extends OnRig {
   void manyKeysThatCloseAtOnceKeepLittleHeapAndTheOldestIsStillGuarded() {
     int count = 200_000;
     int[] values = IntStream.rangeClosed(1, count).map(index -> createOn(index).value()).toArray();
-    long before = usedHeap();
+    long before = Heap.live();
 
     IntStream.of(values).forEach(value -> guard.destroy(new DevxKey(value, () -> {})));
 
-    assertThat((usedHeap() - before) / count).as("bytes for each closed key").isLessThan(32);
+    assertThat((Heap.live() - before) / count).as("bytes for each closed key").isLessThan(32);
     // Firmware may hand out any free index, and the tag is chosen before that is known.
     for (int i = 0; i < ReuseGuard.WINDOW; i++) {
       assertThat(createOn(i + 1).value()).isNotEqualTo(values[i]);
@@ -87,10 +88,5 @@ class ReuseGuardTest extends OnRig {
 
   private static DevxKey key(int index, int tag, DevxChannel.Handle handle) {
     return new DevxKey(index << 8 | tag, handle);
-  }
-
-  private static long usedHeap() {
-    System.gc();
-    return Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory();
   }
 }
