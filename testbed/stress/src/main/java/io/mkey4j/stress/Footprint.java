@@ -4,10 +4,10 @@ import static java.util.Objects.requireNonNull;
 
 import com.sun.jna.NativeLibrary;
 import com.sun.jna.Structure;
+import io.mkey4j.testkit.Heap;
 import io.mkey4j.verbs.internal.util.SystemFiles;
 import java.io.File;
 import java.io.IOException;
-import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
@@ -48,7 +48,7 @@ record Footprint(long descriptors, long threads, long mappings, long nativeBytes
             .filter(line -> !line.contains("io_uring"))
             .count(),
         malloc.words[MallocInfo.MAPPED_BYTES] + malloc.words[MallocInfo.USED_BYTES],
-        ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed());
+        Heap.live());
   }
 
   void checkAgainst(Footprint before) {
